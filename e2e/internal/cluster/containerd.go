@@ -1,0 +1,104 @@
+//go:build e2e
+
+package cluster
+
+import (
+	"archive/tar"
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"testing"
+)
+
+// BusyboxImage is on every node. It holds /bin/busybox, and sleeps by default.
+const BusyboxImage = "localhost/busybox:e2e"
+
+const containerdSocket = "/run/containerd/containerd.sock"
+
+const containerdConfig = `version = 2
+root = "%[1]s/containerd"
+
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "` + BusyboxImage + `"
+disable_cgroup = true
+disable_apparmor = true
+disable_hugetlb_controller = true
+restrict_oom_score_adj = true
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+options = { BinaryName = "%[1]s/runc" }
+`
+
+// Told that it is rootless, runc does without the read-only cgroups.
+const runcWrapper = "#!/bin/sh\nexec runc --rootless=true \"$@\"\n"
+
+// startContainerd makes containerd the first process of its own PID and mount
+// namespaces, so that its containers and their mounts end with it.
+func startContainerd(tb testing.TB, dir string) {
+	tb.Helper()
+	config := WriteFile(tb, filepath.Join(dir, "containerd.toml"), fmt.Appendf(nil, containerdConfig, dir))
+	check(tb, os.Chmod(WriteFile(tb, filepath.Join(dir, "runc"), []byte(runcWrapper)), 0o700))
+
+	d := newDaemon(tb, dir, "containerd")
+	d.cloneflags = syscall.CLONE_NEWPID | syscall.CLONE_NEWNS
+	d.start("sh", "-ec", `
+		mount --make-rslave /
+		mount --make-rshared /
+		mount -t proc proc /proc
+		exec containerd --config "$0"`, config)
+	d.await("containerd to listen", func() bool {
+		conn, err := new(net.Dialer).DialContext(tb.Context(), "unix", containerdSocket)
+		return err == nil && conn.Close() == nil
+	})
+	ctr(tb, "images", "import", "--no-unpack", WriteFile(tb, filepath.Join(dir, "busybox.tar"), busyboxArchive(tb)))
+}
+
+// Import loads an image archive into the node's containerd.
+func (k *Kubelet) Import(archive string) {
+	k.tb.Helper()
+	ctr(k.tb, "images", "import", "--no-unpack", archive)
+}
+
+func ctr(tb testing.TB, args ...string) {
+	tb.Helper()
+	Run(tb, "ctr", append([]string{"--address", containerdSocket, "--namespace", "k8s.io"}, args...)...)
+}
+
+// busyboxArchive returns BusyboxImage in the format of `docker save`.
+func busyboxArchive(tb testing.TB) []byte {
+	tb.Helper()
+	path, err := exec.LookPath("busybox")
+	check(tb, err)
+	busybox, err := os.ReadFile(path)
+	check(tb, err)
+	layer := tarball(tb, map[string][]byte{"bin/busybox": busybox})
+	return tarball(tb, map[string][]byte{
+		"layer.tar":     layer,
+		"manifest.json": fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, BusyboxImage),
+		"config.json": fmt.Appendf(nil, `{
+			"os": "linux", "architecture": %q,
+			"config": {"Cmd": ["/bin/busybox", "sleep", "inf"]},
+			"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}
+		}`, runtime.GOARCH, sha256.Sum256(layer)),
+	})
+}
+
+func tarball(tb testing.TB, files map[string][]byte) []byte {
+	tb.Helper()
+	var archive bytes.Buffer
+	w := tar.NewWriter(&archive)
+	for name, data := range files {
+		check(tb, w.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(data))}))
+		_, err := w.Write(data)
+		check(tb, err)
+	}
+	check(tb, w.Close())
+	return archive.Bytes()
+}

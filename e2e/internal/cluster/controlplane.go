@@ -1,0 +1,105 @@
+//go:build e2e
+
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+)
+
+func (c *Cluster) startEtcd() {
+	c.tb.Helper()
+	c.etcdURL = fmt.Sprintf("http://127.0.0.1:%d", nextPort())
+	newDaemon(c.tb, c.dir, "etcd").start(Bin("etcd"),
+		"--data-dir", c.path("etcd"),
+		"--listen-client-urls", c.etcdURL,
+		"--advertise-client-urls", c.etcdURL,
+		"--listen-peer-urls", fmt.Sprintf("http://127.0.0.1:%d", nextPort()))
+}
+
+// StartAPIServer starts the stopped API server, on the same port and with the
+// same data, and returns when it is ready.
+func (c *Cluster) StartAPIServer() {
+	c.tb.Helper()
+	c.LaunchAPIServer()
+	c.AwaitAPIServer()
+}
+
+// LaunchAPIServer is StartAPIServer without the wait.
+func (c *Cluster) LaunchAPIServer() {
+	c.tb.Helper()
+	c.apiServer.start(c.bin("kube-apiserver"), append([]string{
+		"--etcd-servers", c.etcdURL,
+		"--bind-address", "127.0.0.1",
+		"--advertise-address", "127.0.0.1",
+		"--secure-port", strconv.Itoa(c.port),
+		"--endpoint-reconciler-type", "none",
+		"--service-cluster-ip-range", "10.96.0.0/24",
+		"--tls-cert-file", c.path("serving.crt"),
+		"--tls-private-key-file", c.path("serving.key"),
+		"--client-ca-file", c.path("client-cas.crt"),
+		"--token-auth-file", c.path("tokens.csv"),
+		"--enable-bootstrap-token-auth",
+		"--service-account-issuer", c.URL,
+		"--service-account-key-file", c.path("accounts.key"),
+		"--service-account-signing-key-file", c.path("accounts.key"),
+		"--authorization-mode", "Node,RBAC",
+		"--enable-admission-plugins", "NodeRestriction",
+	}, c.opts.APIServerArgs...)...)
+}
+
+// AwaitAPIServer returns when the API server's /readyz passes.
+func (c *Cluster) AwaitAPIServer() {
+	c.tb.Helper()
+	c.apiServer.await("the API server to be ready", func() bool {
+		ctx, cancel := context.WithTimeout(c.tb.Context(), 5*time.Second)
+		defer cancel()
+		return c.Admin.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error() == nil
+	})
+}
+
+// StopAPIServer kills the API server. Connections are refused once it returns.
+func (c *Cluster) StopAPIServer() { c.apiServer.kill() }
+
+// TrustClientCAs restarts the API server so that it accepts client certificates
+// from these authorities alone. TrustClientCAs(c.CA, c.ClientCA) undoes it.
+func (c *Cluster) TrustClientCAs(first *testca.CA, more ...*testca.CA) {
+	c.tb.Helper()
+	var bundle []byte
+	for _, ca := range append([]*testca.CA{first}, more...) {
+		bundle = append(bundle, ca.Cert...)
+	}
+	c.StopAPIServer()
+	WriteFile(c.tb, c.path("client-cas.crt"), bundle)
+	c.StartAPIServer()
+}
+
+// StartControllers starts the stopped controller manager, which approves and
+// signs requests. It does not wait: the controllers catch up by themselves.
+func (c *Cluster) StartControllers() {
+	c.tb.Helper()
+	c.controllers.start(c.bin("kube-controller-manager"),
+		"--kubeconfig", c.AdminKubeconfig,
+		"--secure-port", "0",
+		"--leader-elect=false",
+		"--controllers", "csrsigning,csrapproving,serviceaccount,daemonset",
+		"--cluster-signing-cert-file", c.path("ca.crt"),
+		"--cluster-signing-key-file", c.path("ca.key"),
+		"--cluster-signing-duration", cmp.Or(c.opts.SigningDuration, 365*24*time.Hour).String())
+}
+
+// StopControllers kills the controller manager, so that nothing is signed.
+func (c *Cluster) StopControllers() { c.controllers.kill() }
+
+func (c *Cluster) startScheduler() {
+	c.tb.Helper()
+	newDaemon(c.tb, c.dir, "kube-scheduler").start(c.bin("kube-scheduler"),
+		"--kubeconfig", c.AdminKubeconfig,
+		"--secure-port", "0",
+		"--leader-elect=false")
+}
