@@ -1,0 +1,126 @@
+package kubeconfig
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"strings"
+)
+
+type validated struct {
+	leaf *x509.Certificate
+	err  error
+}
+
+// keyPair reads and validates a certificate and its key.
+func (p *pass) keyPair(role string, cert, key source) *KeyPair {
+	pair := &KeyPair{CertPath: cert.path, KeyPath: key.path}
+	file, err := p.read(cert)
+	pair.CertPEM, pair.hops = file.Data, file.Hops
+	if len(file.Hops) > 1 {
+		pair.Target = file.Hops[len(file.Hops)-1]
+	}
+	if err != nil {
+		pair.Err = ifAbsent(err, ErrCertificateMissing, "the certificate")
+		return pair
+	}
+	// One file is read once, or a rotation could fall between the two reads.
+	if key.path == "" || key.path != cert.path {
+		if file, err = p.read(key); err != nil {
+			pair.Err = ifAbsent(err, ErrCertificateMissing, "the key")
+			return pair
+		}
+	}
+	pair.KeyPEM = file.Data
+
+	input := sumOf([]byte(cert.String()), []byte(key.String()), pair.CertPEM, pair.KeyPEM)
+	v := p.loader.pairs.get(role, input, func() validated { return validate(cert, key, pair.CertPEM, pair.KeyPEM) })
+	pair.Leaf, pair.Err = v.leaf, v.err
+	return pair
+}
+
+// validate leaves the verdict to crypto/tls, as client-go does, and only
+// explains a refusal.
+func validate(cert, key source, certPEM, keyPEM []byte) validated {
+	if pair, err := tls.X509KeyPair(certPEM, keyPEM); err == nil {
+		return validated{leaf: pair.Leaf}
+	}
+	broken := func(s source, problem string) validated {
+		return validated{err: &fault{kind: ErrCertificateInvalid, message: fmt.Sprintf("%s %s", s, problem)}}
+	}
+	certs, keys := blocks(certPEM, "CERTIFICATE"), blocks(keyPEM, "PRIVATE KEY")
+	if len(certs) == 0 || bytes.HasPrefix(certPEM, []byte(byteOrderMark+"-----BEGIN CERT")) {
+		return broken(cert, explainPEM(certPEM, "certificate"))
+	}
+	if _, err := x509.ParseCertificate(certs[0].Bytes); err != nil {
+		return broken(cert, "holds a certificate that cannot be parsed")
+	}
+	switch {
+	case len(keys) == 0:
+		return broken(key, explainPEM(keyPEM, "private key"))
+	case strings.HasPrefix(keys[0].Type, "ENCRYPTED") || keys[0].Headers["DEK-Info"] != "":
+		return broken(key, "holds a key that is encrypted with a passphrase")
+	case !isKey(keys[0].Bytes):
+		return broken(key, "holds a key that cannot be parsed as PKCS #1, PKCS #8 or SEC 1")
+	}
+	message := fmt.Sprintf("the key in %s does not belong to the certificate in %s", key, cert)
+	if len(certs) > 1 || len(keys) > 1 {
+		message += "; only the first key and the first certificate count, so check their order"
+	}
+	return validated{err: &fault{kind: ErrKeyMismatch, message: message}}
+}
+
+func blocks(data []byte, typeSuffix string) (found []*pem.Block) {
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if strings.HasSuffix(block.Type, typeSuffix) && block.Type != "TRUSTED CERTIFICATE" {
+			found = append(found, block)
+		}
+	}
+	return found
+}
+
+func isKey(der []byte) bool {
+	_, pkcs1 := x509.ParsePKCS1PrivateKey(der)
+	_, pkcs8 := x509.ParsePKCS8PrivateKey(der)
+	_, sec1 := x509.ParseECPrivateKey(der)
+	return pkcs1 == nil || pkcs8 == nil || sec1 == nil
+}
+
+const byteOrderMark = "\uFEFF"
+
+// explainPEM says why data yields no usable block of what is wanted.
+func explainPEM(data []byte, what string) string {
+	text := string(data)
+	has := func(s string) bool { return strings.Contains(text, s) }
+	switch {
+	case strings.TrimSpace(text) == "":
+		return "is empty"
+	case strings.Trim(text, "\x00") == "":
+		return "holds only zero bytes, as after a power cut"
+	case strings.HasPrefix(text, byteOrderMark+"-"):
+		return "begins with a byte-order mark, which hides its first PEM block"
+	case has("B\x00E\x00G\x00I\x00N"):
+		return "is saved as UTF-16, not as plain ASCII"
+	case strings.HasPrefix(text, "\x30\x82") || strings.HasPrefix(text, "\x30\x81") || strings.HasPrefix(text, "\x30\x77"):
+		return "is binary DER, not PEM"
+	case strings.HasPrefix(text, "LS0tLS1"):
+		return "is PEM that has been encoded in base64 once too often"
+	case !has("-----BEGIN"):
+		return "is not PEM: it has no BEGIN line"
+	case has("-----\r") && !has("\n"):
+		return "has lines that end in a carriage return alone"
+	case has(`-----\n`) || !has("\n"+"-----END") && has("-----END") && strings.Count(text, "\n") < 2:
+		return "has lost its line breaks"
+	case has(" -----BEGIN") || has("\t-----BEGIN") || has(" -----END"):
+		return "has indented PEM lines"
+	case strings.Count(text, "-----BEGIN") > strings.Count(text, "-----END") || !strings.HasSuffix(strings.TrimSpace(text), "-----"):
+		return fmt.Sprintf("is cut off before the end of its %s", what)
+	case has("BEGIN TRUSTED CERTIFICATE"):
+		return "is in OpenSSL's TRUSTED CERTIFICATE form, not a plain CERTIFICATE"
+	case has(strings.ToUpper(what) + "-----"):
+		return fmt.Sprintf("holds a damaged %s", what)
+	}
+	return "holds no " + what
+}
