@@ -1,0 +1,90 @@
+// Package probe judges whether a kubelet's credential works.
+//
+// "Ready" means that the credential which the kubelet's kubeconfig names, as
+// it was read from disk, was accepted by the API server on a new connection at
+// [Report.VerifiedAt]. [Check] judges once, [Wait] blocks until the verdict is
+// ready, and [Watch] keeps judging. None of them changes a file or stores
+// anything in the cluster.
+package probe
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
+)
+
+// Options says which node to judge, and how strictly. The zero value judges
+// this machine.
+type Options struct {
+	// HostRoot is where the node's root is mounted; the default is "/". Every
+	// path that is read lies inside it. Under any other root, a credential
+	// plugin is not run.
+	HostRoot string
+	// Kubeconfig defaults to the first known location that holds one.
+	Kubeconfig string
+	// CertDir is the kubelet's pki directory. It defaults to the directory of
+	// the kubeconfig's rotating link, or else to the layout's usual one.
+	CertDir string
+	// BootstrapKubeconfig defaults to the layout's usual one. It is read only
+	// to fill in [Report.Bootstrap].
+	BootstrapKubeconfig string
+
+	// NodeName, if set, requires the server to see system:node:NodeName. Like
+	// the kubelet's --hostname-override, it is taken in lower case.
+	NodeName string
+	// Offline judges the files alone.
+	Offline bool
+	// RequireNode requires the Node object to exist.
+	RequireNode bool
+	// RequireHeartbeat requires a Lease that has not run out. Wait must also
+	// see it created or renewed, since a dead kubelet's Lease lasts a while.
+	RequireHeartbeat bool
+	// RequireServingCertificate requires a valid kubelet-server-current.pem.
+	RequireServingCertificate bool
+	// Strict fails on any warning.
+	Strict bool
+
+	// RequestTimeout bounds one attempt, a credential plugin included. The
+	// default is 10 s.
+	RequestTimeout time.Duration
+	// Timeout bounds Wait; zero is for ever. Unlike a deadline on the context,
+	// it lets Wait take up to 2 s more to fill in [Report.Bootstrap].
+	Timeout time.Duration
+	// Interval is how often, on average, Watch tries a ready credential
+	// again. The default is a minute.
+	Interval time.Duration
+	// GiveUpAfter, if set, ends Watch after that long without a usable
+	// credential. Time in which the last known server is down does not count.
+	GiveUpAfter time.Duration
+
+	// Logger is told of changes of state. The default logs nothing.
+	Logger *slog.Logger
+}
+
+func (o Options) complete() (*Options, error) {
+	if o.Offline && (o.RequireNode || o.RequireHeartbeat) {
+		return nil, errors.New("a node or a heartbeat cannot be required offline")
+	}
+	if min(o.RequestTimeout, o.Timeout, o.Interval, o.GiveUpAfter) < 0 {
+		return nil, errors.New("a duration in the options is negative")
+	}
+	o.NodeName = strings.ToLower(strings.TrimSpace(o.NodeName))
+	o.RequestTimeout = cmp.Or(o.RequestTimeout, 10*time.Second)
+	o.Interval = cmp.Or(o.Interval, time.Minute)
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	return &o, nil
+}
+
+func (o *Options) loader() *kubeconfig.Loader {
+	return &kubeconfig.Loader{
+		HostRoot:            o.HostRoot,
+		Kubeconfig:          o.Kubeconfig,
+		CertDir:             o.CertDir,
+		BootstrapKubeconfig: o.BootstrapKubeconfig,
+		Serving:             o.RequireServingCertificate,
+	}
+}

@@ -1,0 +1,88 @@
+package probe
+
+// Reason is the stable name of a verdict or a warning. More may be added.
+// docs/reasons.md gives the cause and the fix of each.
+type Reason string
+
+// The verdicts that are no failure. Starting is not ready: the files are good,
+// and the server has not yet answered.
+const (
+	Ready    Reason = "Ready"
+	Starting Reason = "Starting"
+)
+
+// Failures of whichever check reads the file.
+const (
+	PermissionDenied Reason = "PermissionDenied"
+	NotAFile         Reason = "NotAFile"
+	FileTooLarge     Reason = "FileTooLarge"
+	FileUnreadable   Reason = "FileUnreadable"
+	SymlinkBroken    Reason = "SymlinkBroken"
+	StaleMount       Reason = "StaleMount"
+)
+
+// Failures of the kubeconfig check.
+const (
+	KubeconfigMissing Reason = "KubeconfigMissing"
+	KubeconfigInvalid Reason = "KubeconfigInvalid"
+	NoCredentials     Reason = "NoCredentials"
+	CAInvalid         Reason = "CAInvalid"
+)
+
+// Failures of the certificate check.
+const (
+	CertificateMissing     Reason = "CertificateMissing"
+	CertificateInvalid     Reason = "CertificateInvalid"
+	KeyMismatch            Reason = "KeyMismatch"
+	CertificateExpired     Reason = "CertificateExpired"
+	CertificateNotYetValid Reason = "CertificateNotYetValid"
+)
+
+// Failures of the server check. They say nothing about the credential.
+const (
+	ServerUnreachable Reason = "ServerUnreachable"
+	ServerError       Reason = "ServerError"
+)
+
+// Failures of the authentication check.
+const (
+	ServerUntrusted        Reason = "ServerUntrusted"
+	Unauthorized           Reason = "Unauthorized"
+	Anonymous              Reason = "Anonymous"
+	IdentityMismatch       Reason = "IdentityMismatch"
+	IdentityUnverified     Reason = "IdentityUnverified"
+	CredentialPluginFailed Reason = "CredentialPluginFailed"
+)
+
+// Failures of the checks that must be asked for. HeartbeatStale is also a
+// warning of Check.
+const (
+	NodeNotRegistered          Reason = "NodeNotRegistered"
+	HeartbeatStale             Reason = "HeartbeatStale"
+	ServingCertificateNotReady Reason = "ServingCertificateNotReady"
+)
+
+// Warnings. With Options.Strict, the first one is the verdict.
+const (
+	RenewalOverdue           Reason = "RenewalOverdue"
+	NotRotating              Reason = "NotRotating"
+	StoreCertificateRejected Reason = "StoreCertificateRejected"
+	ClockSkew                Reason = "ClockSkew"
+	InsecureServer           Reason = "InsecureServer"
+	NotANode                 Reason = "NotANode"
+	SeveralKubeconfigs       Reason = "SeveralKubeconfigs"
+)
+
+// BootstrapState says whether waiting will bring a certificate.
+type BootstrapState string
+
+// The states of a kubelet's request for a certificate.
+const (
+	NoBootstrapKubeconfig BootstrapState = "NoBootstrapKubeconfig"
+	CredentialRejected    BootstrapState = "CredentialRejected"
+	NoRequest             BootstrapState = "NoRequest"
+	RequestPending        BootstrapState = "RequestPending"
+	RequestDenied         BootstrapState = "RequestDenied"
+	RequestNotSigned      BootstrapState = "RequestNotSigned"
+	BootstrapUnknown      BootstrapState = "Unknown"
+)

@@ -1,0 +1,112 @@
+package probe
+
+import "time"
+
+// Report is a verdict with its grounds. Fields that are not known are zero.
+// Its text is safe to print: it holds no key or token, and whatever came from
+// a file or a server has been escaped. Paths are as the node sees them.
+type Report struct {
+	Ready bool `json:"ready"`
+	// Reason is Ready, Starting or the first failure.
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
+	// Hint is the next step. Every verdict but Ready has one.
+	Hint     string        `json:"hint,omitempty"`
+	Checks   []CheckResult `json:"checks"`
+	Warnings []Warning     `json:"warnings"`
+
+	// VerifiedAt is when the server accepted the credential.
+	VerifiedAt time.Time `json:"verifiedAt,omitzero"`
+	Kubeconfig string    `json:"kubeconfig,omitempty"`
+	CertDir    string    `json:"certDir,omitempty"`
+	Server     string    `json:"server,omitempty"`
+	// Credential is "certificate", "token", "plugin" or "password".
+	Credential  string       `json:"credential,omitempty"`
+	Certificate *Certificate `json:"certificate,omitempty"`
+	Identity    *Identity    `json:"identity,omitempty"`
+	// NodeName is Options.NodeName, or else the name that the server saw.
+	NodeName string `json:"nodeName,omitempty"`
+	// Node is looked up by Check, and when a node or a heartbeat is required.
+	Node *Node `json:"node,omitempty"`
+	// Bootstrap is filled in by Check and by a Wait that timed out, when the
+	// certificate is missing or expired.
+	Bootstrap *Bootstrap `json:"bootstrap,omitempty"`
+}
+
+// CheckResult is the outcome of one check.
+type CheckResult struct {
+	// Name is kubeconfig, certificate, server, authentication, or, if asked
+	// for, node, heartbeat, serving-certificate or warnings.
+	Name   string `json:"name"`
+	Status Status `json:"status"`
+	// Reason and Message are set if the check failed.
+	Reason  Reason `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// Status is how a check came out.
+type Status string
+
+// A check is skipped because of an option or the kind of credential, and
+// blocked by another check's failure or for want of the server's first answer.
+const (
+	StatusOK      Status = "ok"
+	StatusFailed  Status = "failed"
+	StatusSkipped Status = "skipped"
+	StatusBlocked Status = "blocked"
+)
+
+// Passes reports whether s allows the verdict to be ready.
+func (s Status) Passes() bool { return s == StatusOK || s == StatusSkipped }
+
+// Warning is trouble that does not yet keep the credential from working.
+type Warning struct {
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
+	Hint    string `json:"hint"`
+}
+
+// Certificate describes the client certificate. Only its paths are set if it
+// could not be read.
+type Certificate struct {
+	// Path and KeyPath are empty for data embedded in the kubeconfig.
+	Path    string `json:"path,omitempty"`
+	KeyPath string `json:"keyPath,omitempty"`
+	// Target is the file that Path leads to, if Path is a link.
+	Target    string    `json:"target,omitempty"`
+	Subject   string    `json:"subject,omitempty"`
+	Issuer    string    `json:"issuer,omitempty"`
+	Serial    string    `json:"serial,omitempty"` // hexadecimal
+	NotBefore time.Time `json:"notBefore,omitzero"`
+	NotAfter  time.Time `json:"notAfter,omitzero"`
+	SHA256    string    `json:"sha256,omitempty"`
+}
+
+// Identity is who the server takes the caller for.
+type Identity struct {
+	Username string   `json:"username"`
+	Groups   []string `json:"groups,omitempty"`
+}
+
+// Node is what the cluster knows of the node.
+type Node struct {
+	Registered bool `json:"registered"`
+	// LastHeartbeat is when the node's Lease was last renewed.
+	LastHeartbeat time.Time `json:"lastHeartbeat,omitzero"`
+}
+
+// Bootstrap says how the kubelet's request for a certificate stands.
+type Bootstrap struct {
+	State      BootstrapState `json:"state"`
+	Message    string         `json:"message"`
+	Kubeconfig string         `json:"kubeconfig,omitempty"`
+	// Request is the newest signing request for this node's name.
+	Request *SigningRequest `json:"request,omitempty"`
+}
+
+// SigningRequest describes a CertificateSigningRequest.
+type SigningRequest struct {
+	Name      string    `json:"name"`
+	Requester string    `json:"requester"`
+	CreatedAt time.Time `json:"createdAt"`
+}
