@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/probe"
+)
+
+func (c *command) check(ctx context.Context, stdout io.Writer) int {
+	report, err := probe.Check(ctx, c.Options)
+	if signal, ok := signalled(ctx); ok {
+		return exitSignal + int(signal)
+	}
+	if err != nil {
+		c.Logger.Error("cannot check", "error", err.Error())
+		return exitFailure
+	}
+	var text string
+	switch c.output {
+	case "json":
+		text = asJSON(report)
+	case "line":
+		text = asLine(report)
+	default:
+		text = asScreen(report, time.Now(), wantsColour(stdout))
+	}
+	if !c.print(stdout, text) || !report.Ready {
+		return exitFailure
+	}
+	return exitOK
+}
+
+func (c *command) print(stdout io.Writer, text string) bool {
+	_, err := io.WriteString(stdout, text)
+	if err != nil {
+		c.Logger.Error("cannot print the report", "error", err.Error())
+	}
+	return err == nil
+}
+
+func asJSON(r probe.Report) string {
+	data, _ := json.MarshalIndent(r, "", "  ") // a Report holds nothing that can fail
+	return string(data) + "\n"
+}
+
+// maxLine, with the line's end, is what node-problem-detector keeps by default.
+const maxLine = 80
+
+func asLine(r probe.Report) string {
+	line := fmt.Sprintf("%s: %s", r.Reason, r.Message)
+	if len(line) >= maxLine {
+		line = strings.ToValidUTF8(line[:maxLine-len("...\n")], "") + "..."
+	}
+	return line + "\n"
+}

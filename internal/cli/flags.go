@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kubelet-ready/kubelet-ready/probe"
+)
+
+// A command is a command line that has been understood.
+type command struct {
+	name string
+	probe.Options
+	logFormat string
+	logLevel  slog.Level
+	output    string
+	listen    string
+	mainPID   int
+	then      []string // what wait turns into
+}
+
+func parse(args []string) (*command, error) {
+	if len(args) == 0 {
+		return nil, errors.New("no command: use wait, check or serve")
+	}
+	c := &command{name: args[0]}
+	switch c.name {
+	case "help", "--help", "-h":
+		return nil, pflag.ErrHelp
+	case "--version":
+		c.name = "version"
+	case "wait", "check", "serve", "version":
+	default:
+		if strings.HasPrefix(c.name, "-") {
+			return nil, errors.New("flags come after the command: use wait, check or serve")
+		}
+		return nil, fmt.Errorf("unknown command %q: use wait, check or serve", c.name)
+	}
+
+	if pid := os.Getenv("MAINPID"); pid != "" && c.name == "wait" {
+		n, err := strconv.ParseInt(pid, 10, 32)
+		if err != nil || n <= 0 {
+			return nil, fmt.Errorf("MAINPID is %q, not a process id", pid)
+		}
+		c.mainPID = int(n)
+	}
+	flags := c.flags()
+	if err := flags.Parse(args[1:]); err != nil {
+		return nil, err
+	}
+	if err := fromEnvironment(flags); err != nil {
+		return nil, err
+	}
+	switch c.then = flags.Args(); {
+	case len(c.then) > 0 && c.name != "wait":
+		return nil, fmt.Errorf("%s takes no argument, but got %q", c.name, c.then[0])
+	case len(c.then) > 0 && flags.ArgsLenAtDash() != 0:
+		return nil, fmt.Errorf("unexpected argument %q: a command to run comes after --", c.then[0])
+	case len(c.then) == 0 && flags.ArgsLenAtDash() == 0:
+		return nil, errors.New("no command follows --")
+	case c.Offline && (c.RequireNode || c.RequireHeartbeat):
+		return nil, errors.New("--require=node and --require=heartbeat need the server, which --offline rules out")
+	}
+	return c, nil
+}
+
+// flags defines the flags of c's command. They are described in usage.
+func (c *command) flags() *pflag.FlagSet {
+	f := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
+	f.SetOutput(io.Discard)
+	if c.name == "version" {
+		return f
+	}
+	f.StringVar(&c.Kubeconfig, "kubeconfig", "", "")
+	f.StringVar(&c.CertDir, "cert-dir", "", "")
+	f.StringVar(&c.HostRoot, "host-root", "/", "")
+	f.StringVar(&c.BootstrapKubeconfig, "bootstrap-kubeconfig", "", "")
+	f.StringVar(&c.NodeName, "node-name", "", "")
+	f.BoolVar(&c.Offline, "offline", false, "")
+	f.BoolVar(&c.Strict, "strict", false, "")
+	f.Func("require", "", c.require)
+	f.Func("request-timeout", "", atLeast(&c.RequestTimeout, time.Nanosecond))
+	f.Func("log-format", "", oneOf(&c.logFormat, "text", "json"))
+	f.Func("log-level", "", func(level string) error {
+		if c.logLevel.UnmarshalText([]byte(level)) != nil {
+			return errors.New("use debug, info, warn or error")
+		}
+		return nil
+	})
+
+	switch c.name {
+	case "wait":
+		c.Timeout = 5 * time.Minute
+		if c.mainPID != 0 {
+			c.Timeout = time.Minute // systemd stops a unit that has not started after 90 s
+		}
+		f.Func("timeout", "", atLeast(&c.Timeout, 0))
+		f.Func("output", "", oneOf(&c.output, "json"))
+	case "check":
+		f.Func("output", "", oneOf(&c.output, "text", "json", "line"))
+	case "serve":
+		c.listen = "127.0.0.1:10281"
+		f.Func("listen", "", func(address string) error {
+			if _, _, err := net.SplitHostPort(address); err != nil {
+				return errors.New("use HOST:PORT or :PORT")
+			}
+			c.listen = address
+			return nil
+		})
+		f.Func("interval", "", atLeast(&c.Interval, time.Nanosecond))
+		f.Func("exit-after", "", atLeast(&c.GiveUpAfter, 0))
+	}
+	return f
+}
+
+// fromEnvironment gives each flag that was not set the value of its twin.
+func fromEnvironment(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		name := "KUBELET_READY_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		if value := os.Getenv(name); value != "" && !f.Changed && err == nil {
+			if problem := flags.Set(f.Name, value); problem != nil {
+				err = fmt.Errorf("%s: %w", name, problem)
+			}
+		}
+	})
+	return err
+}
+
+func (c *command) require(list string) error {
+	for name := range strings.SplitSeq(list, ",") {
+		switch strings.TrimSpace(name) {
+		case "node":
+			c.RequireNode = true
+		case "heartbeat":
+			c.RequireHeartbeat = true
+		case "serving-certificate":
+			c.RequireServingCertificate = true
+		case "":
+		default:
+			return errors.New("use node, heartbeat or serving-certificate")
+		}
+	}
+	return nil
+}
+
+func oneOf(target *string, choices ...string) func(string) error {
+	return func(value string) error {
+		if value != "" && !slices.Contains(choices, value) {
+			return fmt.Errorf("use %s", strings.Join(choices, " or "))
+		}
+		*target = value
+		return nil
+	}
+}
+
+func atLeast(target *time.Duration, least time.Duration) func(string) error {
+	return func(value string) (err error) {
+		switch *target, err = time.ParseDuration(value); {
+		case err != nil:
+			return errors.New("use a duration with a unit, such as 30s or 5m")
+		case *target < 0:
+			return errors.New("it cannot be negative")
+		case *target < least:
+			return errors.New("it cannot be zero")
+		}
+		return nil
+	}
+}

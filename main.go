@@ -1,0 +1,27 @@
+// Kubelet-ready says whether a kubelet's credential works, and why not.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/cli"
+)
+
+// version is set by a release build, with -ldflags "-X main.version=...".
+var version string
+
+func main() {
+	// PID 1 gets no default action for a signal, so each needs a handler.
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	go func() { cancel(cli.Signal((<-signals).(syscall.Signal))) }()
+
+	os.Exit(cli.Run(ctx, version, os.Args[1:], os.Stdout, os.Stderr))
+}
