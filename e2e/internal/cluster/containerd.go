@@ -66,6 +66,12 @@ func (k *Kubelet) Import(archive string) {
 	ctr(k.tb, "images", "import", "--no-unpack", archive)
 }
 
+// Tag gives one of the node's images a further, fully qualified name.
+func (k *Kubelet) Tag(image, name string) {
+	k.tb.Helper()
+	ctr(k.tb, "images", "tag", image, name)
+}
+
 func ctr(tb testing.TB, args ...string) {
 	tb.Helper()
 	Run(tb, "ctr", append([]string{"--address", containerdSocket, "--namespace", "k8s.io"}, args...)...)

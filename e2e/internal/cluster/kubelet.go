@@ -99,6 +99,9 @@ func (k *Kubelet) Start() {
 	k.daemon.start(Bin("kubelet"), k.args...)
 }
 
+// Command is the command line that Start runs.
+func (k *Kubelet) Command() []string { return append([]string{Bin("kubelet")}, k.args...) }
+
 // Kill ends the kubelet with SIGKILL. Its pods keep running.
 func (k *Kubelet) Kill() { k.daemon.kill() }
 

@@ -16,7 +16,7 @@ import (
 
 const (
 	patience = 2 * time.Minute
-	logTail  = 25
+	logTail  = 15
 )
 
 // Bin returns the path of a Kubernetes program, such as kubectl, or of etcd.
@@ -80,12 +80,19 @@ func newDaemon(tb testing.TB, dir, name string) *daemon {
 	d := &daemon{tb: tb, name: name, log: filepath.Join(dir, name+".log")}
 	tb.Cleanup(func() {
 		d.kill()
-		if log, err := os.ReadFile(d.log); err == nil && tb.Failed() {
-			lines := strings.Split(strings.TrimSpace(string(log)), "\n")
-			tb.Logf("the log of %s ends:\n%s", name, strings.Join(lines[max(0, len(lines)-logTail):], "\n"))
-		}
+		showOnFailure(tb, d.log)
 	})
 	return d
+}
+
+func showOnFailure(tb testing.TB, path string) {
+	if !tb.Failed() {
+		return
+	}
+	if log, _ := os.ReadFile(path); len(log) > 0 {
+		lines := strings.Split(strings.TrimSpace(string(log)), "\n")
+		tb.Logf("%s ends:\n%s", filepath.Base(path), strings.Join(lines[max(0, len(lines)-logTail):], "\n"))
+	}
 }
 
 func (d *daemon) start(path string, args ...string) {
