@@ -19,6 +19,8 @@ contents:
     dst: /usr/lib/systemd/system/
   - src: deploy/systemd/*.preset
     dst: /usr/lib/systemd/system-preset/
+  - dst: /usr/share/kubelet-ready
+    type: dir
   - src: deploy
     dst: /usr/share/kubelet-ready/deploy
     type: tree
