@@ -111,8 +111,10 @@ func explainPEM(data []byte, what string) string {
 		return "is not PEM: it has no BEGIN line"
 	case has("-----\r") && !has("\n"):
 		return "has lines that end in a carriage return alone"
-	case has(`-----\n`) || !has("\n"+"-----END") && has("-----END") && strings.Count(text, "\n") < 2:
+	case has("-----END") && strings.Count(text, "\n") < 2:
 		return "has lost its line breaks"
+	case has("----------BEGIN"):
+		return "lacks the line break between two PEM blocks"
 	case has(" -----BEGIN") || has("\t-----BEGIN") || has(" -----END"):
 		return "has indented PEM lines"
 	case strings.Count(text, "-----BEGIN") > strings.Count(text, "-----END") || !strings.HasSuffix(strings.TrimSpace(text), "-----"):

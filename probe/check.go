@@ -12,17 +12,21 @@ func Check(ctx context.Context, opts Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	f := readPastGap(ctx, o)
-	e := evidence{files: f, now: time.Now()}
-	if !o.Offline && f.usable(e.now) {
-		e.take(attempt{files: f, now: time.Now, survey: true}.run(ctx))
-	}
-	report := judge(e)
-	e.explainBootstrap(ctx, &report)
+	report := readPastGap(ctx, o, rotationGap).check(ctx, time.Now)
 	if ctx.Err() != nil {
 		return Report{}, context.Cause(ctx)
 	}
 	return report, nil
+}
+
+func (f files) check(ctx context.Context, now func() time.Time) Report {
+	e := evidence{files: f, now: now()}
+	if !f.opts.Offline && f.usable(e.now) {
+		e.take(attempt{files: f, now: now, survey: true}.run(ctx))
+	}
+	report := judge(e)
+	e.explainBootstrap(ctx, &report)
+	return report
 }
 
 // take makes a the only word from the server.
@@ -33,8 +37,8 @@ func (e *evidence) take(a *answer) {
 }
 
 // readPastGap reads again for as long as a rotation could explain a fault.
-func readPastGap(ctx context.Context, opts *Options) files {
-	ctx, cancel := context.WithTimeout(ctx, rotationGap)
+func readPastGap(ctx context.Context, opts *Options, gap time.Duration) files {
+	ctx, cancel := context.WithTimeout(ctx, gap)
 	defer cancel()
 	loader := opts.loader()
 	for {

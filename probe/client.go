@@ -102,14 +102,18 @@ func (c *client) open(ctx context.Context, path string, query url.Values, body s
 	if body != "" {
 		method = http.MethodPost
 	}
+	// What a server says on being hung up on is no answer.
 	var answered atomic.Bool
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotFirstResponseByte: func() { answered.Store(true) }})
-	request, err := http.NewRequestWithContext(ctx, method, u.String(), strings.NewReader(body))
+	trace := &httptrace.ClientTrace{GotFirstResponseByte: func() { answered.Store(ctx.Err() == nil) }}
+	request, err := http.NewRequestWithContext(httptrace.WithClientTrace(ctx, trace), method, u.String(), strings.NewReader(body))
 	if err != nil {
 		return nil, &fault{reason: KubeconfigInvalid, message: address(c.base) + " is not a valid URL"}
 	}
 	request.Header = http.Header{"Accept": {"application/json"}, "Content-Type": {"application/json"}}
 	response, err := c.http.Do(request)
+	if err == nil && !answered.Load() {
+		_, err = response.Body.Close(), ctx.Err()
+	}
 	if err != nil {
 		return nil, c.explain(err, answered.Load())
 	}

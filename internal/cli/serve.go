@@ -54,7 +54,7 @@ func (c *command) serve(parent context.Context, version string) int {
 		return exitFailure
 	}
 	c.Logger.Info("stopped by a " + signal.Error())
-	if signal == Signal(syscall.SIGHUP) {
+	if signal != Signal(syscall.SIGTERM) && signal != Signal(syscall.SIGINT) {
 		return exitSignal + int(signal)
 	}
 	return exitOK

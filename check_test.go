@@ -1,0 +1,91 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/standin"
+)
+
+func TestCheckShowsADeadKubeletBesideGoodFiles(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.Join()
+	check := func(status int, args ...string) string {
+		return on(t, n, "check", args...).Go().Exits(status).Out.String()
+	}
+	fixture.Contains(t, check(0), "READY\n", fixture.Kubeconfig, "Node node-1 is NOT registered; no heartbeat: is the kubelet running?")
+
+	server.Change(func(s *standin.State) { s.Registered, s.Heartbeat = true, time.Now().Add(-3*time.Hour-time.Second) })
+	fixture.Contains(t, check(0), "READY, with warnings\n", "Warning: HeartbeatStale", "is registered; last heartbeat 3h ago")
+	fixture.Contains(t, check(1, "--strict"), "NOT READY: HeartbeatStale\n", "Next step:", "failed   warnings")
+	fixture.Contains(t, check(1, "--require=node,heartbeat"), "ok       node", "failed   heartbeat")
+
+	server.Change(func(s *standin.State) { s.Heartbeat = time.Now().Add(time.Hour) })
+	if screen := check(0, "--strict", "--require=heartbeat"); strings.Count(screen, "\n") > 24 || strings.Contains(screen, "arning:") {
+		t.Errorf("want one screen without warnings:\n%s", screen)
+	}
+}
+
+func TestLineOutputFitsNodeProblemDetector(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	for _, path := range []string{"/a", "/" + strings.Repeat("é", 60), "/x" + strings.Repeat("é", 60)} {
+		line := on(t, n, "check", "--output=line", "--kubeconfig", path).Go().Exits(1).Out.String()
+		if !strings.HasPrefix(line, "KubeconfigMissing: ") || len(line) > 80 || strings.Count(line, "\n") != 1 || !utf8.ValidString(line) {
+			t.Errorf("got %d bytes: %q", len(line), line)
+		}
+	}
+}
+
+func TestColourOnlyOnATerminal(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.Join()
+	if strings.Contains(on(t, n, "check").Go().Exits(0).Out.String(), "\x1b") {
+		t.Error("colour in a pipe")
+	}
+	for env, want := range map[string]bool{"TERM=xterm": true, "NO_COLOR=1": false, "TERM=dumb": false} {
+		screen, terminal := openTerminal(t)
+		p := on(t, n, "check")
+		p.Stdout, p.Env = terminal, append(p.Env, env)
+		p.Go().Exits(0)
+		fixture.Must(t, terminal.Close())
+		text, _ := io.ReadAll(screen) // ends with EIO
+		if !strings.Contains(string(text), "READY") || strings.Contains(string(text), "\x1b[") != want {
+			t.Errorf("with %s: %q", env, text)
+		}
+	}
+}
+
+func openTerminal(t *testing.T) (screen, terminal *os.File) {
+	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	fixture.Must(t, err)
+	t.Cleanup(func() { _ = screen.Close() })
+	fixture.Must(t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
+	fixture.Must(t, err)
+	terminal, err = os.OpenFile(fmt.Sprintf("/dev/pts/%d", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	fixture.Must(t, err)
+	return screen, terminal
+}
+
+func TestProxyVariablesAreHonoured(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	// Go never proxies loopback. The unspecified address is proxied, and reaches only this machine.
+	n.Server.Server, n.Server.TLSServerName = "https://0.0.0.0:1", "localhost"
+	n.Join()
+	p := on(t, n, "check")
+	p.Env = append(p.Env, "HTTPS_PROXY="+program.Tunnel(t, server.URL))
+	p.Go().Exits(0)
+}

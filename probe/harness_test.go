@@ -1,0 +1,177 @@
+package probe
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/watcher"
+)
+
+// A rig runs a loop whose slow poll never comes, so that only the event or the
+// timer under test can move it.
+type rig struct {
+	tb   testing.TB
+	loop *loop
+	step atomic.Int64 // of the wall clock
+
+	mu      sync.Mutex
+	reports []Report
+	err     error
+	done    chan struct{}
+}
+
+func newRig(tb testing.TB, opts Options, paceOf func(*Options) pace) *rig {
+	o, err := opts.complete()
+	fixture.Must(tb, err)
+	r := &rig{tb: tb, loop: newLoop(o, paceOf(o)), done: make(chan struct{})}
+	r.pollEvery(time.Hour)
+	r.loop.now = func() time.Time { return time.Now().Add(time.Duration(r.step.Load())) }
+	return r
+}
+
+func (r *rig) pollEvery(period time.Duration) {
+	r.loop.watcher.Close()
+	r.loop.watcher = watcher.New(watcher.Options{Poll: period})
+}
+
+func (r *rig) start(run func(context.Context) error) *rig {
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		defer close(r.done)
+		defer r.loop.watcher.Close()
+		r.err = run(ctx)
+	}()
+	r.tb.Cleanup(func() {
+		cancel()
+		<-r.done
+	})
+	return r
+}
+
+func (r *rig) record(u Update) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.reports = append(r.reports, u.Report)
+}
+
+func (r *rig) watch() *rig {
+	return r.start(func(ctx context.Context) error { return r.loop.watch(ctx, r.record) })
+}
+
+func watching(tb testing.TB, opts Options) *rig { return newRig(tb, opts, watchPace).watch() }
+
+func gatePace(*Options) pace { return waitPace }
+
+func (r *rig) wait() *rig {
+	return r.start(func(ctx context.Context) error {
+		report, err := r.loop.wait(ctx)
+		r.record(Update{Report: report})
+		return err
+	})
+}
+
+func (r *rig) history() []Report {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.reports)
+}
+
+func (r *rig) last() Report {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.reports) == 0 {
+		return Report{}
+	}
+	return r.reports[len(r.reports)-1]
+}
+
+func (r *rig) becomes(reason Reason) Report {
+	r.tb.Helper()
+	var report Report
+	fixture.Eventually(r.tb, "the reason "+string(reason), func() bool {
+		report = r.last()
+		return report.Reason == reason
+	})
+	return report
+}
+
+func (r *rig) proves(pair testca.Pair) {
+	r.tb.Helper()
+	fixture.Eventually(r.tb, "the certificate to be proved", func() bool {
+		report := r.last()
+		return report.Ready && report.Certificate.SHA256 == fingerprint(pair.Leaf.Raw)
+	})
+}
+
+// stayedReady fails if any report after the first ready one was not ready.
+func (r *rig) stayedReady() {
+	r.tb.Helper()
+	history := r.history()
+	for _, report := range history[slices.IndexFunc(history, func(r Report) bool { return r.Ready }):] {
+		if !report.Ready {
+			r.tb.Fatalf("fell to %s: %s", report.Reason, report.Message)
+		}
+	}
+}
+
+// swap replaces the certificate in one step.
+func swap(n *fixture.Node, pair testca.Pair) testca.Pair {
+	name := fixture.CertDir + "/" + fingerprint(pair.Leaf.Raw)
+	n.Symlink(n.Write(name, pair.PEM()), fixture.Link)
+	return pair
+}
+
+// A hold keeps the server from answering about one certificate.
+type hold struct {
+	arrived, release, ended chan struct{}
+}
+
+func holdAnswer(server *standin.Server, pair testca.Pair) hold {
+	h := hold{make(chan struct{}, 100), make(chan struct{}), make(chan struct{}, 100)}
+	server.Change(func(s *standin.State) {
+		s.Fault = func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if r.TLS.PeerCertificates[0].Equal(pair.Leaf) {
+				defer func() { h.ended <- struct{}{} }()
+				h.arrived <- struct{}{}
+				select {
+				case <-h.release:
+				case <-r.Context().Done():
+				}
+			}
+			next.ServeHTTP(w, r)
+		}
+	})
+	return h
+}
+
+func receive[T any](tb testing.TB, what string, ch <-chan T) {
+	tb.Helper()
+	select {
+	case <-ch:
+	case <-time.After(fixture.Patience):
+		tb.Fatalf("gave up waiting for %s", what)
+	}
+}
+
+func checked(tb testing.TB, opts Options, want Reason) Report {
+	tb.Helper()
+	report, err := Check(tb.Context(), opts)
+	fixture.Must(tb, err)
+	if report.Reason != want || report.Ready == (report.Hint != "") {
+		tb.Fatalf("want %s, with a hint unless ready; got %+v", want, report)
+	}
+	return report
+}
+
+// onHost names a node's files without a host root, so that plugins are run.
+func onHost(n *fixture.Node) Options {
+	return Options{Kubeconfig: n.Path(n.Kubeconfig), CertDir: n.Path(fixture.CertDir)}
+}

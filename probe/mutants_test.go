@@ -1,0 +1,77 @@
+//go:build mutants
+
+package probe
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
+)
+
+// TestPropertyCatchesMutants compiles bugs into the product, through an overlay,
+// and requires the property test to find each.
+func TestPropertyCatchesMutants(t *testing.T) {
+	for name, m := range map[string]struct{ file, good, bad, extra, verdict string }{
+		"reused connection": {
+			file:    "client.go",
+			good:    "rest.HTTPWrappersForConfig(config, c.transport)",
+			bad:     "rest.HTTPWrappersForConfig(config, shared(config, c.transport))",
+			verdict: "false ready",
+			extra: `
+var transports atomic.Pointer[struct{ host string; *http.Transport }]
+
+func shared(config *rest.Config, fresh *http.Transport) http.RoundTripper {
+	if config.CertData == nil {
+		return fresh
+	}
+	if last := transports.Load(); last == nil || last.host != config.Host {
+		transports.Store(&struct{ host string; *http.Transport }{config.Host, fresh.Clone()})
+	}
+	return transports.Load().Transport
+}`,
+		},
+		"dropped watch": {
+			file:    "../watcher/watcher.go",
+			good:    "if armed[dir] {",
+			bad:     "if armed[dir] || once(w, dir) {",
+			verdict: "stale verdict",
+			extra: `
+var added sync.Map
+
+// once keeps a directory that was made again from being watched again.
+func once(w *Watcher, dir string) bool {
+	if _, err := os.Stat(dir); err != nil {
+		return false
+	}
+	_, again := added.LoadOrStore(struct{ *Watcher; string }{w, dir}, true)
+	return again
+}`,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			original, err := filepath.Abs(m.file)
+			fixture.Must(t, err)
+			source, err := os.ReadFile(original)
+			fixture.Must(t, err)
+			if strings.Count(string(source), m.good) != 1 {
+				t.Fatalf("%s no longer has one %q", m.file, m.good)
+			}
+			mutant, overlay := filepath.Join(t.TempDir(), "mutant.go"), filepath.Join(t.TempDir(), "overlay.json")
+			fixture.Must(t, os.WriteFile(mutant, []byte(strings.Replace(string(source), m.good, m.bad, 1)+m.extra), 0o600))
+			spec, err := json.Marshal(map[string]map[string]string{"Replace": {original: mutant}})
+			fixture.Must(t, err)
+			fixture.Must(t, os.WriteFile(overlay, spec, 0o600))
+
+			output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-run=TestNeverFalselyReady", ".",
+				"-settle=2s", "-rapid.checks=500", "-rapid.shrinktime=1ms").CombinedOutput()
+			if err == nil || !strings.Contains(string(output), m.verdict) {
+				t.Errorf("want a failure with %q; got %v:\n%s", m.verdict, err, output)
+			}
+		})
+	}
+}

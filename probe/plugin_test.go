@@ -1,0 +1,109 @@
+package probe
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
+)
+
+// alive reports whether the process whose id is in the file still runs.
+func alive(t *testing.T, file string) bool {
+	pid, err := os.ReadFile(file)
+	fixture.Must(t, err)
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%s/stat", strings.TrimSpace(string(pid))))
+	return err == nil && !strings.Contains(string(stat), ") Z ")
+}
+
+func TestFaultyPluginFailsAndLeavesNoProcess(t *testing.T) {
+	t.Parallel()
+	for says, script := range map[string]string{
+		"did not finish in time: working": "echo working >&2; trap '' TERM; wait",
+		"printed more than 1 MiB":         "yes",
+		"more than 1 MiB":                 "yes >&2",
+		"failed (exit status 3): last":    "echo first >&2; echo last >&2; exit 3",
+		"failed (signal: killed)":         "kill -9 $$",
+		"printed nothing":                 "cat", // ends, since there is no input
+		"other than an ExecCredential":    strings.Replace(fixture.PrintToken("t"), "v1beta1", "v1", 1),
+		"neither a token":                 fixture.PrintToken(""),
+	} {
+		t.Run(says, func(t *testing.T) {
+			t.Parallel()
+			n, _ := fixture.StandIn(t)
+			n.UsePlugin(fmt.Sprintf("sleep 1000 & echo $! >'%s'\n%s", n.Path("/child"), script))
+			opts := onHost(n)
+			if opts.RequestTimeout = time.Hour; strings.Contains(says, "in time") {
+				opts.RequestTimeout = 2 * time.Second
+			}
+			fixture.Contains(t, checked(t, opts, CredentialPluginFailed).Message, says)
+			fixture.Eventually(t, "the plugin's child to die", func() bool { return !alive(t, n.Path("/child")) })
+		})
+	}
+}
+
+func TestPluginThatCannotBeRun(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.UsePlugin("")
+	for command, says := range map[string]string{"no-such-plugin": "not found", "./absent": "/etc/kubernetes/absent was not found", n.Path("/plugin.sh"): "permission denied"} {
+		n.User.Exec.Command = command
+		n.WriteKubeconfig()
+		fixture.Contains(t, checked(t, onHost(n), CredentialPluginFailed).Message, says)
+	}
+	n.User.Exec.InteractiveMode = clientcmdapi.AlwaysExecInteractiveMode
+	n.WriteKubeconfig()
+	fixture.Contains(t, checked(t, onHost(n), CredentialPluginFailed).Message, "terminal")
+}
+
+func TestHungPluginDoesNotBlockTheNextAttempt(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.UsePlugin("sleep 1000")
+	opts := onHost(n)
+	opts.RequestTimeout = time.Second
+	g := waiting(t, opts, waitPace)
+	g.shut(CredentialPluginFailed)
+	n.Write("/plugin.sh", []byte(fixture.PrintToken(n.Token)))
+	g.opens()
+}
+
+func TestPluginGivesACertificateAndIsToldOfTheCluster(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	pair := n.Good()
+	credential := fmt.Sprintf(`{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"clientCertificateData":%q,"clientKeyData":%q}}`, pair.Cert, pair.Key)
+	n.UsePlugin(fmt.Sprintf(`echo "$REGION $KUBERNETES_EXEC_INFO" >>%s; cat %s`, n.Path("/told"), n.Write("/credential", []byte(credential))))
+	plugin := n.User.Exec
+	plugin.APIVersion, plugin.InteractiveMode, plugin.ProvideClusterInfo = "client.authentication.k8s.io/v1", clientcmdapi.NeverExecInteractiveMode, true
+	plugin.Env = []clientcmdapi.ExecEnvVar{{Name: "REGION", Value: "north"}}
+	n.WriteKubeconfig()
+
+	checked(t, onHost(n), Ready)
+	_, err := fixture.WhoAmI(t.Context(), n.Path(fixture.Kubeconfig))
+	fixture.Must(t, err)
+	told, err := os.ReadFile(n.Path("/told"))
+	fixture.Must(t, err)
+	if lines := strings.Split(strings.TrimSpace(string(told)), "\n\n"); len(lines) != 2 || lines[0] != lines[1] || !strings.Contains(lines[0], n.URL) {
+		t.Errorf("we and client-go told the plugin:\n%s", told)
+	}
+}
+
+func TestPluginIsNotRunAgainWhileNothingListens(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	server.Stop()
+	n.UsePlugin(fmt.Sprintf("echo >>%s\n%s", n.Path("/runs"), fixture.PrintToken(n.Token)))
+	g := waiting(t, onHost(n), pace{refused: time.Millisecond})
+	g.shut(ServerUnreachable)
+	time.Sleep(100 * time.Millisecond) // room for many retries
+	server.Restart()
+	g.opens()
+	if runs, _ := os.ReadFile(n.Path("/runs")); len(runs) != 2 {
+		t.Errorf("run %d times, want at the first attempt and the last", len(runs))
+	}
+}

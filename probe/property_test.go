@@ -1,0 +1,191 @@
+package probe
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"k8s.io/client-go/rest"
+	"pgregory.net/rapid"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+)
+
+var settleTime = flag.Duration("settle", fixture.Patience, "how long the property test waits for a verdict to settle")
+
+func TestMain(m *testing.M) {
+	// Seeded and quick, unless the command line says otherwise.
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "60", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	m.Run()
+}
+
+// A world is a node and a server, to which things happen.
+type world struct {
+	*fixture.Node
+	server *standin.Server
+	rigs   []*rig                 // a Watch and a Wait
+	pairs  map[string]testca.Pair // by fingerprint
+	moved  int
+}
+
+func (w *world) certificate(t *rapid.T) testca.Pair {
+	issue := map[string]func() testca.Pair{
+		"good":    w.Good,
+		"foreign": w.Foreign,
+		"expired": func() testca.Pair { return w.Dated(-3*time.Hour, -2*time.Hour) },
+		"future":  func() testca.Pair { return w.Dated(2*time.Hour, 100*time.Hour) },
+	}
+	pair := issue[rapid.SampledFrom([]string{"good", "good", "good", "foreign", "foreign", "expired", "future"}).Draw(t, "certificate")]()
+	w.pairs[fingerprint(pair.Leaf.Raw)] = pair
+	return pair
+}
+
+func (w *world) act(t *rapid.T) {
+	cut := func(data []byte) []byte { return data[:len(data)*rapid.IntRange(0, 99).Draw(t, "percent")/100] }
+	dir := func() string {
+		return rapid.SampledFrom([]string{fixture.CertDir, "/var/lib/kubelet", "/var", "/etc/kubernetes"}).Draw(t, "directory")
+	}
+	// A write through a dangling link would fail, as it would for a kubelet.
+	overwrite := func(data []byte) { _ = os.WriteFile(w.Path(fixture.Link), data, 0o600) }
+	actions := map[string]func(){
+		"swap":   func() { swap(w.Node, w.certificate(t)) },
+		"rotate": func() { w.Remove(fixture.Link); w.Install(w.certificate(t)) },
+		"join":   func() { w.WriteKubeconfig(); swap(w.Node, w.certificate(t)) },
+
+		"write kubeconfig":           w.WriteKubeconfig,
+		"write part of a kubeconfig": func() { w.Write(fixture.Kubeconfig, cut(w.Render(w.User))) },
+		"overwrite pem":              func() { overwrite(w.certificate(t).PEM()) },
+		"write part of a pem":        func() { overwrite(cut(w.certificate(t).PEM())) },
+		"write the wrong key":        func() { overwrite(slices.Concat(w.certificate(t).Cert, w.Good().Key)) },
+		"remove link":                func() { w.Remove(fixture.Link) },
+		"remove directory":           func() { w.Remove(dir()) },
+		"replace directory": func() {
+			path := w.Path(dir())
+			w.moved++
+			_ = os.Rename(path, fmt.Sprint(w.Path("/moved"), w.moved)) // it may be absent
+			fixture.Must(w.rigs[0].tb, os.MkdirAll(path, 0o755))
+		},
+		"step clock": func() {
+			step := rapid.SampledFrom([]time.Duration{0, 0, 50 * time.Hour, -150 * time.Minute, 9000 * time.Hour}).Draw(t, "step")
+			for _, r := range w.rigs {
+				r.step.Store(int64(step))
+			}
+			// An event stands in for the slow poll, which would hide a lost watch.
+			fixture.Must(w.rigs[0].tb, os.Chmod(w.Root, 0o700))
+		},
+		"server fails": func() {
+			w.server.Fail(standin.Status(rapid.SampledFrom([]int{401, 429, 500, http.StatusOK}).Draw(t, "status"), ""))
+		},
+		"server stops":    w.server.Stop,
+		"server recovers": func() { w.server.Fail(nil); w.server.Restart() },
+	}
+	names := append(slices.Sorted(maps.Keys(actions)), "swap", "join", "join", "server recovers")
+	actions[rapid.SampledFrom(names).Draw(t, "action")]()
+}
+
+// settle requires Watch's verdict to come to that of a fresh check.
+func (w *world) settle(t *rapid.T) {
+	r := w.rigs[0]
+	summary := func(r Report) string {
+		var hash string
+		if r.Certificate != nil {
+			hash = r.Certificate.SHA256
+		}
+		return fmt.Sprintln(r.Reason, r.Message, hash)
+	}
+	want := summary(files{r.loop.opts.loader().Load(), r.loop.opts}.check(t.Context(), r.loop.now))
+	for deadline := time.Now().Add(*settleTime); summary(r.last()) != want; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("stale verdict: %swhere a fresh check says: %s", summary(r.last()), want)
+		}
+	}
+}
+
+// audit requires a full clientset to get in with each certificate that was
+// ever called ready. It returns how many there were.
+func (w *world) audit(t *rapid.T) int {
+	w.server.Fail(nil)
+	w.server.Restart()
+	w.server.Change(func(s *standin.State) { s.Old = false })
+	audited := map[string]bool{}
+	for _, report := range slices.Concat(w.rigs[0].history(), w.rigs[1].history()) {
+		if !report.Ready || audited[report.Certificate.SHA256] {
+			continue
+		}
+		audited[report.Certificate.SHA256] = true
+		pair := w.pairs[report.Certificate.SHA256]
+		config := &rest.Config{Host: report.Server, TLSClientConfig: rest.TLSClientConfig{CAData: w.CA.Cert, CertData: pair.Cert, KeyData: pair.Key}}
+		if who, err := fixture.WhoIs(t.Context(), config); err != nil || who != report.Identity.Username {
+			t.Fatalf("false ready: a clientset with that certificate is %q, with the error %v", who, err)
+		}
+	}
+	return len(audited)
+}
+
+// A round ties a fixture's clean-up to one run of the property.
+type round struct {
+	testing.TB
+	t *rapid.T
+}
+
+func (r round) Cleanup(f func()) { r.t.Cleanup(f) }
+
+func TestNeverFalselyReady(t *testing.T) {
+	t.Parallel()
+	var audited int
+	rapid.Check(t, func(rt *rapid.T) {
+		tb := round{t, rt}
+		n, server := fixture.StandIn(tb)
+		w := &world{Node: n, server: server, pairs: map[string]testca.Pair{}}
+		age := rapid.SampledFrom([]string{"no hash", "no review", "current"}).Draw(rt, "server")
+		server.Change(func(s *standin.State) { s.NoHash, s.Old = age == "no hash", age == "no review" })
+		polling := rapid.IntRange(0, 2).Draw(rt, "inotify") == 2
+
+		quick := pace{first: 5 * time.Millisecond, longest: 20 * time.Millisecond}
+		for _, gate := range []bool{false, true} {
+			r := newRig(tb, Options{HostRoot: n.Root, RequestTimeout: fixture.Patience}, watchPace)
+			if r.loop.pace.gap, r.loop.pace.interval, r.loop.pace.longest = 10*time.Millisecond, quick.longest, quick.longest; gate {
+				r.loop.pace = quick
+			}
+			if polling {
+				r.pollEvery(5 * time.Millisecond)
+			}
+			w.rigs = append(w.rigs, r.start(func(ctx context.Context) error {
+				if polling {
+					fixture.Exhaust(unix.SYS_INOTIFY_INIT1)
+				}
+				if !gate {
+					return r.loop.watch(ctx, r.record)
+				}
+				report, err := r.loop.wait(ctx)
+				r.record(Update{Report: report})
+				return err
+			}))
+		}
+
+		for range rapid.IntRange(3, 10).Draw(rt, "bursts") {
+			for range rapid.IntRange(1, 4).Draw(rt, "actions") {
+				w.act(rt)
+				time.Sleep(time.Duration(rapid.IntRange(0, 2000).Draw(rt, "microseconds")) * time.Microsecond)
+			}
+			w.settle(rt)
+		}
+		audited += w.audit(rt)
+	})
+	if t.Logf("%d ready verdicts audited", audited); audited == 0 {
+		t.Error("no sequence ever became ready")
+	}
+}

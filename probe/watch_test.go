@@ -1,0 +1,203 @@
+package probe
+
+import (
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/standin"
+)
+
+func TestLateAnswerNeverOverwritesANewerVerdict(t *testing.T) {
+	t.Parallel()
+	for reason, change := range map[Reason]func(*fixture.Node){
+		Unauthorized:       func(n *fixture.Node) { swap(n, n.Foreign()) },
+		CertificateMissing: func(n *fixture.Node) { n.Remove(fixture.Link) },
+	} {
+		t.Run(string(reason), func(t *testing.T) {
+			n, server := fixture.StandIn(t)
+			h := holdAnswer(server, n.Join())
+			r := watching(t, Options{HostRoot: n.Root, RequestTimeout: time.Hour})
+			receive(t, "the first attempt", h.arrived)
+			change(n)
+			r.becomes(reason)
+			close(h.release)
+			receive(t, "the late answer", h.ended)
+			swap(n, n.Dated(-2*time.Hour, -time.Hour))
+			r.becomes(CertificateExpired)
+			if slices.ContainsFunc(r.history(), func(r Report) bool { return r.Ready }) {
+				t.Error("became ready")
+			}
+		})
+	}
+}
+
+func TestReadyDescribesTheProvedFilesWhileNewOnesAreTried(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	old, next := n.Join(), n.Good()
+	r := watching(t, Options{HostRoot: n.Root, RequestTimeout: time.Hour})
+	r.proves(old)
+	h := holdAnswer(server, next)
+	swap(n, next)
+	receive(t, "the attempt", h.arrived)
+	r.proves(old)
+	close(h.release)
+	r.proves(next)
+	r.stayedReady()
+	if got := server.Connections.Load(); got != 2 {
+		t.Errorf("%d connections, want one for each certificate", got)
+	}
+}
+
+func TestReadyOutlivesItsFilesOnlySoLong(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.Join()
+	r := newRig(t, Options{HostRoot: n.Root, RequestTimeout: time.Hour}, watchPace)
+	r.loop.pace.outlive = 50 * time.Millisecond
+	r.watch().becomes(Ready)
+	server.Fail(standin.Hang)
+	swap(n, n.Good())
+	r.becomes(Starting)
+	if got := watchPace(&Options{RequestTimeout: time.Second}).outlive; got != time.Second {
+		t.Errorf("that is %s, want the request timeout", got)
+	}
+}
+
+func TestConstantChangeDoesNotStarveTheVerdict(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.Join()
+	// Every answer comes only after ten more rotations.
+	var rotations atomic.Int64
+	server.Change(func(s *standin.State) {
+		s.Fault = func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			for until := rotations.Load() + 10; rotations.Load() < until && r.Context().Err() == nil; {
+				time.Sleep(time.Millisecond)
+			}
+			next.ServeHTTP(w, r)
+		}
+	})
+	r := watching(t, Options{HostRoot: n.Root, RequestTimeout: time.Hour})
+	proved := map[string]bool{}
+	fixture.Eventually(t, "five answers", func() bool {
+		swap(n, n.Good())
+		rotations.Add(1)
+		if report := r.last(); report.Ready {
+			proved[report.Certificate.SHA256] = true
+		}
+		return len(proved) >= 5
+	})
+	r.stayedReady()
+}
+
+func TestOneFailureOfTheServerIsForgivenAndTwoAreNot(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.Join()
+	r := watching(t, Options{HostRoot: n.Root, Interval: 2 * time.Millisecond})
+	r.becomes(Ready)
+	var requests atomic.Int64
+	failAllBut := func(every int64) {
+		server.Change(func(s *standin.State) {
+			s.Fault = func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+				if requests.Add(1)%every != 0 {
+					next = standin.Status(http.StatusServiceUnavailable, "")
+				}
+				next.ServeHTTP(w, r)
+			}
+		})
+	}
+	failAllBut(2)
+	fixture.Eventually(t, "ten failures", func() bool { return requests.Load() > 20 })
+	r.stayedReady()
+	failAllBut(3)
+	fixture.Eventually(t, "ServerError", func() bool {
+		return slices.ContainsFunc(r.history(), func(r Report) bool { return r.Reason == ServerError })
+	})
+}
+
+func TestGapInTheFilesIsRiddenOutWithoutARequest(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	pair := n.Join()
+	r := newRig(t, Options{HostRoot: n.Root, Interval: time.Hour}, watchPace)
+	r.loop.pace.gap = time.Hour
+	r.watch().becomes(Ready)
+	for _, open := range []func(){func() { n.Remove(fixture.Link) }, func() { n.Write(fixture.Kubeconfig, nil) }} {
+		open()
+		looks := len(r.history())
+		fixture.Eventually(t, "a few looks", func() bool { return len(r.history()) > looks+3 })
+		n.WriteKubeconfig()
+		swap(n, pair)
+	}
+	r.proves(swap(n, n.Good()))
+	r.stayedReady()
+	if got := server.Requests.Load(); got != 2 {
+		t.Errorf("%d requests, want one for each certificate", got)
+	}
+}
+
+func TestStepOfTheClockIsNoticed(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.Join()
+	r := newRig(t, Options{HostRoot: n.Root, Interval: time.Hour}, watchPace)
+	r.pollEvery(10 * time.Millisecond)
+	r.watch().becomes(Ready)
+	for _, tc := range []struct {
+		step   time.Duration
+		reason Reason
+	}{{400 * 24 * time.Hour, CertificateExpired}, {0, Ready}, {-2 * time.Hour, CertificateNotYetValid}, {-10 * time.Minute, Ready}} {
+		r.step.Store(int64(tc.step))
+		r.becomes(tc.reason)
+	}
+	if w := r.last().Warnings; len(w) != 1 || w[0].Message != "this node's clock is about 10m0s behind the server's" {
+		t.Errorf("the warnings are %+v", w)
+	}
+}
+
+func TestIdleLoopMakesOneAttemptPerInterval(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.Join()
+	const interval = 50 * time.Millisecond
+	start := time.Now()
+	r := newRig(t, Options{HostRoot: n.Root, Interval: interval}, watchPace)
+	r.pollEvery(time.Millisecond) // looks must not cost requests
+	r.watch()
+	fixture.Eventually(t, "ten attempts", func() bool { return server.Requests.Load() >= 10 })
+	// A slow machine can only make this longer.
+	if least := interval/2 + 8*interval*9/10; time.Since(start) < least {
+		t.Errorf("ten requests in %s", time.Since(start))
+	}
+	r.stayedReady()
+}
+
+func TestPatienceIsSpentOnlyBetweenAnswersOfTheServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		authentication := func(s Status) Report { return Report{Checks: []CheckResult{{Name: "authentication", Status: s}}} }
+		var p patience
+		for i, tc := range []struct {
+			status   Status
+			serverUp bool
+			spent    time.Duration
+		}{
+			{StatusFailed, true, 0}, {StatusFailed, true, 1}, {StatusFailed, true, 2},
+			{StatusFailed, false, 0}, {StatusFailed, true, 2}, {StatusFailed, true, 3}, // paused
+			{StatusBlocked, true, 0}, {StatusFailed, true, 3}, // no answer yet
+			{StatusOK, true, 0}, {StatusFailed, true, 0}, {StatusFailed, true, 1}, // started anew
+		} {
+			p.note(authentication(tc.status), nil)
+			time.Sleep(time.Minute)
+			if got := p.tick(tc.serverUp); got != tc.spent*time.Minute {
+				t.Errorf("step %d: %s spent", i, got)
+			}
+		}
+	})
+}

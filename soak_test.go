@@ -1,0 +1,117 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/program"
+	"github.com/kubelet-ready/kubelet-ready/probe"
+)
+
+// BenchmarkSoak fails if a sidecar grows. Each round has 10,000 probes, 100
+// rotations, an outage and a reset. Run it with -benchtime=1x.
+func BenchmarkSoak(b *testing.B) {
+	for _, size := range []struct {
+		name   string
+		rounds int
+	}{{"short", 3}, {"full", 10}, {"tenfold", 100}} {
+		b.Run(size.name, func(b *testing.B) { soak(b, size.rounds) })
+	}
+}
+
+type holdings struct{ goroutines, descriptors, watches int }
+
+func soak(b *testing.B, rounds int) {
+	n, server, s := readySidecar(b, "--interval=200ms")
+	routes := []string{"/readyz", "/readyz", "/readyz?verbose", "/livez", "/status"}
+	var first, last holdings
+	var firstPeak float64
+	for round := range rounds {
+		for range 100 {
+			n.Install(n.Good())
+			s.Answers("/metrics", 200)
+			for i := range 100 {
+				s.Answers(routes[i%len(routes)], 200)
+			}
+		}
+		server.Stop()
+		s.Becomes(probe.ServerUnreachable)
+		server.Restart()
+		n.Remove(fixture.CertDir)
+		s.Becomes(probe.CertificateMissing)
+		awaitCertificate(b, s, n.Install(n.Good()))
+
+		if last = atRest(b, s); round == 0 {
+			first, firstPeak = last, peakMiB(b, s.Process)
+		} else if last != first {
+			b.Fatalf("after round %d it holds %+v, after the first %+v", round+1, last, first)
+		}
+	}
+	peak := peakMiB(b, s.Process)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(last.goroutines), "goroutines")
+	b.ReportMetric(float64(last.descriptors), "descriptors")
+	b.ReportMetric(float64(last.watches), "watches")
+	b.ReportMetric(peak, "peak-MiB")
+	b.ReportMetric(peak/firstPeak, "peak/first-round")
+	if peak > 25 {
+		b.Errorf("%.1f MiB resident, want at most 25", peak)
+	}
+}
+
+// atRest takes the least of many samples, since an attempt may be under way.
+func atRest(b *testing.B, s *program.Sidecar) holdings {
+	least := holdings{1 << 30, 1 << 30, 1 << 30}
+	for range 30 {
+		descriptors, watches := fixture.Descriptors(s.Process.Process.Pid)
+		goroutines := number(b, s.Answers("/metrics", 200), `\ngo_goroutines (\d+)`)
+		least = holdings{min(least.goroutines, goroutines), min(least.descriptors, descriptors), min(least.watches, watches)}
+		time.Sleep(5 * time.Millisecond)
+	}
+	return least
+}
+
+// BenchmarkFootprint fails if the binary, or a waiting gate, is over its budget.
+func BenchmarkFootprint(b *testing.B) {
+	info, err := os.Stat(binary)
+	fixture.Must(b, err)
+	size := float64(info.Size()) / (1 << 20)
+
+	n, server := fixture.StandIn(b)
+	gate := on(b, n, "wait").Go().Logs("KubeconfigMissing")
+	n.WriteKubeconfig()
+	// Enough handshakes for the heap to reach the size at which it is collected.
+	for range 300 {
+		before := server.Requests.Load()
+		n.Install(n.Foreign())
+		fixture.Eventually(b, "an attempt", func() bool { return server.Requests.Load() > before })
+	}
+	peak := peakMiB(b, gate)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(size, "binary-MiB")
+	b.ReportMetric(peak, "wait-peak-MiB")
+	if size > 15 || peak > 20 {
+		b.Errorf("the binary is %.1f MiB and wait holds %.1f MiB, want at most 15 and 20", size, peak)
+	}
+}
+
+func peakMiB(tb testing.TB, p *program.Process) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
+	fixture.Must(tb, err)
+	return float64(number(tb, string(status), `VmHWM:\s+(\d+) kB`)) / 1024
+}
+
+func number(tb testing.TB, text, pattern string) int {
+	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
+	if match == nil {
+		tb.Fatalf("no %s in:\n%s", pattern, text)
+	}
+	n, err := strconv.Atoi(match[1])
+	fixture.Must(tb, err)
+	return n
+}
