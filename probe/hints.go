@@ -28,7 +28,7 @@ var fixedHints = map[Reason]string{
 	ServerUntrusted:        "compare the kubeconfig's CA with a working node's; if the cluster was rebuilt, join this node again",
 	Anonymous:              "make the proxy or load balancer pass TLS through, or point the kubeconfig at the API server itself; check the server's --client-ca-file",
 	IdentityMismatch:       "check --node-name; if it is right, this credential was copied from elsewhere and the node needs its own",
-	IdentityUnverified:     "let system:authenticated, and no one else, create self-subject reviews (the system:basic-user role), or use --offline",
+	IdentityUnverified:     "a starting server does this for a moment; if it lasts, let system:authenticated, and no one else, create self-subject reviews (the system:basic-user role)",
 	CredentialPluginFailed: "run the kubeconfig's exec command by hand, as root, with the kubelet's environment",
 	ServingCertificateNotReady: "the kubelet needs serverTLSBootstrap: true, and someone must approve its request: " +
 		"kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving",

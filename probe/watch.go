@@ -48,6 +48,7 @@ func (l *loop) watch(parent context.Context, observe func(Update)) error {
 		})
 	}
 
+	l.review = excuseStartUp()
 	var last Report
 	journal := journal{log: l.opts.Logger}
 	l.run(ctx, func(u Update) bool {
@@ -62,4 +63,28 @@ func (l *loop) watch(parent context.Context, observe func(Update)) error {
 		return nil
 	}
 	return fmt.Errorf("no usable credential for %s: %s: %s", l.opts.GiveUpAfter, last.Reason, last.Message)
+}
+
+// serverStartUp is how long a server may take to load its RBAC rules.
+const serverStartUp = 10 * time.Second
+
+// excuseStartUp covers for an API server that has just started: it listens
+// before it has its RBAC rules, and forbids every review until then. For a
+// credential that worked, that is the end of an outage and not a refusal.
+func excuseStartUp() func(*answer) {
+	var worked bool
+	var since time.Time
+	return func(a *answer) {
+		if !a.refusal.is(IdentityUnverified) {
+			since = time.Time{}
+			worked = a.refusal == nil && (worked || a.outage == nil)
+			return
+		}
+		if since.IsZero() {
+			since = time.Now()
+		}
+		if worked && time.Since(since) < serverStartUp {
+			*a = answer{files: a.files, outage: &fault{reason: ServerError, message: "the server may be starting: " + a.refusal.message}}
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -199,5 +200,26 @@ func TestPatienceIsSpentOnlyBetweenAnswersOfTheServer(t *testing.T) {
 				t.Errorf("step %d: %s spent", i, got)
 			}
 		}
+	})
+}
+
+func TestStartingServerIsExcusedForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		review := excuseStartUp()
+		forbidden := func(want Reason) {
+			t.Helper()
+			a := &answer{refusal: &fault{reason: IdentityUnverified}}
+			if review(a); cmp.Or(a.outage, a.refusal).reason != want {
+				t.Errorf("got %+v, want %s", a, want)
+			}
+		}
+		forbidden(IdentityUnverified) // it has never worked
+		review(&answer{})
+		review(&answer{outage: &fault{reason: ServerUnreachable}})
+		forbidden(ServerError)
+		time.Sleep(serverStartUp)
+		forbidden(IdentityUnverified)
+		review(&answer{refusal: &fault{reason: Unauthorized}})
+		forbidden(IdentityUnverified)
 	})
 }
