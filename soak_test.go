@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"regexp"
 	"strconv"
@@ -47,12 +46,12 @@ func soak(b *testing.B, rounds int) {
 		awaitCertificate(b, s, n.Install(n.Good()))
 
 		if last = atRest(b, s); round == 0 {
-			first, firstPeak = last, peakMiB(b, s.Process)
+			first, firstPeak = last, s.PeakMiB()
 		} else if last != first {
 			b.Fatalf("after round %d it holds %+v, after the first %+v", round+1, last, first)
 		}
 	}
-	peak := peakMiB(b, s.Process)
+	peak := s.PeakMiB()
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(last.goroutines), "goroutines")
 	b.ReportMetric(float64(last.descriptors), "descriptors")
@@ -91,19 +90,13 @@ func BenchmarkFootprint(b *testing.B) {
 		n.Install(n.Foreign())
 		fixture.Eventually(b, "an attempt", func() bool { return server.Requests.Load() > before })
 	}
-	peak := peakMiB(b, gate)
+	peak := gate.PeakMiB()
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(size, "binary-MiB")
 	b.ReportMetric(peak, "wait-peak-MiB")
 	if size > 15 || peak > 20 {
 		b.Errorf("the binary is %.1f MiB and wait holds %.1f MiB, want at most 15 and 20", size, peak)
 	}
-}
-
-func peakMiB(tb testing.TB, p *program.Process) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
-	fixture.Must(tb, err)
-	return float64(number(tb, string(status), `VmHWM:\s+(\d+) kB`)) / 1024
 }
 
 func number(tb testing.TB, text, pattern string) int {

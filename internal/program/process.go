@@ -3,6 +3,7 @@ package program
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -91,4 +92,16 @@ func (p *Process) Report() (r probe.Report) {
 	fixture.Eventually(p.tb, "the process to exit", func() bool { return !p.Running() })
 	fixture.Must(p.tb, json.Unmarshal([]byte(p.Out.String()), &r))
 	return r
+}
+
+// PeakMiB returns the most memory that the running process has held resident.
+func (p *Process) PeakMiB() float64 {
+	p.tb.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
+	fixture.Must(p.tb, err)
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes float64
+	_, err = fmt.Sscan(rest, &kibibytes)
+	fixture.Must(p.tb, err)
+	return kibibytes / 1024
 }

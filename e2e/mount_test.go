@@ -1,0 +1,56 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/program"
+	"github.com/kubelet-ready/kubelet-ready/probe"
+)
+
+func bind(t *testing.T, source, target string) {
+	t.Helper()
+	fixture.Must(t, os.MkdirAll(filepath.Dir(target), 0o755))
+	if info, err := os.Stat(source); err == nil && info.IsDir() {
+		fixture.Must(t, os.MkdirAll(target, 0o755))
+	} else {
+		fixture.Must(t, os.WriteFile(target, nil, 0o600))
+	}
+	fixture.Must(t, syscall.Mount(source, target, "", syscall.MS_BIND, ""))
+	t.Cleanup(func() { fixture.Must(t, syscall.Unmount(target, syscall.MNT_DETACH)) })
+}
+
+func TestMountThatTheHostDeletesIsStale(t *testing.T) {
+	for _, mounted := range []string{"/etc/kubernetes", fixture.Kubeconfig, "/"} {
+		t.Run(mounted, func(t *testing.T) {
+			n, _ := fixture.StandIn(t)
+			n.Embed(n.Good())
+			root := filepath.Join(t.TempDir(), "host")
+			bind(t, n.Path(mounted), filepath.Join(root, mounted))
+			sidecar := program.Serve(t, binary, "--host-root", root)
+			sidecar.Becomes(probe.Ready)
+
+			n.Remove(mounted)
+			n.WriteKubeconfig()
+			sidecar.Becomes(probe.StaleMount)
+			sidecar.Answers("/livez", 503)
+			fixture.Contains(t, run(t, "wait", "--timeout=0", "--host-root", root).Exits(1).Log.String(), "gave up", "StaleMount")
+		})
+	}
+}
+
+// A mount causes no event, so this takes the slow poll.
+func TestMountOverAWatchedDirectoryIsNoticed(t *testing.T) {
+	n, _ := fixture.StandIn(t)
+	n.WriteKubeconfig()
+	fixture.Must(t, os.MkdirAll(n.Path(fixture.CertDir), 0o755))
+	gate := run(t, "wait", "--host-root", n.Root).Logs("CertificateMissing")
+	bind(t, t.TempDir(), n.Path(fixture.CertDir))
+	n.Install(n.Good())
+	gate.Exits(0)
+}

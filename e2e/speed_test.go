@@ -1,0 +1,188 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kubelet-ready/kubelet-ready/e2e/internal/cluster"
+	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+)
+
+var rounds = flag.Int("rounds", 100, "rounds of each speed benchmark")
+
+// A contender is one way to do a job. Its turn returns how long that took.
+type contender struct {
+	name string
+	turn func() time.Duration
+}
+
+// race gives the contenders shuffled turns, and prints each beside the first.
+func race(b *testing.B, rounds int, contenders ...contender) {
+	times := make([][]time.Duration, len(contenders))
+	for range rounds {
+		for _, i := range rand.Perm(len(contenders)) {
+			times[i] = append(times[i], contenders[i].turn())
+		}
+	}
+	milliseconds := func(i, percentile int) float64 {
+		slices.Sort(times[i])
+		return times[i][(rounds*percentile-1)/100].Seconds() * 1000
+	}
+	fmt.Printf("%-32s %10s %10s %8s   (%d rounds)\n", b.Name(), "median ms", "p95 ms", "ratio", rounds)
+	for i, c := range contenders {
+		fmt.Printf("  %-30s %10.2f %10.2f %8.2f\n", c.name, milliseconds(i, 50), milliseconds(i, 95), milliseconds(i, 50)/milliseconds(0, 50))
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+func untilExit(p *program.Process, start time.Time) time.Duration {
+	<-p.Done
+	took := time.Since(start)
+	p.Exits(0)
+	return took
+}
+
+// speedNode is a node at the real paths, so that nothing needs a flag.
+func speedNode(b *testing.B) *cluster.Cluster {
+	c := cluster.Start(b, cluster.Options{NoControllers: true})
+	cluster.WriteFile(b, cluster.KubeconfigPath, c.Kubeconfig(clientcmdapi.AuthInfo{ClientCertificate: cluster.CurrentCertPath, ClientKey: cluster.CurrentCertPath}))
+	cluster.WriteFile(b, speedPEM, c.CA.Issue(testca.Node(cluster.NodeName)).PEM())
+	fixture.Must(b, os.Symlink(speedPEM, cluster.CurrentCertPath))
+	b.Cleanup(func() {
+		fixture.Must(b, errors.Join(os.RemoveAll("/etc/kubernetes"), os.RemoveAll("/var/lib/kubelet")))
+	})
+	return c
+}
+
+const speedPEM = cluster.CertDir + "/kubelet-client-2026-01-01-00-00-00.pem"
+
+func buildRival(b *testing.B, name string) string {
+	path := filepath.Join(b.TempDir(), name)
+	b.Setenv("CGO_ENABLED", "0")
+	cluster.Run(b, "go", "build", "-tags=e2e", "-trimpath", "-ldflags=-s -w", "-o", path, "./internal/rivals/"+name)
+	return path
+}
+
+func whoami(b *testing.B) []string {
+	return []string{cluster.Bin("kubectl"), "auth", "whoami", "--kubeconfig", cluster.KubeconfigPath, "--cache-dir", b.TempDir()}
+}
+
+// BenchmarkSpeedOfTheGate times from the rename of the link to the exit of a
+// process that was waiting for it.
+func BenchmarkSpeedOfTheGate(b *testing.B) {
+	c := speedNode(b)
+	// Each waits for a random part of its period, after it has said that it is waiting.
+	waiter := func(name, says string, period time.Duration, command ...string) contender {
+		return contender{name, func() time.Duration {
+			const updated = cluster.CertDir + "/kubelet-client-updated.pem"
+			fixture.Must(b, os.Rename(cluster.CurrentCertPath, updated))
+			p := program.Command(b, command[0], command[1:]...).Go().Logs(says)
+			time.Sleep(50*time.Millisecond + rand.N(period))
+			start := time.Now()
+			fixture.Must(b, os.Rename(updated, cluster.CurrentCertPath))
+			return untilExit(p, start)
+		}}
+	}
+	const brief = 100 * time.Millisecond
+	ca := cluster.WriteFile(b, filepath.Join(b.TempDir(), "ca.crt"), c.CA.Cert)
+	floor := waiter("floor", "waiting", brief, buildRival(b, "floor"), c.URL, ca, cluster.CurrentCertPath)
+	gate := waiter("kubelet-ready wait", "CertificateMissing", brief, binary, "wait", "--strict", "--node-name", cluster.NodeName)
+	shell := func(script string) []string {
+		return append([]string{"sh", "-c", script, cluster.CertDir}, whoami(b)...)
+	}
+
+	b.Run("floor", func(b *testing.B) { race(b, 3**rounds, floor, gate) })
+	b.Run("all", func(b *testing.B) {
+		race(b, *rounds, floor, gate,
+			waiter("inotifywait, kubectl", "established", brief, shell(`inotifywait -e moved_to "$0" && exec "$@"`)...),
+			waiter("1 s poll that builds a client", "waiting", time.Second, buildRival(b, "poll"), cluster.KubeconfigPath),
+			waiter("1 s kubectl loop", "waiting", time.Second, shell(`until "$@"; do echo waiting >&2; sleep 1; done`)...))
+	})
+}
+
+// BenchmarkSpeedOfCheck times whole processes.
+func BenchmarkSpeedOfCheck(b *testing.B) {
+	speedNode(b)
+	whole := func(name string, command ...string) contender {
+		return contender{name, func() time.Duration {
+			start := time.Now()
+			return untilExit(program.Command(b, command[0], command[1:]...).Go(), start)
+		}}
+	}
+	race(b, *rounds, whole("kubelet-ready check", binary, "check"), whole("kubectl auth whoami", whoami(b)...))
+}
+
+// BenchmarkSpeedAfterAnOutage times how much later the gate opens than a client
+// that asks every 5 ms is first let in by a starting server.
+func BenchmarkSpeedAfterAnOutage(b *testing.B) {
+	c := speedNode(b)
+	race(b, max(*rounds/5, 1), contender{"kubelet-ready wait", func() time.Duration {
+		c.StopAPIServer()
+		gate := run(b, "wait").Logs("ServerUnreachable")
+		opened := make(chan time.Time)
+		go func() {
+			<-gate.Done
+			opened <- time.Now()
+		}()
+		c.LaunchAPIServer()
+		cluster.Eventually(b, "the server", func() bool {
+			for range 200 {
+				if _, err := fixture.WhoAmI(b.Context(), cluster.KubeconfigPath); err == nil {
+					return true
+				}
+				time.Sleep(5 * time.Millisecond)
+			}
+			return false
+		})
+		back := time.Now()
+		late := (<-opened).Sub(back)
+		gate.Exits(0)
+		return late
+	}})
+}
+
+// BenchmarkSpeedWhenIdle reports the share of a core, and the memory, of a gate
+// that waits for a certificate and of a ready sidecar.
+func BenchmarkSpeedWhenIdle(b *testing.B) {
+	c := speedNode(b)
+	n := fixture.NewNode(b, asFixture(c))
+	n.WriteKubeconfig()
+	idle := map[string]*program.Process{
+		"wait":  run(b, "wait", "--host-root", n.Root).Logs("CertificateMissing"),
+		"serve": program.Serve(b, binary).Logs("reason=Ready"),
+	}
+	used := func(p *program.Process) (total time.Duration) {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.Process.Pid))
+		for _, path := range threads {
+			stat, err := os.ReadFile(path)
+			fixture.Must(b, err)
+			nanoseconds, err := strconv.Atoi(strings.Fields(string(stat))[0])
+			fixture.Must(b, err)
+			total += time.Duration(nanoseconds)
+		}
+		return total
+	}
+	const span = 2 * time.Minute
+	before := map[string]time.Duration{"wait": used(idle["wait"]), "serve": used(idle["serve"])}
+	time.Sleep(span)
+	for name, p := range idle {
+		b.ReportMetric(100*float64(used(p)-before[name])/float64(span), name+"-%core")
+		b.ReportMetric(p.PeakMiB(), name+"-MiB")
+	}
+	b.ReportMetric(0, "ns/op")
+}
