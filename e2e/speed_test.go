@@ -43,9 +43,9 @@ func race(b *testing.B, rounds int, contenders ...contender) {
 		slices.Sort(times[i])
 		return times[i][(rounds*percentile-1)/100].Seconds() * 1000
 	}
-	fmt.Printf("%-32s %10s %10s %8s   (%d rounds)\n", b.Name(), "median ms", "p95 ms", "ratio", rounds)
+	fmt.Printf("%-36s %8s %8s %8s %8s   (ms, %d rounds)\n", b.Name(), "p25", "median", "p95", "ratio", rounds)
 	for i, c := range contenders {
-		fmt.Printf("  %-30s %10.2f %10.2f %8.2f\n", c.name, milliseconds(i, 50), milliseconds(i, 95), milliseconds(i, 50)/milliseconds(0, 50))
+		fmt.Printf("  %-34s %8.2f %8.2f %8.2f %8.2f\n", c.name, milliseconds(i, 25), milliseconds(i, 50), milliseconds(i, 95), milliseconds(i, 50)/milliseconds(0, 50))
 	}
 	b.ReportMetric(0, "ns/op")
 }
