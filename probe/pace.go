@@ -15,6 +15,8 @@ type pace struct {
 	refused time.Duration
 	// interval, if set, is the delay after a success.
 	interval time.Duration
+	// suspend, if set, is how long the watches rest once new files are being tried.
+	suspend time.Duration
 
 	// gap is how long files may be broken before that counts.
 	gap time.Duration
@@ -25,7 +27,12 @@ type pace struct {
 }
 
 // waitPace forgives nothing: a gate opens only on what is true now.
-var waitPace = pace{first: 250 * time.Millisecond, longest: 5 * time.Second, refused: 100 * time.Millisecond}
+var waitPace = pace{
+	first:   250 * time.Millisecond,
+	longest: 5 * time.Second,
+	refused: 100 * time.Millisecond,
+	suspend: 25 * time.Millisecond,
+}
 
 func watchPace(opts *Options) pace {
 	return pace{

@@ -48,6 +48,7 @@ type Watcher struct {
 	names   atomic.Pointer[map[string]bool]
 	polling bool
 	warned  bool
+	resume  time.Time // the end of a Suspend
 }
 
 // New returns a Watcher that watches nothing yet. Close it after use.
@@ -86,6 +87,9 @@ func (w *Watcher) Polling() bool { return w.polling }
 // A directory that is replaced loses its watch, so call Watch before every
 // read of the files. Any change after that call is then reported.
 func (w *Watcher) Watch(paths []string) {
+	if time.Now().Before(w.resume) {
+		return
+	}
 	// Events are matched by name alone, because a directory that is mounted
 	// twice reports them under only one of its paths.
 	names := map[string]bool{}
@@ -109,6 +113,21 @@ func (w *Watcher) Watch(paths []string) {
 	if err != nil && !w.warned {
 		w.warned = true
 		w.opts.Logger.Warn("cannot watch for file events, polling instead", "every", w.period().String(), "error", err.Error())
+	}
+}
+
+// Suspend lets go of the watches, and makes Changes fire after d in place of any
+// event. Until then, Watch does nothing.
+//
+// It is for a caller that expects to finish within d. The kernel often takes
+// 5 to 15 ms to close an inotify instance, and holds up a process's exit for it.
+// Suspend starts on that in the background.
+func (w *Watcher) Suspend(d time.Duration) {
+	w.resume = time.Now().Add(d)
+	time.AfterFunc(d, w.notify)
+	if events := w.events; events != nil {
+		w.events = nil
+		w.workers.Go(func() { _ = events.Close() })
 	}
 }
 
