@@ -47,6 +47,8 @@ ExecStart=nsenter --target %d --mount --cgroup %s
 Restart=always
 RestartSec=200ms
 TimeoutStartSec=1s
+[Install]
+WantedBy=multi-user.target
 `, os.Getpid(), strings.Join(k.Command(), " ")))
 	s.Install(agentUnit, `
 [Unit]
@@ -95,10 +97,12 @@ func (n systemdNode) wantHookEnd(want string) {
 	}
 }
 
-func TestHookHoldsLaterUnitsUntilTheCredentialWorks(t *testing.T) {
+func TestHookHoldsLaterUnitsButNotTheBoot(t *testing.T) {
 	n := newSystemdNode(t)
 	n.ship("kubelet.service.d", hookDropIn)
-	n.Ctl("start", "--no-block", kubeletUnit, agentUnit)
+	n.Ctl("enable", kubeletUnit)
+	n.Ctl("start", "multi-user.target")
+	n.Ctl("start", "--no-block", agentUnit)
 
 	request := n.cluster.PendingRequest()
 	n.want(kubeletUnit, "SubState", "start-post")
