@@ -150,11 +150,6 @@ func (l *loop) launch(ctx context.Context, now time.Time) {
 		return
 	}
 	l.stopWatch()
-	// The first attempt on new files is likely to be a gate's last.
-	if l.pace.suspend > 0 && l.backoff == (backoff{}) {
-		l.watcher.Suspend(l.pace.suspend)
-		l.unarmed = false
-	}
 	if len(l.flights) == maxFlights {
 		l.flights[maxFlights-1].cancel()
 		l.flights = l.flights[:maxFlights-1]
@@ -175,6 +170,11 @@ func (l *loop) launch(ctx context.Context, now time.Time) {
 		case <-ctx.Done():
 		}
 	})
+	// The first attempt on new files is likely to be a gate's last.
+	if l.pace.suspend > 0 && l.backoff == (backoff{}) {
+		l.watcher.Suspend(l.pace.suspend)
+		l.unarmed = false
+	}
 }
 
 // ground cancels the n oldest flights.

@@ -120,15 +120,12 @@ func (w *Watcher) Watch(paths []string) {
 // event. Until then, Watch does nothing.
 //
 // It is for a caller that expects to finish within d. The kernel often takes
-// 5 to 15 ms to close an inotify instance, and holds up a process's exit for it.
-// Suspend starts on that in the background.
+// 5 to 15 ms to free a watch, and holds up Close, or the process's exit, until
+// it has. After Suspend, that time runs beside the caller's last work.
 func (w *Watcher) Suspend(d time.Duration) {
+	w.Watch(nil)
 	w.resume = time.Now().Add(d)
 	time.AfterFunc(d, w.notify)
-	if events := w.events; events != nil {
-		w.events = nil
-		w.workers.Go(func() { _ = events.Close() })
-	}
 }
 
 func (w *Watcher) period() time.Duration {

@@ -131,3 +131,16 @@ func TestPollsFastWithoutInotifyUntilThereIsSome(t *testing.T) {
 		t.Error("still polling")
 	}
 }
+
+func TestSuspendEndsWithAChange(t *testing.T) {
+	f := follow(t, "file")
+	_, before := fixture.Descriptors(os.Getpid())
+	f.after(func() error {
+		f.Suspend(time.Millisecond)
+		if _, during := fixture.Descriptors(os.Getpid()); during != before {
+			t.Errorf("%d watches are left", during-before)
+		}
+		return nil
+	})
+	f.after(f.write)
+}

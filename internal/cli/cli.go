@@ -61,7 +61,9 @@ func Run(ctx context.Context, version string, args []string, stdout, stderr io.W
 	// Libraries log what a server sent, and that can hold a token.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	log.SetOutput(io.Discard)
-	// The runtime's memory grows with the number of processors that it may use.
+	// Collect at 3 MiB, not 4; any sooner and one attempt would not fit before the
+	// first collection. The runtime's own memory grows with its processors.
+	debug.SetGCPercent(75)
 	if runtime.GOMAXPROCS(0) > 2 {
 		runtime.GOMAXPROCS(2)
 	}
