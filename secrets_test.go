@@ -181,12 +181,13 @@ func TestNoSecretOrEscapeReachesAnyOutput(t *testing.T) {
 				start("wait", "--timeout=100ms", "--output=json", "--log-format=json"), sidecar.Process,
 			}
 			sidecar.Becomes(tc.reason)
-			output := sidecar.Answers("/readyz", 503) + sidecar.Answers("/status", 200) + sidecar.Answers("/metrics", 200)
+			outputs := []string{sidecar.Answers("/readyz", 503), sidecar.Answers("/status", 200), sidecar.Answers("/metrics", 200)}
 			sidecar.Signal(syscall.SIGTERM)
 			for i, p := range runs {
 				p.Exits([]int{1, 1, 1, 124, 0}[i])
-				output += p.Out.String() + p.Log.String()
+				outputs = append(outputs, p.Out.String(), p.Log.String())
 			}
+			output := strings.Join(outputs, "")
 
 			keyLine := strings.Split(string(l.pair.Key), "\n")[1]
 			for _, secret := range []string{l.token, n.BootstrapToken, keyLine[16:32], l.key()[64:84], "\n[+]forged", `\u001b`} {

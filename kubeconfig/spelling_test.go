@@ -36,6 +36,13 @@ func prefix(text string) func(string) string      { return func(s string) string
 func suffix(text string) func(string) string      { return func(s string) string { return s + text } }
 func instead(text string) func(string) string     { return func(string) string { return text } }
 
+func cutAt(text string) func(string) string {
+	return func(s string) string {
+		head, _, _ := strings.Cut(s, text)
+		return head
+	}
+}
+
 func asUTF16(s string) string {
 	data, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\uFEFF"+s)))
 	return string(data)
@@ -100,9 +107,9 @@ func TestKubeconfigSpellings(t *testing.T) {
 		{"terminal colours", "control characters", prefix("\x1b[0m")},
 		{"unclosed quote", "line ", replace("server: ", `server: "`)},
 		{"JSON cut off", "not valid YAML", func(s string) string { return asJSON(s)[:100] }},
-		{"cut off in the CA", "base64", func(s string) string { return s[:strings.Index(s, ca)+101] }},
-		{"cut off before the users", `user "default-auth"`, func(s string) string { return s[:strings.Index(s, "users:")] }},
-		{"cut off before the key", "no client-key", func(s string) string { return s[:strings.Index(s, "    client-key")] }},
+		{"cut off in the CA", "base64", cutAt(ca[101:])},
+		{"cut off before the users", `user "default-auth"`, cutAt("users:")},
+		{"cut off before the key", "no client-key", cutAt("    client-key")},
 		{"base64 folded with spaces", "base64", replace(ca, ca[:64]+" "+ca[64:])},
 		{"base64 twice", "once too often", replace(ca, base64.StdEncoding.EncodeToString([]byte(ca)))},
 		{"all in base64", "not a YAML or JSON mapping", instead(base64.StdEncoding.EncodeToString([]byte(clean)))},

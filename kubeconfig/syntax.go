@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,7 +20,7 @@ func explainSyntax(data []byte, err error) (problem string, foreign bool) {
 	var meta metav1.TypeMeta
 	if yaml.Unmarshal(data, &meta) == nil {
 		switch {
-		case meta.Kind != "" && strings.HasPrefix("Config", meta.Kind) && meta.Kind != "Config":
+		case slices.Contains([]string{"C", "Co", "Con", "Conf", "Confi"}, meta.Kind):
 			return "is cut off in the middle of its kind", false
 		case meta.Kind != "" && meta.Kind != "Config":
 			if regexp.MustCompile(`^[A-Z][A-Za-z]{0,39}$`).MatchString(meta.Kind) {

@@ -56,7 +56,7 @@ func TestFaultyServer(t *testing.T) {
 		"endless body":      {stream(ok+"\r\n", strings.Repeat(" ", 1<<16), 0), ServerError, "more than 4 MiB", false},
 		"endless 1xx":       {stream("", "HTTP/1.1 102 Processing\r\n\r\n", 0), ServerError, "not HTTP", false},
 		"hangs up":          {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, ServerUnreachable, "closed", false},
-		"redirects":         {http.RedirectHandler("/elsewhere", 307).ServeHTTP, ServerError, "redirect", false},
+		"redirects":         {http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect).ServeHTTP, ServerError, "redirect", false},
 		"throttles":         {standin.Status(429, "slow down"), ServerError, "429 Too Many Requests: slow down", false},
 		"is a web server":   {body(200, "<html>welcome</html>"), ServerError, "is it an API server?", false},
 		"says yes to all":   {body(200, "{}"), ServerError, "SelfSubjectReview", false},

@@ -187,7 +187,7 @@ func TestPatienceIsSpentOnlyBetweenAnswersOfTheServer(t *testing.T) {
 		for i, tc := range []struct {
 			status   Status
 			serverUp bool
-			spent    time.Duration
+			minutes  float64
 		}{
 			{StatusFailed, true, 0}, {StatusFailed, true, 1}, {StatusFailed, true, 2},
 			{StatusFailed, false, 0}, {StatusFailed, true, 2}, {StatusFailed, true, 3}, // paused
@@ -196,7 +196,7 @@ func TestPatienceIsSpentOnlyBetweenAnswersOfTheServer(t *testing.T) {
 		} {
 			p.note(authentication(tc.status), nil)
 			time.Sleep(time.Minute)
-			if got := p.tick(tc.serverUp); got != tc.spent*time.Minute {
+			if got := p.tick(tc.serverUp); got.Minutes() != tc.minutes {
 				t.Errorf("step %d: %s spent", i, got)
 			}
 		}

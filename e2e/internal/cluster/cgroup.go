@@ -31,7 +31,7 @@ func newCgroup(tb testing.TB) string {
 	tb.Cleanup(func() { check(tb, syscall.Unmount(parent, syscall.MNT_DETACH)) })
 	Run(tb, "mount", "-o", "remount,bind,rw", parent)
 
-	cgroup, err := os.MkdirTemp(parent, "kubelet-ready-e2e")
+	cgroup, err := os.MkdirTemp(parent, "kubelet-ready-e2e") //nolint:usetesting // a cgroup, not a temporary directory
 	check(tb, err)
 	tb.Cleanup(func() {
 		check(tb, os.WriteFile(filepath.Join(cgroup, "cgroup.kill"), []byte("1"), 0))
