@@ -96,7 +96,8 @@ func (w *world) act(t *rapid.T) {
 	actions[rapid.SampledFrom(names).Draw(t, "action")]()
 }
 
-// settle requires Watch's verdict to come to that of a fresh check.
+// settle requires Watch's verdict to come to that of a fresh check, and Wait to
+// have ended if that is ready.
 func (w *world) settle(t *rapid.T) {
 	r := w.rigs[0]
 	summary := func(r Report) string {
@@ -106,10 +107,11 @@ func (w *world) settle(t *rapid.T) {
 		}
 		return fmt.Sprintln(r.Reason, r.Message, hash)
 	}
-	want := summary(files{r.loop.opts.loader().Load(), r.loop.opts}.check(t.Context(), r.loop.now))
-	for deadline := time.Now().Add(*settleTime); summary(r.last()) != want; time.Sleep(time.Millisecond) {
+	fresh := files{r.loop.opts.loader().Load(), r.loop.opts}.check(t.Context(), r.loop.now)
+	opened := func() bool { return w.rigs[1].last().Ready }
+	for deadline := time.Now().Add(*settleTime); summary(r.last()) != summary(fresh) || fresh.Ready && !opened(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("stale verdict: %swhere a fresh check says: %s", summary(r.last()), want)
+			t.Fatalf("stale verdict: %sopened: %t\nwhere a fresh check says: %s", summary(r.last()), opened(), summary(fresh))
 		}
 	}
 }
@@ -154,7 +156,7 @@ func TestNeverFalselyReady(t *testing.T) {
 		server.Change(func(s *standin.State) { s.NoHash, s.Old = age == "no hash", age == "no review" })
 		polling := rapid.IntRange(0, 2).Draw(rt, "inotify") == 2
 
-		quick := pace{first: 5 * time.Millisecond, longest: 20 * time.Millisecond}
+		quick := pace{first: 5 * time.Millisecond, longest: 20 * time.Millisecond, suspend: time.Millisecond}
 		for _, gate := range []bool{false, true} {
 			r := newRig(tb, Options{HostRoot: n.Root, RequestTimeout: fixture.Patience}, watchPace)
 			if r.loop.pace.gap, r.loop.pace.interval, r.loop.pace.longest = 10*time.Millisecond, quick.longest, quick.longest; gate {

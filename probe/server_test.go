@@ -26,17 +26,6 @@ func body(code int, text string) http.HandlerFunc {
 	}
 }
 
-// stream sends head, and then chunk after chunk until the client leaves.
-func stream(head, chunk string, pause time.Duration) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		conn, _, _ := http.NewResponseController(w).Hijack()
-		defer func() { _ = conn.Close() }()
-		for _, err := io.WriteString(conn, head); err == nil; time.Sleep(pause) {
-			_, err = io.WriteString(conn, chunk)
-		}
-	}
-}
-
 func TestFaultyServer(t *testing.T) {
 	t.Parallel()
 	const ok = "HTTP/1.1 201 Created\r\n"
@@ -50,11 +39,11 @@ func TestFaultyServer(t *testing.T) {
 		slow    bool // ended only by the timeout
 	}{
 		"hangs":             {standin.Hang, ServerUnreachable, "no answer in time", true},
-		"drips headers":     {stream(ok, "X", 10*time.Millisecond), ServerError, "unfinished", true},
-		"drips a body":      {stream(ok+"\r\n", " ", 10*time.Millisecond), ServerError, "did not finish", true},
-		"endless headers":   {stream(ok, "X: y\r\n", 0), ServerError, "not HTTP", false},
-		"endless body":      {stream(ok+"\r\n", strings.Repeat(" ", 1<<16), 0), ServerError, "more than 4 MiB", false},
-		"endless 1xx":       {stream("", "HTTP/1.1 102 Processing\r\n\r\n", 0), ServerError, "not HTTP", false},
+		"drips headers":     {standin.Stream(ok, "X", 10*time.Millisecond), ServerError, "unfinished", true},
+		"drips a body":      {standin.Stream(ok+"\r\n", " ", 10*time.Millisecond), ServerError, "did not finish", true},
+		"endless headers":   {standin.Stream(ok, "X: y\r\n", 0), ServerError, "not HTTP", false},
+		"endless body":      {standin.Stream(ok+"\r\n", strings.Repeat(" ", 1<<16), 0), ServerError, "more than 4 MiB", false},
+		"endless 1xx":       {standin.Stream("", "HTTP/1.1 102 Processing\r\n\r\n", 0), ServerError, "not HTTP", false},
 		"hangs up":          {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, ServerUnreachable, "closed", false},
 		"redirects":         {http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect).ServeHTTP, ServerError, "redirect", false},
 		"throttles":         {standin.Status(429, "slow down"), ServerError, "429 Too Many Requests: slow down", false},

@@ -162,3 +162,14 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 
 // Hang answers nothing until the client leaves.
 func Hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
+
+// Stream sends head, and then chunk after chunk until the client leaves.
+func Stream(head, chunk string, pause time.Duration) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		defer func() { _ = conn.Close() }()
+		for _, err := io.WriteString(conn, head); err == nil; time.Sleep(pause) {
+			_, err = io.WriteString(conn, chunk)
+		}
+	}
+}

@@ -1,14 +1,19 @@
 package main
 
 import (
+	"cmp"
+	"fmt"
+	"net/http"
 	"os"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/standin"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -96,6 +101,56 @@ func BenchmarkFootprint(b *testing.B) {
 	b.ReportMetric(peak, "wait-peak-MiB")
 	if size > 15 || peak > 20 {
 		b.Errorf("the binary is %.1f MiB and wait holds %.1f MiB, want at most 15 and 20", size, peak)
+	}
+}
+
+// BenchmarkFaults compares a sidecar's peak memory under each fault, after 100
+// looks or more, with a healthy one's. It fails at the shipped pods' limit.
+func BenchmarkFaults(b *testing.B) {
+	const created = "HTTP/1.1 201 Created\r\n"
+	fails := func(h http.HandlerFunc) func(*fixture.Node, *standin.Server) {
+		return func(_ *fixture.Node, s *standin.Server) { s.Fail(h) }
+	}
+	var healthy float64
+	for _, tc := range []struct {
+		name   string
+		reason probe.Reason
+		spoil  func(*fixture.Node, *standin.Server)
+	}{
+		{"healthy", probe.Ready, fails(nil)},
+		{"hangs", probe.ServerUnreachable, fails(standin.Hang)},
+		{"drips", probe.ServerError, fails(standin.Stream(created+"\r\n", " ", time.Millisecond))},
+		{"endless-headers", probe.ServerError, fails(standin.Stream(created, "X: y\r\n", 0))},
+		{"endless-body", probe.ServerError, fails(standin.Stream(created+"\r\n", strings.Repeat(" ", 1<<16), 0))},
+		{"10000-certificates", probe.CertificateInvalid, func(n *fixture.Node, _ *standin.Server) {
+			for i := range 10_000 {
+				n.Write(fmt.Sprintf("%s/kubelet-client-2001-%05d.pem", fixture.CertDir, i), nil)
+			}
+			n.Write(fixture.Link, nil)
+		}},
+		{"noisy-neighbour", probe.Ready, func(n *fixture.Node, _ *standin.Server) {
+			for i := range 100_000 {
+				n.Write(fmt.Sprint(fixture.CertDir, "/noise-", i%10), nil)
+			}
+		}},
+	} {
+		b.Run(tc.name, func(b *testing.B) {
+			n, server, s := readySidecar(b, "--interval=10ms", "--request-timeout=100ms")
+			tc.spoil(n, server)
+			for range 100 {
+				fixture.Must(b, os.Chmod(n.Path(fixture.Kubeconfig), 0o600))
+				time.Sleep(20 * time.Millisecond)
+			}
+			s.Becomes(tc.reason)
+			peak := s.PeakMiB()
+			healthy = cmp.Or(healthy, peak)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(peak, "peak-MiB")
+			b.ReportMetric(peak/healthy, "peak/healthy")
+			if peak > 64 {
+				b.Errorf("%.1f MiB resident", peak)
+			}
+		})
 	}
 }
 
