@@ -45,6 +45,11 @@ func TestLineOutputFitsNodeProblemDetector(t *testing.T) {
 			t.Errorf("got %d bytes: %q", len(line), line)
 		}
 	}
+	n.Join()
+	n.Write(fixture.Link, nil)
+	fixture.Contains(t, on(t, n, "check", "--output=line").Go().Exits(1).Out.String(), "CertificateInvalid: kubelet-client-current.pem is empty\n")
+	n.Install(n.Dated(-100*time.Hour, time.Hour))
+	fixture.Contains(t, on(t, n, "check", "--output=line").Go().Exits(0).Out.String(), "Ready: with RenewalOverdue: kubelet-client-current.pem is past 90%")
 }
 
 func TestColourOnlyOnATerminal(t *testing.T) {

@@ -29,6 +29,8 @@ func TestBadUsageIsOneLineThatNamesTheMistake(t *testing.T) {
 		{"", "wait --output=line", "json"},
 		{"", "wait true", "after --"},
 		{"", "wait true -- false", "after --"},
+		{"", "wait -host-root /host -- df -h", "two dashes"},
+		{"", "check -hh", "two dashes"},
 		{"", "wait --", "no command follows"},
 		{"", "serve --listen=10281", "HOST:PORT"},
 		{"", "serve --interval=0s", "zero"},
@@ -70,7 +72,7 @@ func TestEnvironmentTwinsYieldToFlags(t *testing.T) {
 	p.Env = env
 	fixture.Contains(t, p.Go().Exits(1).Out.String(), "IdentityMismatch: ")
 
-	p = program.Command(t, binary, "check", "--node-name= Node-1", "--require=")
+	p = program.Command(t, binary, "check", "--node-name= system:node:Node-1", "--require=")
 	p.Env = env
 	fixture.Contains(t, p.Go().Exits(0).Out.String(), "Ready: ")
 }

@@ -136,7 +136,7 @@ func TestHintsRepairARealNode(t *testing.T) {
 		hint   string
 		follow func()
 	}{
-		{c.CA.Issue(node.Valid(-2*time.Hour, -time.Hour)).PEM(), "save the output here as " + cluster.BootstrapKubeconfigPath + ", and only then restart", newBootstrap},
+		{c.CA.Issue(node.Valid(-2*time.Hour, -time.Hour)).PEM(), cluster.BootstrapKubeconfigPath + ", mode 0600, until the node works (3) only then restart", newBootstrap},
 		{testca.New("kubernetes").Issue(node).PEM(), "move " + cluster.CurrentCertPath + " aside and restart", moveAside},
 	} {
 		kubelet.Kill()

@@ -69,7 +69,8 @@ func speedNode(b *testing.B) *cluster.Cluster {
 	return c
 }
 
-const speedPEM = cluster.CertDir + "/kubelet-client-2026-01-01-00-00-00.pem"
+// speedPEM has no date in its name, so that the gate does not read it ahead of time.
+const speedPEM = cluster.CertDir + "/kubelet-client-new.pem"
 
 func buildRival(b *testing.B, name string) string {
 	path := filepath.Join(b.TempDir(), name)

@@ -64,6 +64,8 @@ func (p *pass) discover() *document {
 		doc := p.document(l.kubeconfig)
 		var unread *hostfs.Error
 		switch errors.As(doc.err, &unread); {
+		case errors.Is(doc.err, hostfs.ErrNoRoot):
+			return &document{err: doc.err}
 		case errors.Is(doc.err, fs.ErrNotExist):
 			looked = append(looked, string(l.kubeconfig))
 		case doc.foreign:
@@ -82,5 +84,5 @@ func (p *pass) discover() *document {
 	case dangling != nil:
 		return &document{err: dangling}
 	}
-	return &document{err: &fault{kind: ErrMissing, message: "no kubeconfig at any of " + strings.Join(looked, ", ")}}
+	return &document{err: &fault{kind: ErrMissing, message: "no kubeconfig" + p.files.Where() + " at any of " + strings.Join(looked, ", ")}}
 }

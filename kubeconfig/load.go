@@ -127,7 +127,10 @@ func (p *pass) document(path Path) *document {
 
 // ifAbsent gives err its kind if it says that a file does not exist.
 func ifAbsent(err, kind error, what string) error {
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, hostfs.ErrNoRoot):
+		return &fault{kind: kind, message: err.Error(), cause: err}
+	case errors.Is(err, fs.ErrNotExist):
 		return &fault{kind: kind, message: what + " " + err.Error(), cause: err}
 	}
 	return err

@@ -122,6 +122,7 @@ func TestKubeconfigSpellings(t *testing.T) {
 		{"two users of one name", "same name", suffix("- {name: default-auth, user: {}}\n")},
 		{"other apiVersion", "apiVersion", replace("apiVersion: v1", "apiVersion: v2")},
 		{"kind in lower case", "kind other than Config", replace("kind: Config", "kind: config")},
+		{"kind in capitals", "kind other than Config", replace("kind: Config", "kind: CONFIG")},
 		{"another kind", "another kind of document", instead("apiVersion: v1\nkind: Pod\n")},
 		{"auth-provider", "auth-provider", suffix("    auth-provider: {name: gcp}\n")},
 		{"old plugin", "v1alpha1", suffix("    exec: {apiVersion: client.authentication.k8s.io/v1alpha1, command: x, interactiveMode: Never}\n")},

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 )
 
 // The names in the kubelet's certificate store.
@@ -33,9 +34,10 @@ func (p *pass) readCertDir() {
 	p.Store = p.store()
 	if p.Store != nil {
 		p.record(p.Store.CertPEM)
-		if p.Store == p.Client && p.Store.Err != nil {
-			p.Spare = p.spare()
-		}
+	}
+	// The directory can be large, so it is listed only when the link has failed.
+	if c := p.Client; c.storeDir() == p.CertDir && (p.Store == nil || p.Store == c) && (c.Err != nil || time.Now().After(c.Leaf.NotAfter)) {
+		p.Spare = p.spare()
 	}
 	if p.loader.Serving {
 		p.Serving = p.combined("serving", p.CertDir.Join(servingLink))
@@ -49,14 +51,15 @@ func (p *pass) combined(role string, path Path) *KeyPair {
 
 func (p *pass) store() *KeyPair {
 	store := p.Client
-	if link := p.CertDir.Join(clientLink); store == nil || store.CertPath != link {
+	if link := p.CertDir.Join(clientLink); store == nil || store.CertPath != link || store.KeyPath != link {
 		store = p.combined("store", link)
 	}
 	switch {
-	case p.Client != nil && len(store.hops) > 0 && slices.Contains(p.Client.hops, store.hops[0]):
-		return p.Client // perhaps by another name
 	case len(store.hops) == 0 || errors.Is(store.Err, ErrCertificateMissing):
 		return nil
+	case p.Client == nil || p.Client.Err != nil && store.Err == nil: // as with a wrong client-key
+	case slices.Contains(p.Client.hops, store.hops[0]):
+		return p.Client // perhaps by another name
 	}
 	return store
 }
@@ -72,7 +75,7 @@ func (p *pass) spare() *KeyPair {
 		}
 	})
 	for _, name := range slices.Backward(newest) {
-		if pair := p.combined("spare", p.CertDir.Join(name)); pair.Err == nil {
+		if pair := p.combined("spare", p.CertDir.Join(name)); pair.Err == nil && strings.HasPrefix(pair.Leaf.Subject.CommonName, "system:node:") {
 			return pair
 		}
 	}

@@ -23,7 +23,7 @@ func explainSyntax(data []byte, err error) (problem string, foreign bool) {
 		case slices.Contains([]string{"C", "Co", "Con", "Conf", "Confi"}, meta.Kind):
 			return "is cut off in the middle of its kind", false
 		case meta.Kind != "" && meta.Kind != "Config":
-			if regexp.MustCompile(`^[A-Z][A-Za-z]{0,39}$`).MatchString(meta.Kind) {
+			if regexp.MustCompile(`^[A-Z][A-Za-z]{0,39}$`).MatchString(meta.Kind) && !strings.EqualFold(meta.Kind, "Config") {
 				return fmt.Sprintf("is a %s, not a kubeconfig", meta.Kind), true
 			}
 			return "has a kind other than Config", false

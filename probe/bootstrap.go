@@ -57,7 +57,8 @@ func (f files) prospect(ctx context.Context, now time.Time) prospect {
 	case f.Bootstrap == "" && f.distribution().renew != "":
 		return prospect{state: NoBootstrapKubeconfig, message: fmt.Sprintf("waiting will help only while %s is starting: the kubelet itself asks for no certificate here", f.Distribution)}
 	case f.Bootstrap == "":
-		return prospect{state: NoBootstrapKubeconfig, message: "waiting will not help: there is no bootstrap kubeconfig with which the kubelet could ask for a certificate"}
+		what := strings.TrimSpace("bootstrap kubeconfig " + f.opts.BootstrapKubeconfig)
+		return prospect{state: NoBootstrapKubeconfig, message: "waiting will not help: there is no " + what + " with which the kubelet could ask for a certificate"}
 	case f.opts.Offline:
 		return unknown("the server was not asked")
 	}

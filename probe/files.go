@@ -109,10 +109,17 @@ func (f files) usable(now time.Time) bool {
 
 func (f files) certificateFault(now time.Time) *fault {
 	found := f.pairFault(f.Client, now)
-	if found != nil && f.valid(f.Spare, now) {
-		found.message += fmt.Sprintf("; %s is still valid", f.Spare.CertPath)
+	if found != nil && f.spareHelps(found.reason, now) {
+		found.message += fmt.Sprintf("; %s is still valid by its dates", f.Spare.CertPath)
 	}
 	return found
+}
+
+// spareHelps is false where the kubelet can get a new certificate unaided: the
+// link to a refused one may have been moved aside on purpose.
+func (f files) spareHelps(reason Reason, now time.Time) bool {
+	unaided := f.Bootstrap != "" && (reason == CertificateMissing || reason == CertificateExpired)
+	return f.valid(f.Spare, now) && !unaided
 }
 
 func (f files) servingFault(now time.Time) *fault {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 )
 
+const storeLink = "kubelet-client-current.pem"
+
 const (
 	hintMisplaced   = "the link's target is absolute: mount the node's directories at their own paths under one directory, and name that with --host-root"
 	hintNoDirectory = "in a container, check the mount of that directory and --host-root; on the node, the kubelet makes it when it starts"
@@ -15,11 +17,11 @@ const (
 var fixedHints = map[Reason]string{
 	Starting:               "wait for the server's answer",
 	PermissionDenied:       "run as root (uid 0); do not loosen the mode of a key",
-	NotAFile:               "move it aside so that the real file can be written; in pods, mount directories and never single files",
+	NotAFile:               "check that the flag or the kubeconfig names the file itself; an empty directory in its place goes with rmdir, and pods should mount directories, never single files",
 	FileTooLarge:           "no credential is that large: check that the path is right, and what wrote the file",
 	FileUnreadable:         "check the disk and the kernel log (dmesg)",
 	StaleMount:             "restart this container, which gives it a live mount",
-	KubeconfigInvalid:      "correct the file or restore it from a backup; a starting kubelet leaves it empty only for a moment",
+	KubeconfigInvalid:      "correct the file or restore it from a backup; if it is empty, a starting kubelet may be about to fill it",
 	NoCredentials:          "give that user the kubelet's client-certificate and client-key, a token or an exec plugin",
 	CAInvalid:              "copy the cluster's CA certificate from a working node; in a container, mount its directory too",
 	CertificateNotYetValid: "set the clock (timedatectl); keep the certificate, which needs no repair",
@@ -115,8 +117,9 @@ func (e evidence) repair(reason Reason, restart string) string {
 		return d.renew
 	case repoint != "":
 		return repoint + ", and " + restart
-	case f.valid(f.Spare, e.now):
-		return fmt.Sprintf("go back to the older certificate (ln -sfn %s %s) and %s", shellWord(string(f.Spare.CertPath)), shellWord(string(f.Store.CertPath)), restart)
+	case f.spareHelps(reason, e.now):
+		return fmt.Sprintf("link to that one (ln -sfn %s %s), and if this check then passes, %s",
+			shellWord(string(f.Spare.CertPath)), shellWord(string(f.CertDir.Join(storeLink))), restart)
 	}
 
 	// A kubelet asks for a new certificate only in place of a missing or expired one.
@@ -133,9 +136,13 @@ func (e evidence) repair(reason Reason, restart string) string {
 	case f.Bootstrap != "":
 		return fmt.Sprintf("make sure that the credential in %s still works, then %s, which asks for a new certificate with it", f.Bootstrap, restart)
 	case f.Distribution == "kubeadm":
-		return fmt.Sprintf("the kubelet has no bootstrap kubeconfig with which to get a new certificate: on a control-plane node run "+
-			"kubeadm kubeconfig user --org system:nodes --client-name %s, save the output here as /etc/kubernetes/bootstrap-kubelet.conf, and only then %s",
-			shellWord(nodePrefix+cmp.Or(f.claimedNode(), "NAME")), restart)
+		user := nodePrefix + "<this node's name>"
+		if name := f.claimedNode(); name != "" {
+			user = shellWord(nodePrefix + name)
+		}
+		return fmt.Sprintf("the kubelet has no bootstrap kubeconfig with which to get a new certificate, so: "+
+			"(1) on a control-plane node, run: kubeadm kubeconfig user --org system:nodes --client-name %s "+
+			"(2) save the output here as /etc/kubernetes/bootstrap-kubelet.conf, mode 0600, until the node works (3) only then %s", user, restart)
 	}
 	return "the kubelet has no bootstrap kubeconfig with which to get a new certificate: keep the files, and have the node's provisioner issue a new credential or replace the node"
 }

@@ -72,7 +72,7 @@ func (o Options) complete() (*Options, error) {
 	if min(o.RequestTimeout, o.Timeout, o.Interval, o.GiveUpAfter) < 0 {
 		return nil, errors.New("a duration in the options is negative")
 	}
-	o.NodeName = strings.ToLower(strings.TrimSpace(o.NodeName))
+	o.NodeName = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(o.NodeName)), nodePrefix)
 	o.RequestTimeout = cmp.Or(o.RequestTimeout, 10*time.Second)
 	o.Interval = cmp.Or(o.Interval, time.Minute)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))

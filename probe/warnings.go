@@ -59,7 +59,7 @@ func (e evidence) warnings() (list []*fault) {
 
 // storeIsRegularFile allows for a kubeconfig that reaches it by another link.
 func (f files) storeIsRegularFile() bool {
-	return cmp.Or(f.Store.Target, f.Store.CertPath).Base() == "kubelet-client-current.pem"
+	return cmp.Or(f.Store.Target, f.Store.CertPath).Base() == storeLink
 }
 
 // accepted returns the identity that the server accepted or, offline, the one

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"time"
 
@@ -51,8 +52,14 @@ func asJSON(r probe.Report) string {
 // maxLine, with the line's end, is what node-problem-detector keeps by default.
 const maxLine = 80
 
+// asLine leaves out directories, which would take all the room from the cause.
 func asLine(r probe.Report) string {
-	line := fmt.Sprintf("%s: %s", r.Reason, r.Message)
+	message := r.Message
+	if r.Ready && len(r.Warnings) > 0 {
+		message = fmt.Sprintf("with %s: %s", r.Warnings[0].Reason, r.Warnings[0].Message)
+	}
+	directories := regexp.MustCompile(`(^| )(?:the certificate )?/(?:[^ /]+/)*`)
+	line := fmt.Sprintf("%s: %s", r.Reason, directories.ReplaceAllString(message, "$1"))
 	if len(line) >= maxLine {
 		line = strings.ToValidUTF8(line[:maxLine-len("...\n")], "") + "..."
 	}

@@ -55,7 +55,7 @@ func parse(args []string) (*command, error) {
 		c.mainPID = int(n)
 	}
 	flags := c.flags()
-	if err := flags.Parse(args[1:]); err != nil {
+	if err := parseFlags(flags, args[1:]); err != nil {
 		return nil, err
 	}
 	if err := fromEnvironment(flags); err != nil {
@@ -121,6 +121,19 @@ func (c *command) flags() *pflag.FlagSet {
 		f.Func("exit-after", "", atLeast(&c.GiveUpAfter, 0))
 	}
 	return f
+}
+
+// parseFlags takes only an exact -h or --help as a call for help. pflag would
+// take -host-root for one too, and help exits with the status of "ready".
+func parseFlags(flags *pflag.FlagSet, args []string) error {
+	err := flags.Parse(args)
+	if end := slices.Index(args, "--"); end >= 0 {
+		args = args[:end]
+	}
+	if errors.Is(err, pflag.ErrHelp) && !slices.Contains(args, "-h") && !slices.Contains(args, "--help") {
+		return errors.New("unknown flag: a flag such as --host-root takes two dashes")
+	}
+	return err
 }
 
 // fromEnvironment gives each flag that was not set the value of its twin.

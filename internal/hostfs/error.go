@@ -16,6 +16,7 @@ var (
 	ErrUnreadable = errors.New("file unreadable")
 	ErrBrokenLink = errors.New("broken link")
 	ErrStaleMount = errors.New("stale mount")
+	ErrNoRoot     = fmt.Errorf("host root: %w", fs.ErrNotExist)
 )
 
 // Error says why a file could not be read.
@@ -41,14 +42,16 @@ func (w *walk) error(kind error, message string) *Error {
 func (w *walk) failed(err error) *Error {
 	absent := errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)
 	switch {
+	case absent && w.at == "/":
+		return w.error(ErrNoRoot, fmt.Sprintf("the host root %s does not exist, or is not a directory", w.root))
 	case absent && w.via != nil:
 		return w.brokenLink()
 	case errors.Is(err, unix.ENOTDIR):
 		return w.error(fs.ErrNotExist, fmt.Sprintf("%s does not exist: %s is not a directory", w.path, w.at))
 	case absent && len(w.rest) > 0:
-		return w.error(fs.ErrNotExist, fmt.Sprintf("%s does not exist, nor does the directory %s", w.path, w.at))
+		return w.error(fs.ErrNotExist, fmt.Sprintf("%s does not exist%s, nor does the directory %s", w.path, w.Where(), w.at))
 	case absent:
-		return w.error(fs.ErrNotExist, fmt.Sprintf("%s does not exist", w.path))
+		return w.error(fs.ErrNotExist, fmt.Sprintf("%s does not exist%s", w.path, w.Where()))
 	case errors.Is(err, fs.ErrPermission):
 		return w.denied()
 	}
@@ -87,7 +90,7 @@ func (w *walk) notAFile() *Error {
 	what := "a device, not a file"
 	switch w.stat.Mode & unix.S_IFMT {
 	case unix.S_IFDIR:
-		what = "a directory, not a file; a container mount made before the file existed does this"
+		what = "a directory, not a file; either the path is wrong, or a container mount made before the file existed left it"
 	case unix.S_IFIFO:
 		what = "a FIFO, not a file"
 	case unix.S_IFSOCK:

@@ -67,6 +67,14 @@ func (r *Reader) Close() {
 // While none of them changes, another pass has the same result.
 func (r *Reader) Visited() []string { return r.visited }
 
+// Where returns the words that place a path under the host root, if there is one.
+func (r *Reader) Where() string {
+	if r.root == "/" {
+		return ""
+	}
+	return " under the host root " + r.root
+}
+
 func (r *Reader) visit(p Path) {
 	if !r.seen[p] {
 		r.seen[p] = true

@@ -61,7 +61,23 @@ var cases = []nodeCase{
 		s.Server.CertificateAuthorityData, s.Server.CertificateAuthority = nil, s.Write("/ca.crt", nil)
 		s.WriteKubeconfig()
 	}},
-	{name: "link not written yet", reason: probe.CertificateMissing, change: func(s *scene) { s.Remove(fixture.Link) }},
+	{name: "link not written yet", reason: probe.CertificateMissing, hides: []string{"ln -s"}, change: func(s *scene) {
+		s.Remove(fixture.Link)
+		s.WriteBootstrap(s.BootstrapToken)
+	}},
+	{name: "link lost, and no way to a new certificate", reason: probe.CertificateMissing, shows: []string{"ln -sfn"}, change: func(s *scene) { s.Remove(fixture.Link) }},
+	{name: "link to an expired file beside a good one", reason: probe.CertificateExpired, shows: []string{"ln -sfn"},
+		change: func(s *scene) { s.Symlink(s.Write(olderPEM, s.Dated(-2*day, -day).PEM()), fixture.Link) }},
+	{name: "wrong client-key beside a good link", reason: probe.CertificateMissing, shows: []string{"no.key", "point the kubeconfig at the link"}, hides: []string{"ln -s"},
+		change: func(s *scene) {
+			s.Use(clientcmdapi.AuthInfo{ClientCertificate: s.Path(fixture.Link), ClientKey: "no.key"})
+		}},
+	{name: "directory for a CA", reason: probe.NotAFile, hides: []string{"aside"}, change: func(s *scene) {
+		s.Server.CertificateAuthorityData, s.Server.CertificateAuthority = nil, "."
+		s.WriteKubeconfig()
+	}},
+	{name: "wrong host root", reason: probe.KubeconfigMissing, shows: []string{"host root", "/typo does not exist"},
+		change: func(s *scene) { s.flags, s.stricter = []string{"--host-root", s.Path("/typo")}, true }},
 	{name: "pki directory missing", reason: probe.CertificateMissing, shows: []string{"in a container", "mount"},
 		change: func(s *scene) { s.Remove(fixture.CertDir) }},
 	{name: "link's target gone", reason: probe.SymlinkBroken, shows: []string{"/gone.pem"}, hides: []string{"beside"},
@@ -80,12 +96,16 @@ var cases = []nodeCase{
 		s.Write(fixture.Link, nil)
 		s.Write(olderPEM, s.Dated(-2*day, -day).PEM())
 	}},
+	{name: "empty pem beside an administrator's", reason: probe.CertificateInvalid, hides: []string{olderPEM}, change: func(s *scene) {
+		s.Write(fixture.Link, nil)
+		s.Write(olderPEM, s.CA.Issue(testca.Spec{Name: "admin"}).PEM())
+	}},
 	{name: "another certificate's key", reason: probe.KeyMismatch, shows: []string{"/client.crt", "/client.key"}, change: func(s *scene) {
 		s.Use(clientcmdapi.AuthInfo{ClientCertificate: s.Write("/client.crt", s.Good().Cert), ClientKey: s.Write("/client.key", s.Good().Key)})
 	}},
 	{name: "not root", reason: probe.PermissionDenied, shows: []string{"uid ", "owner ", "mode 0"}, change: (*scene).unprivileged},
 	{name: "expired", reason: probe.CertificateExpired, shows: []string{"expired at 20", "no bootstrap kubeconfig", "kubeadm kubeconfig user"}, hides: []string{"delete", "aside"},
-		change: func(s *scene) { s.Install(s.Dated(-2*day, -day)) }},
+		change: func(s *scene) { s.withoutPKI().Install(s.Dated(-2*day, -day)) }},
 	{name: "expired, with a bootstrap kubeconfig", reason: probe.CertificateExpired, shows: []string{fixture.Bootstrap, "restart"}, hides: []string{"no bootstrap"}, change: func(s *scene) {
 		s.Install(s.Dated(-2*day, -day))
 		s.WriteBootstrap(s.BootstrapToken)
