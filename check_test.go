@@ -30,7 +30,10 @@ func TestCheckShowsADeadKubeletBesideGoodFiles(t *testing.T) {
 	fixture.Contains(t, check(1, "--strict"), "NOT READY: HeartbeatStale\n", "Next step:", "failed   warnings")
 	fixture.Contains(t, check(1, "--require=node,heartbeat"), "ok       node", "failed   heartbeat")
 
-	server.Change(func(s *standin.State) { s.Heartbeat = time.Now().Add(time.Hour) })
+	server.Change(func(s *standin.State) { s.Heartbeat = time.Now().Add(time.Hour) }) // the clock was set back
+	check(1, "--require=heartbeat")
+
+	server.Change(func(s *standin.State) { s.Heartbeat = time.Now() })
 	if screen := check(0, "--strict", "--require=heartbeat"); strings.Count(screen, "\n") > 24 || strings.Contains(screen, "arning:") {
 		t.Errorf("want one screen without warnings:\n%s", screen)
 	}

@@ -65,21 +65,22 @@ var leaks = map[string]struct {
 	reason probe.Reason
 	spoil  func(leak)
 }{
-	"YAML syntax":      {probe.KubeconfigInvalid, func(l leak) { l.user(`token: "` + l.token) }},
-	"YAML alias":       {probe.KubeconfigInvalid, func(l leak) { l.user("token: *" + l.token) }},
-	"YAML tag":         {probe.KubeconfigInvalid, func(l leak) { l.user("token: !!int " + l.token) }},
-	"YAML key":         {probe.KubeconfigInvalid, func(l leak) { l.user("? [" + l.token + "]\n    : x") }},
-	"wrong type":       {probe.KubeconfigInvalid, func(l leak) { l.user("token: [" + l.token + "]") }},
-	"duplicate user":   {probe.KubeconfigInvalid, func(l leak) { l.user("token: " + l.token + "\n- name: default-auth\n  user: {token: " + l.token + "}") }},
-	"broken base64":    {probe.KubeconfigInvalid, func(l leak) { l.user("client-key-data: " + l.key() + "!") }},
-	"key as a path":    {probe.KubeconfigInvalid, func(l leak) { l.user("client-certificate: /c\n    client-key: " + l.key()) }},
-	"token as a path":  {probe.NoCredentials, func(l leak) { l.user("tokenFile: " + l.token) }},
-	"token as kind":    {probe.KubeconfigInvalid, func(l leak) { l.Write(fixture.Kubeconfig, []byte("kind: "+l.token)) }},
-	"token as a file":  {probe.KubeconfigInvalid, func(l leak) { l.Write(fixture.Kubeconfig, []byte(l.token)) }},
-	"key as a file":    {probe.KubeconfigInvalid, func(l leak) { l.Write(fixture.Kubeconfig, l.pair.Key) }},
-	"token of 2 lines": {probe.KubeconfigInvalid, func(l leak) { l.Use(clientcmdapi.AuthInfo{Token: l.token + writable}) }},
-	"two methods":      {probe.KubeconfigInvalid, func(l leak) { l.Use(clientcmdapi.AuthInfo{Token: l.token, Username: "me", Password: l.token}) }},
-	"context's name":   {probe.KubeconfigInvalid, func(l leak) { l.Write(fixture.Kubeconfig, fmt.Appendf(nil, "current-context: %q", escapes)) }},
+	"YAML syntax":          {probe.KubeconfigInvalid, func(l leak) { l.user(`token: "` + l.token) }},
+	"YAML alias":           {probe.KubeconfigInvalid, func(l leak) { l.user("token: *" + l.token) }},
+	"YAML tag":             {probe.KubeconfigInvalid, func(l leak) { l.user("token: !!int " + l.token) }},
+	"YAML key":             {probe.KubeconfigInvalid, func(l leak) { l.user("? [" + l.token + "]\n    : x") }},
+	"wrong type":           {probe.KubeconfigInvalid, func(l leak) { l.user("token: [" + l.token + "]") }},
+	"duplicate user":       {probe.KubeconfigInvalid, func(l leak) { l.user("token: " + l.token + "\n- name: default-auth\n  user: {token: " + l.token + "}") }},
+	"broken base64":        {probe.KubeconfigInvalid, func(l leak) { l.user("client-key-data: " + l.key() + "!") }},
+	"key as a path":        {probe.KubeconfigInvalid, func(l leak) { l.user("client-certificate: /c\n    client-key: " + l.key()) }},
+	"token as a path":      {probe.NoCredentials, func(l leak) { l.user("tokenFile: " + l.token) }},
+	"long token as a path": {probe.NoCredentials, func(l leak) { l.user("tokenFile: " + strings.Repeat(l.token, 30) + "/" + l.token) }},
+	"token as kind":        {probe.KubeconfigInvalid, func(l leak) { l.Write(fixture.Kubeconfig, []byte("kind: "+l.token)) }},
+	"token as a file":      {probe.KubeconfigInvalid, func(l leak) { l.Write(fixture.Kubeconfig, []byte(l.token)) }},
+	"key as a file":        {probe.KubeconfigInvalid, func(l leak) { l.Write(fixture.Kubeconfig, l.pair.Key) }},
+	"token of 2 lines":     {probe.KubeconfigInvalid, func(l leak) { l.Use(clientcmdapi.AuthInfo{Token: l.token + writable}) }},
+	"two methods":          {probe.KubeconfigInvalid, func(l leak) { l.Use(clientcmdapi.AuthInfo{Token: l.token, Username: "me", Password: l.token}) }},
+	"context's name":       {probe.KubeconfigInvalid, func(l leak) { l.Write(fixture.Kubeconfig, fmt.Appendf(nil, "current-context: %q", escapes)) }},
 	"bad server": {probe.KubeconfigInvalid, func(l leak) {
 		l.Server.Server = "https://me:" + l.token + "@" + writable
 		l.WriteKubeconfig()
@@ -146,6 +147,7 @@ var leaks = map[string]struct {
 	"plugin fails after a token": {probe.CredentialPluginFailed, func(l leak) { l.plugin(`{"token": "`+l.token+`"}`, escapes+" "+l.token, 1) }},
 	"plugin's earlier lines":     {probe.CredentialPluginFailed, func(l leak) { l.plugin("", l.token+"\nfailed", 1) }},
 	"plugin logs a header":       {probe.CredentialPluginFailed, func(l leak) { l.plugin("", "Authorization: Bearer "+l.token, 1) }},
+	"plugin logs a URL":          {probe.CredentialPluginFailed, func(l leak) { l.plugin("", "no route to http://me:"+l.token+"@proxy", 1) }},
 	"plugin logs a key":          {probe.CredentialPluginFailed, func(l leak) { l.plugin("", fmt.Sprintf("%q", l.pair.Key), 1) }},
 	"plugin logs an encoded key": {probe.CredentialPluginFailed, func(l leak) { l.plugin("", "key "+l.key(), 1) }},
 	"plugin logs its settings": {probe.CredentialPluginFailed, func(l leak) {

@@ -55,10 +55,9 @@ func layoutOf(path Path) layout {
 // not the one that the kubelet reads.
 func (p *pass) discover() *document {
 	var (
-		chosen   *document
-		files    []Path // after links, so that two names for one file count once
-		looked   []string
-		dangling error
+		chosen *document
+		files  []Path // after links, so that two names for one file count once
+		looked []string
 	)
 	for _, l := range layouts {
 		doc := p.document(l.kubeconfig)
@@ -70,19 +69,14 @@ func (p *pass) discover() *document {
 			looked = append(looked, string(l.kubeconfig))
 		case doc.foreign:
 			looked = append(looked, string(l.kubeconfig)+" (another kind of document)")
-		case errors.Is(doc.err, hostfs.ErrBrokenLink) && unread.OnTheWay:
-			dangling = doc.err
 		case chosen == nil:
 			chosen, files = doc, append(files, doc.file)
 		case unread == nil && !slices.Contains(files, doc.file):
 			p.Others, files = append(p.Others, doc.path), append(files, doc.file)
 		}
 	}
-	switch {
-	case chosen != nil:
+	if chosen != nil {
 		return chosen
-	case dangling != nil:
-		return &document{err: dangling}
 	}
 	return &document{err: &fault{kind: ErrMissing, message: "no kubeconfig" + p.files.Where() + " at any of " + strings.Join(looked, ", ")}}
 }

@@ -139,7 +139,7 @@ func ifAbsent(err, kind error, what string) error {
 // inline reads the files that the kubeconfig names, so that client-go never
 // opens one itself.
 func (p *pass) inline(doc *document) error {
-	config := rest.CopyConfig(doc.config)
+	config := new(*doc.config) // rest.CopyConfig writes to the ExecProvider, which snapshots share
 	if err := p.inlineCA(doc, config); err != nil {
 		return err
 	}
@@ -191,9 +191,9 @@ func (p *pass) inlineToken(doc *document, config *rest.Config) error {
 		case config.BearerToken != "":
 		case err == nil:
 			return &fault{kind: ErrNoCredentials, message: fmt.Sprintf("the token file %s is empty", doc.tokenFile)}
-		case errors.Is(err, fs.ErrNotExist) && doc.tokenFile.Dir() == doc.path.Dir():
+		case doc.relativeToken && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, hostfs.ErrUnreadable)):
 			// The name may be a token that was pasted into the wrong field.
-			return &fault{kind: ErrNoCredentials, message: fmt.Sprintf("the tokenFile that %s names beside itself does not exist", doc.path)}
+			return &fault{kind: ErrNoCredentials, message: fmt.Sprintf("the tokenFile in %s is a relative name that leads to no file", doc.path)}
 		default:
 			return ifAbsent(err, ErrNoCredentials, "the token file")
 		}

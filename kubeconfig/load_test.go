@@ -29,18 +29,10 @@ func TestBrokenKubeconfigIsChosenOverALaterGoodOne(t *testing.T) {
 	if s := load(n); s.Path != fixture.Kubeconfig || !errors.Is(s.Err, hostfs.ErrBrokenLink) {
 		t.Errorf("a broken link: %+v", s)
 	}
-}
-
-func TestDanglingDirectoryIsPassedOverOrReported(t *testing.T) {
-	n, _ := fixture.StandIn(t)
+	n.Remove("/etc/kubernetes")
 	n.Symlink("/not/mounted", "/etc/kubernetes")
-	if s := load(n); !errors.Is(s.Err, hostfs.ErrBrokenLink) {
-		t.Errorf("with nothing else: %v", s.Err)
-	}
-	n.Kubeconfig = "/var/lib/k0s/kubelet.conf"
-	n.Join()
-	if s := load(n); s.Err != nil || s.Distribution != "k0s" {
-		t.Errorf("with a later file: %+v", s)
+	if s := load(n); s.Path != fixture.Kubeconfig || !errors.Is(s.Err, hostfs.ErrBrokenLink) {
+		t.Errorf("a broken link to its directory: %+v", s)
 	}
 }
 

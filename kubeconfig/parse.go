@@ -17,6 +17,7 @@ type parsed struct {
 	config        *rest.Config // without the contents of the sources
 	ca, cert, key source
 	tokenFile     Path
+	relativeToken bool
 
 	problem error
 	foreign bool // a document of another kind
@@ -139,7 +140,7 @@ func (p *parsed) takeSources(path Path, cluster *clientcmdapi.Cluster, user *cli
 	if p.cert.named() {
 		p.key = source{resolve(user.ClientKey), user.ClientKeyData, "client-key", path}
 	}
-	p.tokenFile = resolve(user.TokenFile)
+	p.tokenFile, p.relativeToken = resolve(user.TokenFile), !strings.HasPrefix(user.TokenFile, "/")
 	if user.Exec != nil && strings.Contains(user.Exec.Command, "/") {
 		user.Exec.Command = string(resolve(user.Exec.Command))
 	}

@@ -62,8 +62,8 @@ type Snapshot struct {
 	Store *KeyPair
 	// Serving is kubelet-server-current.pem in CertDir, if asked for.
 	Serving *KeyPair
-	// Spare is the newest intact dated file of a node in CertDir. It is looked
-	// for when the link that the kubeconfig names is absent, broken or expired.
+	// Spare is the newest intact dated file in CertDir. It is looked for
+	// when the link that the kubeconfig names is absent, broken or expired.
 	Spare *KeyPair
 
 	// Visited lists, in this process's view, every directory, link and file

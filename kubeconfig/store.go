@@ -75,7 +75,7 @@ func (p *pass) spare() *KeyPair {
 		}
 	})
 	for _, name := range slices.Backward(newest) {
-		if pair := p.combined("spare", p.CertDir.Join(name)); pair.Err == nil && strings.HasPrefix(pair.Leaf.Subject.CommonName, "system:node:") {
+		if pair := p.combined("spare", p.CertDir.Join(name)); pair.Err == nil {
 			return pair
 		}
 	}

@@ -22,14 +22,22 @@ type answer struct {
 	identity   Identity
 	verifiedAt time.Time
 
-	skew          time.Duration // the node's clock minus the server's
-	storeRejected bool
-	node          registration
-	lease         lease
+	skew  time.Duration // the node's clock minus the server's
+	store trial         // of the pki directory's certificate, if the kubeconfig names another
+	node  registration
+	lease lease
 
 	// config holds the credential that was sent, a plugin's included.
 	config *rest.Config
 }
+
+type trial int
+
+const (
+	untried trial = iota
+	accepted
+	rejected
+)
 
 func (a *answer) nodeName() string {
 	if a.refusal != nil {
@@ -44,6 +52,8 @@ type attempt struct {
 	now   func() time.Time
 	// survey looks up the Node and its Lease even if neither is required.
 	survey bool
+	// brisk makes no request for a warning, unless warnings fail the verdict.
+	brisk bool
 	// refused is the last attempt's fault, if its connection was refused.
 	refused *fault
 }
@@ -104,12 +114,14 @@ func (t attempt) prove(ctx context.Context, a *answer) (failed *fault) {
 			_ = a.lookUpLease(ctx, c, t.now)
 		}
 	}
-	a.storeRejected = f.Store != f.Client && f.valid(f.Store, t.now()) && f.serverRefusesStore(ctx)
+	if f.Store != f.Client && f.valid(f.Store, t.now()) && (!t.brisk || f.opts.Strict) {
+		a.store = f.tryStore(ctx)
+	}
 	return nil
 }
 
 func (f files) explainRefusal(refusal *fault, a *answer) {
-	chain := chainOf(a.config)
+	chain := chainOf(a.config.CertData)
 	// k3s and RKE2 always sign clients with a CA of their own.
 	if chain != nil && len(a.config.CAData) > 0 && f.Distribution != "k3s" && f.Distribution != "RKE2" && !chainsToCA(a.config, chain) {
 		refusal.message += fmt.Sprintf("; the certificate, issued by %q, does not chain to the kubeconfig's CA: "+
@@ -119,15 +131,19 @@ func (f files) explainRefusal(refusal *fault, a *answer) {
 	}
 }
 
-// serverRefusesStore tries the certificate in the pki directory.
-func (f files) serverRefusesStore(ctx context.Context) bool {
+func (f files) tryStore(ctx context.Context) trial {
 	config := withoutCredentials(f.Config)
 	config.CertData, config.KeyData = f.Store.CertPEM, f.Store.KeyPEM
 	c, failed := newClient(config)
 	if failed != nil {
-		return false
+		return untried
 	}
 	defer c.close()
-	_, failed = c.identify(ctx, config)
-	return failed.is(Unauthorized)
+	switch _, failed = c.identify(ctx, config); {
+	case failed == nil:
+		return accepted
+	case failed.is(Unauthorized):
+		return rejected
+	}
+	return untried
 }

@@ -128,3 +128,26 @@ func TestHintsTakeNothingAwayFromANodeThatCannotReplaceIt(t *testing.T) {
 		})
 	}
 }
+
+func TestLinkIsAdvisedOnlyIfItIsLikelyToWork(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.Embed(n.Good())
+	separate := n.ClientCA.Issue(testca.Node(fixture.NodeName))
+	for i, tc := range []struct {
+		link             testca.Pair
+		offline, advised bool
+	}{
+		{n.Good(), true, true},
+		{separate, false, true},
+		{separate, true, false},
+		{n.Foreign(), true, false},
+		{n.CA.Issue(testca.Node("another")), false, false},
+	} {
+		n.Install(tc.link)
+		w := checked(t, Options{HostRoot: n.Root, Offline: tc.offline}, Ready).Warnings[0]
+		if w.Reason != NotRotating || strings.Contains(w.Hint, "point the kubeconfig") != tc.advised {
+			t.Errorf("%d: %+v", i, w)
+		}
+	}
+}

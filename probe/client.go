@@ -39,9 +39,9 @@ type client struct {
 }
 
 // newClient takes a config that names no file and no plugin.
-func newClient(config *rest.Config) (*client, *fault) {
+func newClient(shared *rest.Config) (*client, *fault) {
+	config := new(*shared)
 	c := &client{secrets: secrets{config.BearerToken}}
-	config = rest.CopyConfig(config)
 	config.UserAgent = "kubelet-ready"
 	if config.Proxy == nil {
 		config.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)

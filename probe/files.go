@@ -19,6 +19,11 @@ type fault struct {
 
 	retryAfter time.Duration // what the server asked for
 	refusedBy  string        // the address that refused the connection
+	// serverSide marks a failure of authentication that the server is likely to
+	// be giving every node.
+	serverSide bool
+	// noDirectory marks a missing file whose directory is missing too.
+	noDirectory bool
 }
 
 // outage reports whether f leaves the credential untested.
@@ -66,7 +71,7 @@ func fileFault(err error) *fault {
 		case unread.Misplaced:
 			f.hint = hintMisplaced
 		case unread.OnTheWay && f.reason == CertificateMissing:
-			f.hint = hintNoDirectory
+			f.message, f.noDirectory = f.message+"; in a container, suspect the mount", true
 		case unread.OnTheWay && f.reason == SymlinkBroken:
 			f.hint = hintBrokenLink
 		}
@@ -119,7 +124,13 @@ func (f files) certificateFault(now time.Time) *fault {
 // link to a refused one may have been moved aside on purpose.
 func (f files) spareHelps(reason Reason, now time.Time) bool {
 	unaided := f.Bootstrap != "" && (reason == CertificateMissing || reason == CertificateExpired)
-	return f.valid(f.Spare, now) && !unaided
+	return f.valid(f.Spare, now) && f.ours(f.Spare) && !unaided
+}
+
+// ours reports whether pair is a node's, and this one's if its name is known.
+func (f files) ours(pair *kubeconfig.KeyPair) bool {
+	name := nodeOf(pair.Leaf.Subject.CommonName)
+	return name != "" && name == cmp.Or(f.claimedNode(), name)
 }
 
 func (f files) servingFault(now time.Time) *fault {

@@ -8,9 +8,8 @@ import (
 const storeLink = "kubelet-client-current.pem"
 
 const (
-	hintMisplaced   = "the link's target is absolute: mount the node's directories at their own paths under one directory, and name that with --host-root"
-	hintNoDirectory = "in a container, check the mount of that directory and --host-root; on the node, the kubelet makes it when it starts"
-	hintBrokenLink  = "in a container, mount the target's directory too and check --host-root; on the node, restore the target or correct the link"
+	hintMisplaced  = "the link's target is absolute: mount the node's directories at their own paths under one directory, and name that with --host-root"
+	hintBrokenLink = "in a container, mount the target's directory too and check --host-root; on the node, restore the target or correct the link"
 )
 
 // fixedHints suit every node.
@@ -82,7 +81,7 @@ func (e evidence) hint(found *fault) string {
 		if f.Store == f.Client {
 			return "rename the file to kubelet-client-DATE.pem, and make kubelet-client-current.pem a link to it"
 		}
-		return cmp.Or(e.repoint(), fmt.Sprintf("leave the kubeconfig as it is, since %s is not valid; the kubelet's log says why it is not renewed (%s)", f.Store.CertPath, d.log))
+		return cmp.Or(e.repoint(), fmt.Sprintf("leave the kubeconfig as it is, since %s is not known to work for this node; the kubelet's log says whether it is in use (%s)", f.Store.CertPath, d.log))
 	case StoreCertificateRejected:
 		return fmt.Sprintf("keep the kubeconfig, which works; move %s aside and %s", f.Store.CertPath, restart)
 	case SymlinkBroken:
@@ -90,6 +89,10 @@ func (e evidence) hint(found *fault) string {
 			return hintBrokenLink
 		}
 		return "in a container, mount the target's directory too; on the node, " + e.repair(found.reason, restart)
+	case CertificateMissing:
+		if found.noDirectory {
+			return "in a container, check the mount of that directory and --host-root; on the node, " + e.repair(found.reason, restart)
+		}
 	case Unauthorized:
 		if f.Client == nil {
 			return "check that the token is current and that the cluster maps it to a node (on EKS, an access entry or aws-auth)"
@@ -99,13 +102,15 @@ func (e evidence) hint(found *fault) string {
 	return e.repair(found.reason, restart)
 }
 
-// repoint advises the rotating link, if that is unused and in date.
+// repoint advises the rotating link, if that is unused and there is reason to
+// think that it works: the advice gives up the credential that is in use.
 func (e evidence) repoint() string {
-	f := e.files
-	if f.Store == f.Client || !f.valid(f.Store, e.now) || e.answer != nil && e.answer.storeRejected {
+	f, store := e.files, cmp.Or(e.answer, &answer{}).store
+	if f.Store == f.Client || !f.valid(f.Store, e.now) || !f.ours(f.Store) || store == rejected ||
+		store == untried && !chainsToCA(f.Config, chainOf(f.Store.CertPEM)) {
 		return ""
 	}
-	return fmt.Sprintf("point the kubeconfig at the link: in %s set client-certificate and client-key to %s, in place of any -data fields", f.Path, f.Store.CertPath)
+	return fmt.Sprintf("point the kubeconfig at the link: keep a copy of %s, and in it set client-certificate and client-key to %s, in place of any -data fields", f.Path, f.Store.CertPath)
 }
 
 // repair says how to replace a bad client certificate. Without a bootstrap

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 )
 
@@ -57,7 +58,12 @@ func (c *client) identify(ctx context.Context, config *rest.Config) (Identity, *
 		return Identity{}, failed
 	}
 	user := review.Status.UserInfo
-	who := Identity{Username: c.secrets.name(user.Username)}
+	who := Identity{Username: user.Username}
+	// A node's name is judged and passed on, so it must stay whole even if some
+	// password is a part of it.
+	if len(validation.IsDNS1123Subdomain(nodeOf(user.Username))) > 0 {
+		who.Username = c.secrets.name(user.Username)
+	}
 	for i, group := range user.Groups {
 		if i < maxGroups || group == nodesGroup {
 			who.Groups = append(who.Groups, c.secrets.name(group))
@@ -71,7 +77,7 @@ func (c *client) identify(ctx context.Context, config *rest.Config) (Identity, *
 	}
 	for _, id := range user.Extra["authentication.kubernetes.io/credential-id"] {
 		hash, ok := strings.CutPrefix(id, "X509SHA256=")
-		if chain := chainOf(config); ok && (chain == nil || !strings.EqualFold(hash, fingerprint(chain[0].Raw))) {
+		if chain := chainOf(config.CertData); ok && (chain == nil || !strings.EqualFold(hash, fingerprint(chain[0].Raw))) {
 			return who, &fault{
 				reason:  IdentityMismatch,
 				message: fmt.Sprintf("%s saw a certificate of %s that is not the credential that was sent", c, who.Username),
@@ -99,7 +105,9 @@ func (c *client) compareAccess(ctx context.Context, config *rest.Config) *fault 
 	case r.anonymous():
 		return c.anonymous()
 	case !r.ok():
-		return unverified("answers a SelfSubjectAccessReview with " + c.status(r))
+		failed = unverified("answers a SelfSubjectAccessReview with " + c.status(r))
+		failed.serverSide = true
+		return failed
 	}
 	if _, failed := decode[struct{}](c, r, "SelfSubjectAccessReview"); failed != nil {
 		return failed
@@ -119,9 +127,9 @@ func (c *client) compareAccess(ctx context.Context, config *rest.Config) *fault 
 	return unverified("does not refuse a SelfSubjectAccessReview from a caller without credentials")
 }
 
-func chainOf(config *rest.Config) []*x509.Certificate {
+func chainOf(certPEM []byte) []*x509.Certificate {
 	var chain []*x509.Certificate
-	for block, rest := pem.Decode(config.CertData); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(certPEM); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type != "CERTIFICATE" {
 			continue
 		}
@@ -138,7 +146,7 @@ func claimed(config *rest.Config) Identity {
 	if as := config.Impersonate; as.UserName != "" {
 		return Identity{as.UserName, as.Groups}
 	}
-	if chain := chainOf(config); chain != nil && config.BearerToken == "" {
+	if chain := chainOf(config.CertData); chain != nil && config.BearerToken == "" {
 		return Identity{chain[0].Subject.CommonName, chain[0].Subject.Organization}
 	}
 	return Identity{}
@@ -193,7 +201,7 @@ func (f files) offlineMismatch() *fault {
 	return nil
 }
 
-// chainsToCA only sharpens a refusal: the kubeconfig's CA vouches for the
+// chainsToCA only sharpens a hint: the kubeconfig's CA vouches for the
 // server, and a cluster may sign its clients with another.
 func chainsToCA(config *rest.Config, chain []*x509.Certificate) bool {
 	options := x509.VerifyOptions{

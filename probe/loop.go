@@ -35,7 +35,7 @@ type loop struct {
 	backoff backoff
 
 	last    *flight // the newest with an answer about the credential
-	outage  *fault  // the server's failure since then
+	outage  *answer // the server's failure since then
 	outages int     // in a row
 
 	appeared  chan struct{} // the Node has
@@ -95,6 +95,7 @@ func (l *loop) run(ctx context.Context, observe func(Update) bool) {
 			// An attempt that ctx cut short says nothing.
 			if ctx.Err() == nil && l.land(ctx, f) {
 				took = f.took
+				continue // an answer that has been taken in is always observed
 			}
 		case <-ctx.Done():
 		}
@@ -156,9 +157,9 @@ func (l *loop) launch(ctx context.Context, now time.Time) {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	f := &flight{files: l.files, cancel: cancel}
-	t := attempt{files: l.files, now: l.now}
+	t := attempt{files: l.files, now: l.now, brisk: l.pace.brisk}
 	if l.backoff.refused {
-		t.refused = l.outage
+		t.refused = l.outage.outage
 	}
 	l.flights, l.due = append(l.flights, f), time.Time{}
 	l.workers.Go(func() {
@@ -195,10 +196,10 @@ func (l *loop) land(ctx context.Context, f *flight) bool {
 	l.ground(i + 1)
 	a := f.answer
 	l.review(a)
-	if l.outage = a.outage; a.outage != nil {
-		l.outages++
+	if a.outage != nil {
+		l.outage, l.outages = a, l.outages+1
 	} else {
-		l.last, l.outages = f, 0
+		l.last, l.outage, l.outages = f, nil, 0
 	}
 	if len(l.flights) > 0 {
 		return true
@@ -232,7 +233,10 @@ func (l *loop) hurry() {
 }
 
 func (l *loop) evidence(now time.Time) evidence {
-	e := evidence{files: l.files, now: now, outage: l.outage}
+	e := evidence{files: l.files, now: now}
+	if l.outage != nil && l.outage.files.Config.Host == l.files.Config.Host {
+		e.outage = l.outage.outage
+	}
 	if l.last == nil {
 		return e
 	}

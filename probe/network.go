@@ -64,6 +64,7 @@ func (c *client) untrusted(err *tls.CertificateVerificationError) *fault {
 	leaf := err.UnverifiedCertificates[0]
 	name, misnamed := errors.AsType[x509.HostnameError](err)
 	invalid, _ := errors.AsType[x509.CertificateInvalidError](err)
+	f.serverSide = misnamed || invalid.Cert != nil && invalid.Reason == x509.Expired
 	switch {
 	case misnamed:
 		names := leaf.DNSNames
@@ -72,7 +73,7 @@ func (c *client) untrusted(err *tls.CertificateVerificationError) *fault {
 		}
 		f.message = fmt.Sprintf("the certificate of %s is not for %s, but for: %s", c, name.Host, cmp.Or(strings.Join(names, ", "), "no name at all"))
 		f.hint = "use one of those names in the kubeconfig's server or tls-server-name, or add this one to the API server's certificate"
-	case invalid.Cert != nil && invalid.Reason == x509.Expired:
+	case f.serverSide:
 		f.message = fmt.Sprintf("%s is vouched for by %q, which is valid only from %s to %s", c,
 			invalid.Cert.Subject.String(), stamp(invalid.Cert.NotBefore), stamp(invalid.Cert.NotAfter))
 		f.hint = "check this node's clock; if that is right, renew the certificate on the control plane, and leave this node's alone"

@@ -67,8 +67,9 @@ func (a *answer) lookUpLease(ctx context.Context, c *client, now func() time.Tim
 		return failed
 	}
 	// The kubelet writes the time by this node's clock, so skew does not matter.
+	// One far in the future is from before the clock was set back.
 	a.lease = lease{known: true, renewed: object.Spec.RenewTime}
-	if now().Sub(a.lease.renewed) > time.Duration(object.Spec.LeaseDurationSeconds)*time.Second {
+	if now().Sub(a.lease.renewed).Abs() > time.Duration(object.Spec.LeaseDurationSeconds)*time.Second {
 		a.lease.fault = &fault{reason: HeartbeatStale, message: fmt.Sprintf("the Lease of %s has run out: the last heartbeat was at %s", name, stamp(a.lease.renewed))}
 	}
 	return nil

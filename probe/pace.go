@@ -17,6 +17,8 @@ type pace struct {
 	interval time.Duration
 	// suspend, if set, is how long the watches rest once new files are being tried.
 	suspend time.Duration
+	// brisk leaves out the requests that only a warning needs.
+	brisk bool
 
 	// gap is how long files may be broken before that counts.
 	gap time.Duration
@@ -26,12 +28,14 @@ type pace struct {
 	forgiven int
 }
 
-// waitPace forgives nothing: a gate opens only on what is true now.
+// waitPace lets no answer stand: a gate opens only on what is true now.
 var waitPace = pace{
 	first:   250 * time.Millisecond,
 	longest: 5 * time.Second,
 	refused: 100 * time.Millisecond,
 	suspend: 25 * time.Millisecond,
+	brisk:   true,
+	gap:     rotationGap,
 }
 
 func watchPace(opts *Options) pace {

@@ -76,7 +76,8 @@ func (p *patience) tick(serverUp bool) time.Duration {
 	return p.spent
 }
 
-// responds asks without credentials. A refusal is an answer too.
+// responds asks without credentials. A refusal is an answer too, and so is
+// another cluster's certificate; one that is out of date or misnamed is not.
 func responds(ctx context.Context, server *rest.Config, timeout time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -86,5 +87,5 @@ func responds(ctx context.Context, server *rest.Config, timeout time.Duration) b
 	}
 	defer c.close()
 	_, failed = c.call(ctx, "/readyz", nil, "")
-	return !failed.outage()
+	return failed == nil || !failed.outage() && !failed.serverSide
 }

@@ -46,10 +46,10 @@ func (f files) resolvePlugin(ctx context.Context) (*rest.Config, *fault) {
 		failed.message += err.Error()
 		return nil, failed
 	}
-	config := rest.CopyConfig(f.Config)
+	config := *f.Config
 	config.ExecProvider, config.BearerToken = nil, credential.Token
 	config.CertData, config.KeyData = []byte(credential.ClientCertificateData), []byte(credential.ClientKeyData)
-	return config, nil
+	return &config, nil
 }
 
 // obtain speaks the ExecCredential protocol. Its errors never quote the

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
@@ -81,9 +82,10 @@ func TestPluginGivesACertificateAndIsToldOfTheCluster(t *testing.T) {
 	plugin := n.User.Exec
 	plugin.APIVersion, plugin.InteractiveMode, plugin.ProvideClusterInfo = "client.authentication.k8s.io/v1", clientcmdapi.NeverExecInteractiveMode, true
 	plugin.Env = []clientcmdapi.ExecEnvVar{{Name: "REGION", Value: "north"}}
+	n.Server.Extensions = map[string]runtime.Object{"client.authentication.k8s.io/exec": &runtime.Unknown{Raw: []byte(`{"audience":"x"}`)}}
 	n.WriteKubeconfig()
 
-	checked(t, onHost(n), Ready)
+	waiting(t, onHost(n), noRetry).opens() // looks again while the plugin runs
 	_, err := fixture.WhoAmI(t.Context(), n.Path(fixture.Kubeconfig))
 	fixture.Must(t, err)
 	told, err := os.ReadFile(n.Path("/told"))

@@ -114,6 +114,11 @@ func TestFaultyTLS(t *testing.T) {
 		n.Server.Server = "https://" + server.Listener.Addr().String()
 		n.Join()
 		fixture.Contains(t, checked(t, Options{HostRoot: n.Root}, tc.reason).Message, says)
+		// A fault of the server's must not count toward --exit-after on every node.
+		config := (&Options{HostRoot: n.Root}).loader().Load().Config
+		if tc.reason != Unauthorized && responds(t.Context(), config, fixture.Patience) {
+			t.Errorf("a server that %s counts as up", says)
+		}
 	}
 }
 

@@ -81,6 +81,7 @@ func (s secrets) name(text string) string { return shorten(s.remove(text, 8), ma
 // without the known secrets or anything shaped like one.
 func (s secrets) quote(text string) string {
 	text = shorten(s.remove(text, 4), 8*maxQuote)
+	text = urlLogin().ReplaceAllString(text, "://"+redacted+"@")
 	text = tokenShapes().ReplaceAllString(text, "${1}"+redacted)
 	text = encodedRun().ReplaceAllStringFunc(text, func(run string) string {
 		if strings.ContainsAny(run, "0123456789") && (strings.ToLower(run) != run || !strings.ContainsAny(run, "/-_")) {
@@ -96,5 +97,6 @@ var (
 		return regexp.MustCompile(`((?i:bearer |(?:token|password|secret)(?:=|": ?")))[^\s"]+` +
 			`|-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*)|\beyJ[\w-]+\.[\w.-]+|k8s-aws-v1\.\S+|\b[a-z0-9]{6}\.[a-z0-9]{16}\b`)
 	})
+	urlLogin   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^\s/]+@`) })
 	encodedRun = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[\w+/-]{24,}=*`) })
 )

@@ -42,6 +42,10 @@ func (l *loop) wait(parent context.Context) (Report, error) {
 	reminders.Go(func() { l.remind(ctx, &last) })
 	journal := journal{log: l.opts.Logger}
 	l.run(ctx, func(u Update) bool {
+		// Through a gap the loop keeps its backoff, but the files are not there.
+		if u.Report.Ready && !l.gapSince.IsZero() {
+			return true
+		}
 		last.Store(&u.Report)
 		journal.note(u.Report)
 		return !u.Report.Ready && u.Report.Reason != StaleMount
@@ -51,12 +55,12 @@ func (l *loop) wait(parent context.Context) (Report, error) {
 	reminders.Wait()
 
 	report, e := *last.Load(), evidence{files: l.files, now: l.now()}
-	switch report.Reason {
-	case Ready:
+	switch {
+	case report.Ready:
 		return report, nil
-	case StaleMount:
+	case report.Reason == StaleMount:
 		return report, fmt.Errorf("%s: %s", report.Reason, report.Message)
-	case Starting:
+	case report.Reason == Starting && len(l.flights) > 0:
 		// The attempt that was cut short knows what it was waiting for.
 		if e.take(l.flights[len(l.flights)-1].answer); e.outage != nil || e.answer.refusal != nil {
 			report = judge(e)

@@ -170,7 +170,7 @@ func TestWatchThatLiesSetsOffOneAttemptOnly(t *testing.T) {
 
 func TestWaitMustSeeTheHeartbeatHappen(t *testing.T) {
 	t.Parallel()
-	for name, before := range map[string]time.Time{"absent": {}, "run out": time.Now().Add(-time.Hour), "still running": time.Now().Add(time.Hour)} {
+	for name, before := range map[string]time.Time{"absent": {}, "run out": time.Now().Add(-time.Hour), "still running": time.Now().Add(-time.Second)} {
 		t.Run(name, func(t *testing.T) {
 			n, server := fixture.StandIn(t)
 			n.Join()
@@ -226,4 +226,65 @@ func TestWaitReturnsTheCauseOfItsContext(t *testing.T) {
 			t.Errorf("accepted %+v", opts)
 		}
 	}
+}
+
+// The wait ends in the moment after its answer has been taken in.
+func TestWaitEndsAsItsAnswerLands(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.WriteKubeconfig()
+	n.Install(n.Foreign())
+	l := newRig(t, Options{HostRoot: n.Root}, gatePace).loop
+	defer l.watcher.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	l.review = func(*answer) { cancel() }
+	if r, err := l.wait(ctx); r.Reason != Unauthorized || !errors.Is(err, context.Canceled) {
+		t.Errorf("got %s and %v", r.Reason, err)
+	}
+}
+
+func TestRewritingTheSameBytesKeepsTheBackoff(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.WriteKubeconfig()
+	n.Install(n.Foreign())
+	p := noRetry
+	p.gap = waitPace.gap * 1000
+	g := waiting(t, Options{HostRoot: n.Root}, p)
+	g.shut(Unauthorized)
+	for range 5 {
+		n.Write(fixture.Kubeconfig, nil)
+		time.Sleep(2 * gapPoll)
+		n.WriteKubeconfig()
+		time.Sleep(2 * gapPoll)
+	}
+	swap(n, n.Good())
+	if g.opens(); server.Requests.Load() != 2 {
+		t.Errorf("%d requests, want one for each certificate", server.Requests.Load())
+	}
+}
+
+func TestOutageOfAFormerServerIsForgotten(t *testing.T) {
+	t.Parallel()
+	n, former := fixture.StandIn(t)
+	other, server := fixture.StandIn(t)
+	former.Stop()
+	server.Fail(standin.Hang)
+	n.Join()
+	r := watching(t, Options{HostRoot: n.Root, RequestTimeout: time.Hour})
+	r.becomes(ServerUnreachable)
+	n.Server = other.Server
+	n.WriteKubeconfig()
+	r.becomes(Starting)
+}
+
+func TestWarningDoesNotHoldTheGate(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.Install(n.Foreign())
+	n.Embed(n.Good())
+	if r := waiting(t, Options{HostRoot: n.Root}, waitPace).opens(); server.Requests.Load() != 1 || strings.Contains(r.Warnings[0].Hint, "point") {
+		t.Errorf("%d requests, and %+v", server.Requests.Load(), r.Warnings)
+	}
+	waiting(t, Options{HostRoot: n.Root, Strict: true}, waitPace).shut(StoreCertificateRejected)
 }

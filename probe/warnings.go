@@ -24,7 +24,7 @@ func (e evidence) warnings() (list []*fault) {
 	}
 	switch {
 	case f.Store == nil || !f.usable(e.now):
-	case a.storeRejected:
+	case a.store == rejected:
 		warn(StoreCertificateRejected, fmt.Sprintf("the server refuses %s, which the kubelet prefers at its next start", f.Store.CertPath))
 	case f.Store != f.Client:
 		warn(NotRotating, fmt.Sprintf("%s does not name %s, so it misses the kubelet's renewals", f.Path, f.Store.CertPath))
@@ -41,7 +41,7 @@ func (e evidence) warnings() (list []*fault) {
 	if f.Err == nil && f.Config.Insecure {
 		warn(InsecureServer, fmt.Sprintf("%s sets insecure-skip-tls-verify, so anyone could pose as the server", f.Path))
 	}
-	if who := e.accepted(); who.Username != "" && !slices.Contains(who.Groups, nodesGroup) {
+	if who := e.identity(); who.Username != "" && !slices.Contains(who.Groups, nodesGroup) {
 		warn(NotANode, fmt.Sprintf("the credential belongs to %s, who is not in %s", who.Username, nodesGroup))
 	}
 	if len(f.Others) > 0 {
@@ -62,9 +62,9 @@ func (f files) storeIsRegularFile() bool {
 	return cmp.Or(f.Store.Target, f.Store.CertPath).Base() == storeLink
 }
 
-// accepted returns the identity that the server accepted or, offline, the one
+// identity returns the identity that the server accepted or, offline, the one
 // that the certificate claims.
-func (e evidence) accepted() Identity {
+func (e evidence) identity() Identity {
 	switch {
 	case e.files.opts.Offline && e.files.usable(e.now):
 		return claimed(e.files.Config)

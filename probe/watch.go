@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
 // Update is what Watch knows after one look.
@@ -72,18 +74,22 @@ const serverStartUp = 10 * time.Second
 // before it has its RBAC rules, and forbids every review until then. For a
 // credential that worked, that is the end of an outage and not a refusal.
 func excuseStartUp() func(*answer) {
-	var worked bool
+	var worked *kubeconfig.Snapshot
 	var since time.Time
 	return func(a *answer) {
-		if !a.refusal.is(IdentityUnverified) {
+		if !a.refusal.is(IdentityUnverified) || !a.refusal.serverSide {
 			since = time.Time{}
-			worked = a.refusal == nil && (worked || a.outage == nil)
+			if a.refusal != nil {
+				worked = nil
+			} else if a.outage == nil {
+				worked = a.files.Snapshot
+			}
 			return
 		}
 		if since.IsZero() {
 			since = time.Now()
 		}
-		if worked && time.Since(since) < serverStartUp {
+		if worked != nil && worked.Same(a.files.Snapshot) && time.Since(since) < serverStartUp {
 			*a = answer{files: a.files, outage: &fault{reason: ServerError, message: "the server may be starting: " + a.refusal.message}}
 		}
 	}

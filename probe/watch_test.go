@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testca"
 )
 
 func TestLateAnswerNeverOverwritesANewerVerdict(t *testing.T) {
@@ -205,21 +206,28 @@ func TestPatienceIsSpentOnlyBetweenAnswersOfTheServer(t *testing.T) {
 
 func TestStartingServerIsExcusedForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		review := excuseStartUp()
+		n := fixture.NewNode(t, fixture.Cluster{URL: "https://server", CA: testca.New("ca")})
+		load := func() files {
+			n.Join()
+			return files{Snapshot: (&Options{HostRoot: n.Root}).loader().Load()}
+		}
+		f, review := load(), excuseStartUp()
 		forbidden := func(want Reason) {
 			t.Helper()
-			a := &answer{refusal: &fault{reason: IdentityUnverified}}
+			a := &answer{files: f, refusal: &fault{reason: IdentityUnverified, serverSide: true}}
 			if review(a); cmp.Or(a.outage, a.refusal).reason != want {
 				t.Errorf("got %+v, want %s", a, want)
 			}
 		}
 		forbidden(IdentityUnverified) // it has never worked
-		review(&answer{})
+		review(&answer{files: f})
 		review(&answer{outage: &fault{reason: ServerUnreachable}})
 		forbidden(ServerError)
 		time.Sleep(serverStartUp)
 		forbidden(IdentityUnverified)
 		review(&answer{refusal: &fault{reason: Unauthorized}})
 		forbidden(IdentityUnverified)
+		review(&answer{files: load()})
+		forbidden(IdentityUnverified) // it is other files that worked
 	})
 }

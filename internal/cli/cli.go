@@ -13,9 +13,12 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
+
+	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
 // The exit statuses follow timeout(1) and the shell.
@@ -68,16 +71,50 @@ func Run(ctx context.Context, version string, args []string, stdout, stderr io.W
 		runtime.GOMAXPROCS(2)
 	}
 
+	return c.supervise(ctx, func() int { return c.run(ctx, resolveVersion(version), stdout) })
+}
+
+func (c *command) run(ctx context.Context, version string, stdout io.Writer) int {
 	switch c.name {
 	case "wait":
 		return c.wait(ctx, stdout)
 	case "check":
 		return c.check(ctx, stdout)
 	case "serve":
-		return c.serve(ctx, resolveVersion(version))
+		return c.serve(ctx, version)
 	}
-	_, _ = fmt.Fprintf(stdout, "kubelet-ready %s %s %s/%s\n", resolveVersion(version), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	_, _ = fmt.Fprintf(stdout, "kubelet-ready %s %s %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return exitOK
+}
+
+// overrun is how long a command may take to end after a signal or its timeout.
+const overrun = 5 * time.Second
+
+// supervise stops waiting for a command that is stuck in a read which nothing
+// can interrupt, as on a dead network file system.
+func (c *command) supervise(ctx context.Context, run func() int) int {
+	done := make(chan int, 1)
+	go func() { done <- run() }()
+	if c.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.Timeout)
+		defer cancel()
+	}
+	select {
+	case status := <-done:
+		return status
+	case <-ctx.Done():
+	}
+	select {
+	case status := <-done:
+		return status
+	case <-time.After(overrun):
+	}
+	c.Logger.Error("gave up on a read of the node's files that has hung", "reason", probe.FileUnreadable, "hint", "check the mounts and the kernel log (dmesg)")
+	if signal, ok := signalled(ctx); ok {
+		return exitSignal + int(signal)
+	}
+	return exitTimeout
 }
 
 func resolveVersion(stamped string) string {

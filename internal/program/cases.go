@@ -78,7 +78,7 @@ var cases = []nodeCase{
 	}},
 	{name: "wrong host root", reason: probe.KubeconfigMissing, shows: []string{"host root", "/typo does not exist"},
 		change: func(s *scene) { s.flags, s.stricter = []string{"--host-root", s.Path("/typo")}, true }},
-	{name: "pki directory missing", reason: probe.CertificateMissing, shows: []string{"in a container", "mount"},
+	{name: "pki directory missing", reason: probe.CertificateMissing, shows: []string{"in a container", "mount", "kubeadm kubeconfig user"},
 		change: func(s *scene) { s.Remove(fixture.CertDir) }},
 	{name: "link's target gone", reason: probe.SymlinkBroken, shows: []string{"/gone.pem"}, hides: []string{"beside"},
 		change: func(s *scene) { s.Symlink("/gone.pem", fixture.Link) }},
@@ -144,6 +144,12 @@ var cases = []nodeCase{
 	{name: "proxy-url", reason: probe.Ready, change: func(s *scene) {
 		s.Server.ProxyURL, s.Server.TLSServerName = s.tunnel(), "localhost"
 		s.dial("https://" + s.closedPort())
+	}},
+	{name: "proxy's password is part of the node's name", reason: probe.Ready, change: func(s *scene) {
+		s.Server.ProxyURL = strings.Replace(s.tunnel(), "//", "//squid:kubernetes@", 1)
+		s.WriteKubeconfig()
+		s.Install(s.CA.Issue(testca.Node("kubernetes-1")))
+		s.flags = append(s.flags, "--node-name=kubernetes-1")
 	}},
 	{name: "a proxy ends TLS", reason: probe.Anonymous, change: func(s *scene) { s.dial(s.terminator(nil)) }},
 	{name: "a proxy ends TLS and shows its own certificate", reason: probe.IdentityMismatch, change: func(s *scene) {
