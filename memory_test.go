@@ -30,6 +30,12 @@ func BenchmarkSoak(b *testing.B) {
 
 type holdings struct{ goroutines, descriptors, watches int }
 
+// grewFrom allows for one goroutine of net/http's, which a scrape may or may not
+// count in its own connection.
+func (h holdings) grewFrom(first holdings) bool {
+	return h.goroutines > first.goroutines+1 || h.descriptors > first.descriptors || h.watches != first.watches
+}
+
 func soak(b *testing.B, rounds int) {
 	n, server, s := readySidecar(b, "--interval=200ms")
 	routes := []string{"/readyz", "/readyz", "/readyz?verbose", "/livez", "/status"}
@@ -52,7 +58,7 @@ func soak(b *testing.B, rounds int) {
 
 		if last = atRest(b, s); round == 0 {
 			first, firstPeak = last, s.PeakMiB()
-		} else if last != first {
+		} else if last.grewFrom(first) {
 			b.Fatalf("after round %d it holds %+v, after the first %+v", round+1, last, first)
 		}
 	}

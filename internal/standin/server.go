@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -15,6 +16,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testca"
@@ -118,10 +120,21 @@ func (s *Server) Restart() {
 
 // Stop closes the port and every connection.
 func (s *Server) Stop() {
-	if s.running != nil {
-		_ = s.running.Close()
-		<-s.stopped
-		s.running = nil
+	if s.running == nil {
+		return
+	}
+	_ = s.running.Close()
+	<-s.stopped
+	s.running = nil
+	// A child that another test is just starting holds the socket until its exec.
+	for range 1000 {
+		conn, err := new(net.Dialer).DialContext(context.Background(), "tcp", s.address)
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			return
+		} else if err == nil {
+			_ = conn.Close()
+		}
+		time.Sleep(time.Millisecond)
 	}
 }
 
