@@ -100,7 +100,7 @@ func TestPluginIsNotRunAgainWhileNothingListens(t *testing.T) {
 	n, server := fixture.StandIn(t)
 	server.Stop()
 	n.UsePlugin(fmt.Sprintf("echo >>%s\n%s", n.Path("/runs"), fixture.PrintToken(n.Token)))
-	g := waiting(t, onHost(n), pace{refused: time.Millisecond})
+	g := waiting(t, onHost(n), pace{first: time.Hour, longest: time.Hour, refused: time.Millisecond})
 	g.shut(ServerUnreachable)
 	time.Sleep(100 * time.Millisecond) // room for many retries
 	server.Restart()

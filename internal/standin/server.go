@@ -126,7 +126,7 @@ func (s *Server) Stop() {
 	_ = s.running.Close()
 	<-s.stopped
 	s.running = nil
-	// A child that another test is just starting holds the socket until its exec.
+	// A child that another test is just starting can hold the socket until its exec.
 	for range 1000 {
 		conn, err := new(net.Dialer).DialContext(context.Background(), "tcp", s.address)
 		if errors.Is(err, syscall.ECONNREFUSED) {
