@@ -20,12 +20,12 @@ func TestPropertyCatchesMutants(t *testing.T) {
 		"reused connection": {
 			file:    "client.go",
 			good:    "rest.HTTPWrappersForConfig(config, c.transport)",
-			bad:     "rest.HTTPWrappersForConfig(config, shared(config, c.transport))",
+			bad:     "rest.HTTPWrappersForConfig(config, pooled(config, c.transport))",
 			verdict: "false ready",
 			extra: `
 var transports atomic.Pointer[struct{ host string; *http.Transport }]
 
-func shared(config *rest.Config, fresh *http.Transport) http.RoundTripper {
+func pooled(config *rest.Config, fresh *http.Transport) http.RoundTripper {
 	if config.CertData == nil {
 		return fresh
 	}
