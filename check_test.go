@@ -11,32 +11,33 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/program"
-	"github.com/kubelet-ready/kubelet-ready/internal/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 )
 
-func TestCheckShowsADeadKubeletBesideGoodFiles(t *testing.T) {
+func TestCheckShowsTheNodeBesideGoodFiles(t *testing.T) {
 	t.Parallel()
 	n, server := fixture.StandIn(t)
 	n.Join()
-	check := func(status int, args ...string) string {
-		return on(t, n, "check", args...).Go().Exits(status).Out.String()
+	var screens strings.Builder
+	for _, tc := range []struct {
+		name      string
+		heartbeat time.Duration // ago
+		flags     string
+		status    int
+	}{
+		{"dead kubelet", 3 * time.Hour, "", 0},
+		{"dead kubelet", 3 * time.Hour, "--strict", 1},
+		{"dead kubelet", 3 * time.Hour, "--require=node,heartbeat", 1},
+		{"clock set back", -time.Hour, "--require=heartbeat", 1},
+		{"live kubelet", 0, "--strict --require=heartbeat", 0},
+	} {
+		server.Change(func(s *standin.State) { s.Registered, s.Heartbeat = true, time.Now().Add(-tc.heartbeat) })
+		screen := on(t, n, "check", strings.Fields(tc.flags)...).Go().Exits(tc.status).Out.String()
+		fmt.Fprintf(&screens, "## %s: check %s\n\n%s\n", tc.name, tc.flags, program.Normalize(screen, n.Root))
 	}
-	fixture.Contains(t, check(0), "READY\n", fixture.Kubeconfig, "Node node-1 is NOT registered; no heartbeat: is the kubelet running?")
-
-	server.Change(func(s *standin.State) { s.Registered, s.Heartbeat = true, time.Now().Add(-3*time.Hour-time.Second) })
-	fixture.Contains(t, check(0), "READY, with warnings\n", "Warning: HeartbeatStale", "is registered; last heartbeat 3h ago")
-	fixture.Contains(t, check(1, "--strict"), "NOT READY: HeartbeatStale\n", "Next step:", "failed   warnings")
-	fixture.Contains(t, check(1, "--require=node,heartbeat"), "ok       node", "failed   heartbeat")
-
-	server.Change(func(s *standin.State) { s.Heartbeat = time.Now().Add(time.Hour) }) // the clock was set back
-	check(1, "--require=heartbeat")
-
-	server.Change(func(s *standin.State) { s.Heartbeat = time.Now() })
-	if screen := check(0, "--strict", "--require=heartbeat"); strings.Count(screen, "\n") > 24 || strings.Contains(screen, "arning:") {
-		t.Errorf("want one screen without warnings:\n%s", screen)
-	}
+	golden(t, "node.txt", screens.String())
 }
 
 func TestLineOutputFitsNodeProblemDetector(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 )
 
 func fileText(t *testing.T, path string) string {
@@ -44,7 +44,7 @@ func TestDocsNameTheWholeInterface(t *testing.T) {
 		{"probe/report.go", `json:"(\w+)`, "docs/commands.md", "`"},
 		{"internal/health/metrics.go", `"(kubelet_ready_\w+)"`, "docs/http.md", "| `"},
 		{"internal/health/handler.go", `"GET (/\w+)`, "docs/http.md", "`"},
-		{"kubeconfig/layout.go", `"(/[^"]*(?:conf|yaml)[^"]*)"`, "docs/distributions.md", "`"},
+		{"internal/distro/distro.go", `"(/[^" ]*(?:conf|yaml)[^"]*)"`, "docs/distributions.md", "`"},
 	} {
 		page := fileText(t, tc.page)
 		for _, name := range matches(t, tc.source, tc.pattern) {
@@ -81,5 +81,14 @@ func TestLibraryLinksNoMetricsOrClientset(t *testing.T) {
 		if strings.Contains(dependencies, unwanted) {
 			t.Errorf("probe depends on %s", unwanted)
 		}
+	}
+}
+
+func TestProbeLeavesHTTPAndProgramsToOthers(t *testing.T) {
+	p := program.Command(t, "go", "list", "-f", `{{join .Imports "\n"}}`, "./probe")
+	p.Env = os.Environ()
+	imports := strings.Fields(p.Go().Exits(0).Out.String())
+	if !slices.Contains(imports, "context") || slices.Contains(imports, "net/http") || slices.Contains(imports, "os/exec") {
+		t.Errorf("probe imports %v", imports)
 	}
 }

@@ -2,14 +2,16 @@ package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 )
 
 // binary is the program under test, built as a release is.
@@ -50,4 +52,26 @@ func TestCases(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
 	program.RunCases(t, binary, n.Cluster)
+}
+
+var update = flag.Bool("update", false, "rewrite the golden files in testdata")
+
+// golden compares text with a file in testdata.
+func golden(t *testing.T, name, text string) {
+	t.Helper()
+	path := filepath.Join("testdata", name)
+	if *update {
+		fixture.Must(t, os.WriteFile(path, []byte(text), 0o644))
+	}
+	compare := program.Command(t, "diff", "-u", path, "-")
+	compare.Stdin = strings.NewReader(text)
+	if compare.Run() != nil {
+		t.Errorf("%s differs; if that is meant, run go test . -update:\n%s%s", path, &compare.Out, &compare.Log)
+	}
+}
+
+func TestScreens(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	golden(t, "screens.txt", program.Screens(t, binary, n.Cluster))
 }

@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/program"
-	"github.com/kubelet-ready/kubelet-ready/internal/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 

@@ -15,10 +15,10 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/program"
-	"github.com/kubelet-ready/kubelet-ready/internal/standin"
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -129,7 +129,7 @@ var leaks = map[string]struct {
 			_ = conn.Close()
 		})
 	}},
-	"bootstrap's refusal": {probe.CertificateMissing, func(l leak) {
+	"bootstrap is forbidden": {probe.CertificateMissing, func(l leak) {
 		user := l.User
 		l.answer(403, `{"message":%s}`)
 		l.Use(user)

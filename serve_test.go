@@ -11,10 +11,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/program"
-	"github.com/kubelet-ready/kubelet-ready/internal/standin"
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -79,14 +79,14 @@ func TestServeGoesDownAndComesBack(t *testing.T) {
 		reason   probe.Reason
 		interval string // a long one shows that no retry is needed
 	}{
-		"new certificate refused": {func(n *fixture.Node, _ *standin.Server) { n.Install(n.Foreign()) }, rotate, probe.Unauthorized, "1h"},
-		"expires on disk":         {func(n *fixture.Node, _ *standin.Server) { n.Install(n.Dated(-time.Hour, 2*time.Second)) }, rotate, probe.CertificateExpired, "1h"},
-		"link removed":            {func(n *fixture.Node, _ *standin.Server) { n.Remove(fixture.Link) }, rotate, probe.CertificateMissing, "1h"},
+		"new certificate rejected": {func(n *fixture.Node, _ *standin.Server) { n.Install(n.Foreign()) }, rotate, probe.Unauthorized, "1h"},
+		"expires on disk":          {func(n *fixture.Node, _ *standin.Server) { n.Install(n.Dated(-time.Hour, 2*time.Second)) }, rotate, probe.CertificateExpired, "1h"},
+		"link removed":             {func(n *fixture.Node, _ *standin.Server) { n.Remove(fixture.Link) }, rotate, probe.CertificateMissing, "1h"},
 		"reset and join": {
 			func(n *fixture.Node, _ *standin.Server) { n.Remove("/etc"); n.Remove("/var") },
 			func(n *fixture.Node, _ *standin.Server) { n.Join() }, probe.KubeconfigMissing, "1h",
 		},
-		"server refuses": {func(_ *fixture.Node, s *standin.Server) { s.Fail(standin.Status(401, "")) }, mend, probe.Unauthorized, "50ms"},
+		"server rejects": {func(_ *fixture.Node, s *standin.Server) { s.Fail(standin.Status(401, "")) }, mend, probe.Unauthorized, "50ms"},
 		"server fails":   {func(_ *fixture.Node, s *standin.Server) { s.Fail(standin.Status(500, "")) }, mend, probe.ServerError, "50ms"},
 		"server gone": {
 			func(_ *fixture.Node, s *standin.Server) { s.Stop() },

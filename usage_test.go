@@ -1,68 +1,85 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 )
+
+// badUsage holds command lines. Leading NAME=value words are the environment.
+var badUsage = []string{
+	"",
+	"frobnicate",
+	"--offline check",
+	"check --timeout=1s",
+	"check --\x1b[2J",
+	"check extra",
+	"check --output=yaml",
+	"check --require=pods",
+	"check --offline --require=node",
+	"check --request-timeout=0",
+	"check --log-level=loud",
+	"check --log-format=xml",
+	"check --kubeconfig",
+	"wait --timeout=30",
+	"wait --timeout=-1s",
+	"wait --output=line",
+	"wait true",
+	"wait true -- false",
+	"wait -host-root /host -- df -h",
+	"check -hh",
+	"wait --",
+	"serve --listen=10281",
+	"serve --interval=0s",
+	"version now",
+	"KUBELET_READY_TIMEOUT=soon wait",
+	"KUBELET_READY_OFFLINE=perhaps check",
+	"KUBELET_READY_REQUIRE=heartbeat check --offline",
+	"MAINPID=-1 wait",
+}
+
+func typed(t *testing.T, line string) *program.Process {
+	args := strings.Fields(line)
+	var env []string
+	for len(args) > 0 && args[0][0] != '-' && strings.Contains(args[0], "=") {
+		env, args = append(env, args[0]), args[1:]
+	}
+	p := program.Command(t, binary, args...)
+	p.Env = append(p.Env, env...)
+	return p.Go()
+}
 
 func TestBadUsageIsOneLineThatNamesTheMistake(t *testing.T) {
 	t.Parallel()
-	for _, tc := range []struct{ env, args, names string }{
-		{"", "", "no command"},
-		{"", "frobnicate", `"frobnicate"`},
-		{"", "--offline check", "after the command"},
-		{"", "check --timeout=1s", "--timeout"},
-		{"", "check --\x1b[2J", `\x1b[2J`},
-		{"", "check extra", `"extra"`},
-		{"", "check --output=yaml", "text or json or line"},
-		{"", "check --require=pods", "serving-certificate"},
-		{"", "check --offline --require=node", "--offline"},
-		{"", "check --request-timeout=0", "zero"},
-		{"", "check --log-level=loud", "debug"},
-		{"", "check --log-format=xml", "json"},
-		{"", "check --kubeconfig", "needs an argument"},
-		{"", "wait --timeout=30", "unit"},
-		{"", "wait --timeout=-1s", "negative"},
-		{"", "wait --output=line", "json"},
-		{"", "wait true", "after --"},
-		{"", "wait true -- false", "after --"},
-		{"", "wait -host-root /host -- df -h", "two dashes"},
-		{"", "check -hh", "two dashes"},
-		{"", "wait --", "no command follows"},
-		{"", "serve --listen=10281", "HOST:PORT"},
-		{"", "serve --interval=0s", "zero"},
-		{"", "version now", `"now"`},
-		{"KUBELET_READY_TIMEOUT=soon", "wait", "KUBELET_READY_TIMEOUT"},
-		{"KUBELET_READY_OFFLINE=perhaps", "check", "KUBELET_READY_OFFLINE"},
-		{"KUBELET_READY_REQUIRE=heartbeat", "check --offline", "--offline"},
-		{"MAINPID=-1", "wait", "MAINPID"},
-	} {
-		t.Run(tc.env+" "+tc.args, func(t *testing.T) {
-			p := program.Command(t, binary, strings.Fields(tc.args)...)
-			p.Env = append(p.Env, strings.Fields(tc.env)...)
-			log := p.Go().Exits(2).Log.String()
-			fixture.Contains(t, log, tc.names)
-			if strings.Count(log, "\n") != 1 || p.Out.String() != "" {
-				t.Error("want one line, on standard error")
-			}
-		})
+	var transcript strings.Builder
+	for _, line := range badUsage {
+		p := typed(t, line).Exits(2)
+		if strings.Count(p.Log.String(), "\n") != 1 || p.Out.String() != "" {
+			t.Errorf("%q: want one line, on standard error", line)
+		}
+		fmt.Fprintf(&transcript, "%q\n%s\n", line, p.Log.String())
 	}
+	golden(t, "bad-usage.txt", transcript.String())
 }
 
-func TestHelpAndVersion(t *testing.T) {
+func TestHelp(t *testing.T) {
 	t.Parallel()
-	for args, want := range map[string]string{
-		"help": "Examples:", "--help": "Examples:", "wait -h": "Examples:",
-		"version": "kubelet-ready test go1.", "--version": "kubelet-ready test go1.",
-	} {
-		fixture.Contains(t, program.Command(t, binary, strings.Fields(args)...).Go().Exits(0).Out.String(), want)
+	for _, line := range []string{"help", "--help", "wait -h"} {
+		golden(t, "help.txt", typed(t, line).Exits(0).Out.String())
 	}
 }
 
-func TestEnvironmentTwinsYieldToFlags(t *testing.T) {
+func TestVersion(t *testing.T) {
+	t.Parallel()
+	for _, line := range []string{"version", "--version"} {
+		fixture.Contains(t, typed(t, line).Exits(0).Out.String(), "kubelet-ready test go1.")
+	}
+}
+
+func TestEnvironmentVariablesYieldToFlags(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
 	n.Join()

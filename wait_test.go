@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/program"
-	"github.com/kubelet-ready/kubelet-ready/internal/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -27,7 +27,7 @@ func TestWaitLogsEachReasonOnce(t *testing.T) {
 	n.Install(n.Foreign())
 	gate.Logs("ServerUnreachable")
 	server.Restart()
-	fixture.Eventually(t, "three refusals", func() bool { return server.Requests.Load() >= 3 })
+	fixture.Eventually(t, "three rejections", func() bool { return server.Requests.Load() >= 3 })
 	n.Write("/good.pem", n.Good().PEM())
 	n.Symlink("/good.pem", fixture.Link)
 

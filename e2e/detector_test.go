@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/e2e/internal/cluster"
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
 // This runs the shipped rule by node-problem-detector's protocol: status 0 is

@@ -13,8 +13,8 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubelet-ready/kubelet-ready/e2e/internal/cluster"
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -136,8 +136,8 @@ func TestHintsRepairARealNode(t *testing.T) {
 		hint   string
 		follow func()
 	}{
-		{c.CA.Issue(node.Valid(-2*time.Hour, -time.Hour)).PEM(), cluster.BootstrapKubeconfigPath + ", mode 0600, until the node works (3) only then restart", newBootstrap},
-		{testca.New("kubernetes").Issue(node).PEM(), "move " + cluster.CurrentCertPath + " aside and restart", moveAside},
+		{c.CA.Issue(node.Valid(-2*time.Hour, -time.Hour)).PEM(), cluster.BootstrapKubeconfigPath + ", mode 0600, until the node works", newBootstrap},
+		{testca.New("kubernetes").Issue(node).PEM(), "mv " + cluster.CurrentCertPath, moveAside},
 	} {
 		kubelet.Kill()
 		cluster.WriteFile(t, cluster.CurrentCertPath, tc.pem)

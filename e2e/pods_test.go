@@ -16,7 +16,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubelet-ready/kubelet-ready/e2e/internal/cluster"
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
 // The beginnings of the shipped pods' names.
@@ -78,7 +78,7 @@ func TestDaemonSetFollowsTheCredential(t *testing.T) {
 	wantConfined(t, "serve")
 
 	linkNodeCertificate(t, testca.New("another cluster"))
-	awaitPod(t, c, servePod, "to be unready with a refused certificate", podIsUnready)
+	awaitPod(t, c, servePod, "to be unready with a rejected certificate", podIsUnready)
 	awaitGateLog(t, servePod, "Unauthorized")
 	linkNodeCertificate(t, c.CA)
 	awaitPod(t, c, servePod, "to be Ready after the repair", podIsReady)
@@ -125,7 +125,7 @@ func TestSidecarHoldsItsPodBesideTheDaemonSet(t *testing.T) {
 	})
 	pod := awaitPod(t, c, sidecarPod, "to run its sidecar", func(pod corev1.Pod) bool { return gateStatus(pod).State.Running != nil })
 	if agentStarted(pod) {
-		t.Fatal("the agent started although the certificate is refused")
+		t.Fatal("the agent started although the certificate is rejected")
 	}
 
 	linkNodeCertificate(t, c.CA)

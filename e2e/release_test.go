@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/kubelet-ready/kubelet-ready/e2e/internal/cluster"
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
 const releaseTag = "v0.1.2"
@@ -135,6 +135,6 @@ func wantWorkingGate(t *testing.T, path string) {
 	linkNodeCertificate(t, testca.New("another cluster"))
 	out, err := exec.CommandContext(t.Context(), path, "wait", "--timeout=1s").CombinedOutput()
 	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 124 {
-		t.Errorf("with a refused certificate, wait ended with %v, want status 124:\n%s", err, out)
+		t.Errorf("with a rejected certificate, wait ended with %v, want status 124:\n%s", err, out)
 	}
 }

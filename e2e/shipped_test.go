@@ -11,7 +11,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubelet-ready/kubelet-ready/e2e/internal/cluster"
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
 // shippedFile returns a file under deploy/, with each old text replaced by the

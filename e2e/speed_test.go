@@ -18,9 +18,9 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubelet-ready/kubelet-ready/e2e/internal/cluster"
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/program"
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
 var rounds = flag.Int("rounds", 100, "rounds of each speed benchmark")

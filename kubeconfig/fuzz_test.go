@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
 // FuzzParse requires a named kind of error or a config that is safe to use, and
@@ -38,7 +38,7 @@ func FuzzParse(f *testing.F) {
 				t.Errorf("the error quotes the file: %v", p.problem)
 			}
 		case undecodable != nil:
-			t.Errorf("accepted what client-go refuses: %v", undecodable)
+			t.Errorf("accepted what client-go rejects: %v", undecodable)
 		case !rest.IsConfigTransportTLS(*c):
 			t.Errorf("accepted the server %q", c.Host)
 		case c.CAFile+c.CertFile+c.KeyFile+c.BearerTokenFile != "":

@@ -42,7 +42,7 @@ func (p *pass) keyPair(role string, cert, key source) *KeyPair {
 }
 
 // validate leaves the verdict to crypto/tls, as client-go does, and only
-// explains a refusal.
+// explains a failure.
 func validate(cert, key source, certPEM, keyPEM []byte) validated {
 	if pair, err := tls.X509KeyPair(certPEM, keyPEM); err == nil {
 		return validated{leaf: pair.Leaf}

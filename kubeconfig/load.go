@@ -15,6 +15,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 )
 
@@ -51,7 +52,7 @@ type pass struct {
 
 // Load reads the files once. What is wrong with them is in the snapshot.
 func (l *Loader) Load() *Snapshot {
-	p := &pass{Snapshot: &Snapshot{}, loader: l, files: hostfs.NewReader(l.root()), hash: sha256.New()}
+	p := &pass{Snapshot: &Snapshot{}, loader: l, files: hostfs.NewReader(hostfs.Root(l.HostRoot)), hash: sha256.New()}
 	defer p.files.Close()
 
 	var doc *document
@@ -60,22 +61,22 @@ func (l *Loader) Load() *Snapshot {
 	} else {
 		doc = p.document(l.path(l.Kubeconfig))
 	}
-	layout := layoutOf(doc.path)
-	p.Path, p.Distribution = doc.path, layout.distribution
+	layout := distro.At(doc.path)
+	p.Path, p.Distribution = doc.path, layout.Name
 	p.record([]byte(doc.path), doc.data)
 	if p.Err = doc.err; p.Err == nil {
 		p.Err = p.inline(doc)
 	}
 
-	p.CertDir = cmp.Or(l.path(l.CertDir), p.Client.storeDir(), layout.certDir)
+	p.CertDir = cmp.Or(l.path(l.CertDir), p.Client.storeDir(), layout.CertDir)
 	if p.Err == nil {
 		p.readCertDir()
 	}
 	if l.BootstrapKubeconfig != "" {
-		layout.bootstrap = []Path{l.path(l.BootstrapKubeconfig)}
+		layout.Bootstrap = []Path{l.path(l.BootstrapKubeconfig)}
 	}
-	if i := slices.IndexFunc(layout.bootstrap, p.files.IsFile); i >= 0 {
-		p.Bootstrap = layout.bootstrap[i]
+	if i := slices.IndexFunc(layout.Bootstrap, p.files.IsFile); i >= 0 {
+		p.Bootstrap = layout.Bootstrap[i]
 	}
 
 	p.Visited = p.files.Visited()
@@ -83,16 +84,11 @@ func (l *Loader) Load() *Snapshot {
 	return p.Snapshot
 }
 
-func (l *Loader) root() string {
-	root, _ := filepath.Abs(cmp.Or(l.HostRoot, "/"))
-	return root
-}
-
 func (l *Loader) path(name string) Path {
 	if name == "" {
 		return ""
 	}
-	if l.root() == "/" {
+	if hostfs.Root(l.HostRoot) == "/" {
 		name, _ = filepath.Abs(name)
 	}
 	return Path("/").Join(name)
@@ -148,7 +144,6 @@ func (p *pass) inline(doc *document) error {
 	}
 	p.record(config.CAData, []byte(config.BearerToken))
 
-	config.CertData, config.KeyData = nil, nil
 	if doc.cert.named() {
 		p.Client = p.keyPair("client", doc.cert, doc.key)
 		p.record(p.Client.CertPEM, p.Client.KeyPEM)

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -26,12 +26,12 @@ func TestBrokenKubeconfigIsChosenOverALaterGoodOne(t *testing.T) {
 		t.Errorf("an empty file: %+v", s)
 	}
 	n.Symlink("/gone", fixture.Kubeconfig)
-	if s := load(n); s.Path != fixture.Kubeconfig || !errors.Is(s.Err, hostfs.ErrBrokenLink) {
+	if s := load(n); s.Path != fixture.Kubeconfig || !errors.Is(s.Err, kubeconfig.ErrBrokenLink) {
 		t.Errorf("a broken link: %+v", s)
 	}
 	n.Remove("/etc/kubernetes")
 	n.Symlink("/not/mounted", "/etc/kubernetes")
-	if s := load(n); s.Path != fixture.Kubeconfig || !errors.Is(s.Err, hostfs.ErrBrokenLink) {
+	if s := load(n); s.Path != fixture.Kubeconfig || !errors.Is(s.Err, kubeconfig.ErrBrokenLink) {
 		t.Errorf("a broken link to its directory: %+v", s)
 	}
 }
@@ -47,13 +47,13 @@ func TestNoNamedFileCanBlockALoad(t *testing.T) {
 		{TokenFile: fifo},
 	} {
 		n.Use(user)
-		if s := load(n); !errors.Is(s.Err, hostfs.ErrNotAFile) && !errors.Is(s.Client.Err, hostfs.ErrNotAFile) {
+		if s := load(n); !errors.Is(s.Err, kubeconfig.ErrNotAFile) && !errors.Is(s.Client.Err, hostfs.ErrNotAFile) {
 			t.Errorf("%v: %+v", user, s)
 		}
 	}
 	n.Server.CertificateAuthority, n.Server.CertificateAuthorityData = fifo, nil
 	n.WriteKubeconfig()
-	if s := load(n); !errors.Is(s.Err, hostfs.ErrNotAFile) {
+	if s := load(n); !errors.Is(s.Err, kubeconfig.ErrNotAFile) {
 		t.Errorf("the CA: %v", s.Err)
 	}
 }

@@ -19,8 +19,7 @@ import (
 // Path is an absolute path as the node sees it, that is, without the host root.
 type Path = hostfs.Path
 
-// The kinds of Snapshot.Err, for errors.Is. A file that is there but cannot be
-// read gives an error of none of these kinds.
+// The kinds of Snapshot.Err, for errors.Is.
 var (
 	ErrMissing       = errors.New("no kubeconfig")
 	ErrInvalid       = errors.New("invalid kubeconfig")
@@ -33,6 +32,16 @@ var (
 	ErrCertificateMissing = errors.New("no certificate")
 	ErrCertificateInvalid = errors.New("invalid certificate")
 	ErrKeyMismatch        = errors.New("key does not match certificate")
+)
+
+// The kinds of either error when a file is there but cannot be read, beside
+// [io/fs.ErrPermission]. ErrUnreadable is any other failure of the file system.
+var (
+	ErrNotAFile   = hostfs.ErrNotAFile
+	ErrTooLarge   = hostfs.ErrTooLarge
+	ErrBrokenLink = hostfs.ErrBrokenLink
+	ErrStaleMount = hostfs.ErrStaleMount
+	ErrUnreadable = hostfs.ErrUnreadable
 )
 
 // Snapshot is what one pass over the files found. Do not change it: parts are

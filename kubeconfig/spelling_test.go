@@ -19,12 +19,12 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
-// A spelling is one way to save a file. If client-go refuses it, cause is what
+// A spelling is one way to save a file. If client-go rejects it, cause is what
 // our message must say.
 type spelling struct {
 	name, cause string
@@ -208,7 +208,7 @@ func TestKeyTypes(t *testing.T) {
 }
 
 // A reader can catch either file at any length.
-func TestEveryPrefixIsRefusedWithAReason(t *testing.T) {
+func TestEveryPrefixIsRejectedWithAReason(t *testing.T) {
 	n, _ := fixture.StandIn(t)
 	pair := n.Join()
 	loader := kubeconfig.Loader{HostRoot: n.Root}

@@ -5,14 +5,12 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 )
 
-// The names in the kubelet's certificate store.
-const (
-	clientLink  = "kubelet-client-current.pem"
-	servingLink = "kubelet-server-current.pem"
-	datedPrefix = "kubelet-client-2"
-)
+// datedPrefix begins the name of each certificate in the kubelet's store.
+const datedPrefix = "kubelet-client-2"
 
 // maxSpares bounds the reads in a directory of many old certificates.
 const maxSpares = 8
@@ -23,7 +21,7 @@ func (k *KeyPair) storeDir() Path {
 		return ""
 	}
 	for _, hop := range append([]Path{k.CertPath}, k.hops...) {
-		if hop.Base() == clientLink {
+		if hop.Base() == distro.ClientLink {
 			return hop.Dir()
 		}
 	}
@@ -40,7 +38,7 @@ func (p *pass) readCertDir() {
 		p.Spare = p.spare()
 	}
 	if p.loader.Serving {
-		p.Serving = p.combined("serving", p.CertDir.Join(servingLink))
+		p.Serving = p.combined("serving", p.CertDir.Join(distro.ServingLink))
 		p.record(p.Serving.CertPEM)
 	}
 }
@@ -51,7 +49,7 @@ func (p *pass) combined(role string, path Path) *KeyPair {
 
 func (p *pass) store() *KeyPair {
 	store := p.Client
-	if link := p.CertDir.Join(clientLink); store == nil || store.CertPath != link || store.KeyPath != link {
+	if link := p.CertDir.Join(distro.ClientLink); store == nil || store.CertPath != link || store.KeyPath != link {
 		store = p.combined("store", link)
 	}
 	switch {

@@ -7,143 +7,184 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
 )
 
-// sideTimeout bounds each request that the verdict does not depend on.
-const sideTimeout = 2 * time.Second
+// extrasTimeout bounds the requests that the verdict does not depend on.
+const extrasTimeout = 2 * time.Second
 
 // An answer is what one attempt learned about one set of files.
 type answer struct {
 	files files
 	// outage is set if the server gave no verdict; then nothing else is.
 	outage *fault
-	// refusal is why the authentication check fails.
-	refusal    *fault
-	identity   Identity
+	// authFault is why the authentication check fails.
+	authFault  *fault
+	identity   apiserver.Identity
 	verifiedAt time.Time
 
 	skew  time.Duration // the node's clock minus the server's
-	store trial         // of the pki directory's certificate, if the kubeconfig names another
-	node  registration
-	lease lease
-
-	// config holds the credential that was sent, a plugin's included.
-	config *rest.Config
+	store storeResult   // of the rotating link, if the kubeconfig names another certificate
+	node  nodeState
+	lease leaseState
 }
 
-type trial int
+type storeResult int
 
 const (
-	untried trial = iota
-	accepted
-	rejected
+	storeUntried storeResult = iota
+	storeAccepted
+	storeRejected
 )
 
 func (a *answer) nodeName() string {
-	if a.refusal != nil {
+	if a.authFault != nil {
 		return a.files.opts.NodeName
 	}
-	return nodeOf(a.identity.Username)
+	return apiserver.NodeName(a.identity.Username)
 }
 
-// An attempt shows usable files to the server once.
+// An attempt shows usable files to the server once, on a new connection.
 type attempt struct {
 	files files
 	now   func() time.Time
-	// survey looks up the Node and its Lease even if neither is required.
-	survey bool
-	// brisk makes no request for a warning, unless warnings fail the verdict.
-	brisk bool
-	// refused is the last attempt's fault, if its connection was refused.
+	// wantNode looks up the Node and its Lease even if neither is required.
+	wantNode bool
+	// wantStore also tries the rotating link, if the kubeconfig does not name it.
+	wantStore bool
+	// refused is the fault of the attempt before, if its connection was refused.
 	refused *fault
+
+	client *apiserver.Client // from run until close
 }
 
-func (t attempt) run(ctx context.Context) *answer {
+func (t *attempt) run(ctx context.Context) *answer {
 	ctx, cancel := context.WithTimeout(ctx, t.files.opts.RequestTimeout)
 	defer cancel()
 	a := &answer{files: t.files}
-	if failed := t.prove(ctx, a); failed.outage() {
+	failed := t.authenticate(ctx, a)
+	if failed == nil {
+		failed = t.lookUpRequired(ctx, a)
+	}
+	switch {
+	case failed.outage():
 		return &answer{files: t.files, outage: failed}
-	} else if failed != nil {
-		a.refusal, a.verifiedAt = failed, time.Time{}
+	case failed != nil:
+		a.authFault, a.verifiedAt = failed, time.Time{}
+	default:
+		t.lookUpExtras(ctx, a)
 	}
 	return a
 }
 
-func (t attempt) prove(ctx context.Context, a *answer) (failed *fault) {
-	f := t.files
+func (t *attempt) close() {
+	if t.client != nil {
+		t.client.Close()
+	}
+}
+
+func (t *attempt) authenticate(ctx context.Context, a *answer) *fault {
 	// Wait retries a refused connection far too often to run a plugin each time.
-	if f.Config.ExecProvider != nil && t.refused != nil && stillRefuses(ctx, t.refused.refusedBy) {
+	if t.files.Config.ExecProvider != nil && t.refused != nil && apiserver.Refuses(ctx, t.refused.server.RefusedBy) {
 		return t.refused
 	}
-	if a.config, failed = f.resolvePlugin(ctx); failed != nil {
-		return failed
-	}
-	c, failed := newClient(a.config)
+	config, failed := t.files.credential(ctx)
 	if failed != nil {
 		return failed
 	}
-	defer c.close()
-
-	a.identity, failed = c.identify(ctx, a.config)
-	if a.verifiedAt = t.now(); !c.date.IsZero() {
-		a.skew = a.verifiedAt.Sub(c.date)
-	}
-	if failed.is(Unauthorized) {
-		f.explainRefusal(failed, a)
-	}
-	if failed = cmp.Or(failed, f.checkName(a.identity)); failed != nil {
-		return failed
+	var err error
+	if t.client, err = apiserver.New(config); err != nil {
+		return serverFault(err)
 	}
 
-	if f.opts.RequireNode || f.opts.RequireHeartbeat {
-		failed = a.lookUpNode(ctx, c)
+	a.identity, err = t.client.Identify(ctx)
+	a.verifiedAt = t.now()
+	if date := t.client.Date(); !date.IsZero() {
+		a.skew = a.verifiedAt.Sub(date)
 	}
-	if failed == nil && f.opts.RequireHeartbeat {
-		failed = a.lookUpLease(ctx, c, t.now)
+	if failed = serverFault(err); failed.is(Unauthorized) {
+		t.files.explainRejection(failed, config, a.skew)
 	}
-	if failed != nil {
-		return failed
-	}
+	return cmp.Or(failed, t.files.nameFault(a.identity))
+}
 
-	// The rest is for the report alone, and left out if it cannot be had.
-	ctx, cancel := context.WithTimeout(ctx, sideTimeout)
-	defer cancel()
-	if t.survey && a.nodeName() != "" && !f.opts.RequireHeartbeat {
-		if f.opts.RequireNode || a.lookUpNode(ctx, c) == nil {
-			_ = a.lookUpLease(ctx, c, t.now)
+// credential returns the config to send, with a plugin's credential in place of the plugin.
+func (f files) credential(ctx context.Context) (*rest.Config, *fault) {
+	plugin := f.Config.ExecProvider
+	switch {
+	case plugin == nil:
+		return f.Config, nil
+	case f.opts.HostRoot != "/":
+		return nil, &fault{
+			reason:  CredentialPluginFailed,
+			message: fmt.Sprintf("the credential plugin %s is not run under --host-root", plugin.Command),
+			problem: advice.PluginUnderHostRoot,
 		}
 	}
-	if f.Store != f.Client && f.valid(f.Store, t.now()) && (!t.brisk || f.opts.Strict) {
+	config, err := execplugin.Resolve(ctx, f.Config)
+	if err != nil {
+		return nil, &fault{reason: CredentialPluginFailed, message: err.Error()}
+	}
+	return config, nil
+}
+
+// explainRejection adds the likely cause to a 401. A foreign issuer is no fault
+// by itself: the kubeconfig's CA vouches for the server, not for clients.
+func (f files) explainRejection(rejection *fault, sent *rest.Config, skew time.Duration) {
+	leaf := apiserver.Leaf(sent.CertData)
+	shouldChain := leaf != nil && len(sent.CAData) > 0 && !f.distribution().SeparateClientCA
+	switch {
+	case shouldChain && !apiserver.ChainsTo(sent.CAData, sent.CertData):
+		rejection.message += fmt.Sprintf("; the certificate, issued by %q, does not chain to the kubeconfig's CA: "+
+			"it is from an earlier cluster, or lacks an intermediate", leaf.Issuer.String())
+	case skew.Abs() > maxClockSkew:
+		rejection.problem = advice.RejectedWithWrongClock
+	}
+}
+
+func (t *attempt) lookUpRequired(ctx context.Context, a *answer) *fault {
+	opts := t.files.opts
+	if !opts.needsNode() {
+		return nil
+	}
+	if failed := t.lookUpNode(ctx, a); failed != nil || !opts.RequireHeartbeat {
+		return failed
+	}
+	return t.lookUpLease(ctx, a)
+}
+
+// lookUpExtras adds what only the report and the warnings need. Whatever cannot
+// be had is left out.
+func (t *attempt) lookUpExtras(ctx context.Context, a *answer) {
+	ctx, cancel := context.WithTimeout(ctx, extrasTimeout)
+	defer cancel()
+	f := t.files
+	if t.wantNode && a.nodeName() != "" && !f.opts.RequireHeartbeat {
+		if f.opts.needsNode() || t.lookUpNode(ctx, a) == nil {
+			_ = t.lookUpLease(ctx, a)
+		}
+	}
+	if t.wantStore && !f.usesLink() && f.valid(f.Store, t.now()) {
 		a.store = f.tryStore(ctx)
 	}
-	return nil
 }
 
-func (f files) explainRefusal(refusal *fault, a *answer) {
-	chain := chainOf(a.config.CertData)
-	// k3s and RKE2 always sign clients with a CA of their own.
-	if chain != nil && len(a.config.CAData) > 0 && f.Distribution != "k3s" && f.Distribution != "RKE2" && !chainsToCA(a.config, chain) {
-		refusal.message += fmt.Sprintf("; the certificate, issued by %q, does not chain to the kubeconfig's CA: "+
-			"it is from an earlier cluster, or lacks an intermediate", chain[0].Issuer.String())
-	} else if a.skew.Abs() > maxClockSkew {
-		refusal.hint = "the clocks of this node and the server disagree, which makes a good credential look out of date: set them first (timedatectl)"
-	}
-}
-
-func (f files) tryStore(ctx context.Context) trial {
-	config := withoutCredentials(f.Config)
+func (f files) tryStore(ctx context.Context) storeResult {
+	config := apiserver.WithoutCredentials(f.Config)
 	config.CertData, config.KeyData = f.Store.CertPEM, f.Store.KeyPEM
-	c, failed := newClient(config)
-	if failed != nil {
-		return untried
+	client, err := apiserver.New(config)
+	if err != nil {
+		return storeUntried
 	}
-	defer c.close()
-	switch _, failed = c.identify(ctx, config); {
-	case failed == nil:
-		return accepted
-	case failed.is(Unauthorized):
-		return rejected
+	defer client.Close()
+	switch _, err := client.Identify(ctx); {
+	case err == nil:
+		return storeAccepted
+	case apiserver.KindOf(err) == apiserver.Rejected:
+		return storeRejected
 	}
-	return untried
+	return storeUntried
 }

@@ -8,120 +8,154 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
-// A prospect is a Bootstrap before escaping, with the next step if that
-// follows from it.
-type prospect struct {
-	state         BootstrapState
-	message, hint string
-	request       *signingRequest
+// A bootstrapStatus says whether waiting will bring a certificate. Its text has
+// not been escaped yet.
+type bootstrapStatus struct {
+	state   BootstrapState
+	message string
+	// problem is set if the next step follows from the state.
+	problem advice.Problem
+	request *apiserver.SigningRequest // the newest
+	pending int                       // how many requests are
 }
 
 // explainBootstrap adds to r whether waiting will bring a certificate. The
 // loop never calls it: thousands of nodes may be joining at once.
 func (e evidence) explainBootstrap(ctx context.Context, r *Report) {
-	f := e.files
-	// Without rotation, a kubelet writes its kubeconfig after its certificate.
-	if r.Reason != CertificateMissing && r.Reason != CertificateExpired && (r.Reason != KubeconfigMissing || f.Bootstrap == "") {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, sideTimeout)
-	defer cancel()
-	p := f.prospect(ctx, e.now)
-	r.Bootstrap = &Bootstrap{State: p.state, Message: printable(p.message), Kubeconfig: printable(string(f.Bootstrap))}
-	if s := p.request; s != nil {
-		r.Bootstrap.Request = &SigningRequest{printable(s.Metadata.Name), printable(s.Spec.Username), s.Metadata.CreationTimestamp}
-	}
-	// The files' own hint is better where a good certificate is already at
-	// hand, or where a restart would make the missing request.
-	restartHelps := p.state == NoRequest && r.Reason == CertificateExpired
-	if p.hint != "" && e.repoint() == "" && !restartHelps {
-		r.Hint = printable(p.hint)
+	if e.files.awaitsCertificate(r.Reason) {
+		e.describeBootstrap(e.files.askBootstrap(ctx, e.now), r)
 	}
 }
 
-func (f files) prospect(ctx context.Context, now time.Time) prospect {
-	unknown := func(why string) prospect {
-		return prospect{state: BootstrapUnknown, message: "cannot tell whether waiting will help: " + why}
-	}
-	rejected := func(why string) prospect {
-		return prospect{
-			state:   CredentialRejected,
-			message: "waiting will not help: the bootstrap credential does not work: " + why,
-			hint:    fmt.Sprintf("put a new bootstrap token into %s (kubeadm token create makes one), and restart the kubelet (%s)", f.Bootstrap, f.distribution().restart),
+// awaitsCertificate reports whether a new certificate would end reason.
+func (f files) awaitsCertificate(reason Reason) bool {
+	// Without rotation, a kubelet writes its kubeconfig after its certificate.
+	joining := reason == KubeconfigMissing && f.Bootstrap != ""
+	return joining || reason == CertificateMissing || reason == CertificateExpired
+}
+
+func (e evidence) describeBootstrap(s bootstrapStatus, r *Report) {
+	r.Bootstrap = &Bootstrap{State: s.state, Message: redact.Printable(s.message), Kubeconfig: redact.Printable(e.files.Bootstrap)}
+	facts := e.facts(r.Reason)
+	if request := s.request; request != nil {
+		r.Bootstrap.Request = &SigningRequest{redact.Printable(request.Name), redact.Printable(request.Requester), request.Created}
+		if s.pending == 1 {
+			facts.Request, facts.Requester = request.Name, request.Requester
 		}
 	}
-	switch {
-	case f.Bootstrap == "" && f.distribution().renew != "":
-		return prospect{state: NoBootstrapKubeconfig, message: fmt.Sprintf("waiting will help only while %s is starting: the kubelet itself asks for no certificate here", f.Distribution)}
-	case f.Bootstrap == "":
-		what := strings.TrimSpace("bootstrap kubeconfig " + f.opts.BootstrapKubeconfig)
-		return prospect{state: NoBootstrapKubeconfig, message: "waiting will not help: there is no " + what + " with which the kubelet could ask for a certificate"}
-	case f.opts.Offline:
-		return unknown("the server was not asked")
+	// The reason's own advice is better where a good certificate is already at
+	// hand, or where a restart would make the missing request.
+	restartHelps := s.state == NoRequest && r.Reason == CertificateExpired
+	if s.problem != "" && !facts.LinkWorks && !restartHelps {
+		r.Hint = hint(advice.For(s.problem, facts))
 	}
+}
 
-	loader := kubeconfig.Loader{HostRoot: f.opts.HostRoot, Kubeconfig: string(f.Bootstrap)}
-	boot := files{loader.Load(), f.opts}
-	if failed := cmp.Or(fileFault(boot.Err), boot.pairFault(boot.Client, now)); failed.is(CertificateExpired) {
-		return rejected(failed.message)
-	} else if failed != nil {
-		return unknown(failed.message)
+// askBootstrap lists this node's signing requests with the bootstrap credential.
+func (f files) askBootstrap(ctx context.Context, now time.Time) bootstrapStatus {
+	switch {
+	case f.Bootstrap == "":
+		return bootstrapStatus{state: NoBootstrapKubeconfig, message: f.withoutBootstrap()}
+	case f.opts.Offline:
+		return bootstrapUnknown("the server was not asked")
 	}
 	host, _ := os.Hostname()
-	subject := nodePrefix + cmp.Or(f.claimedNode(), strings.ToLower(host))
-	requests, complete, failed := boot.listRequests(ctx, subject)
+	subject := apiserver.NodePrefix + cmp.Or(f.claimedNode(), strings.ToLower(host))
+	loader := kubeconfig.Loader{HostRoot: f.opts.HostRoot, Kubeconfig: string(f.Bootstrap)}
+	requests, failed := files{loader.Load(), f.opts}.signingRequests(ctx, subject, now)
 	switch {
-	case failed.is(Unauthorized) || failed.is(Anonymous):
-		return rejected(failed.message)
+	case failed.is(CertificateExpired), failed.is(Unauthorized), failed.is(Anonymous):
+		return bootstrapStatus{
+			state:   CredentialRejected,
+			message: "waiting will not help: the bootstrap credential does not work: " + failed.message,
+			problem: advice.BootstrapRejected,
+		}
 	case failed != nil:
-		return unknown(failed.message)
-	case !complete: // a later page may hold a newer request, or a rival
-		return unknown("the cluster has too many signing requests to read them all")
+		return bootstrapUnknown(failed.message)
 	}
-	return f.explainRequests(subject, requests)
+	return judgeRequests(subject, requests)
 }
 
-// explainRequests goes by the newest request, the one that a kubelet waits on.
-func (f files) explainRequests(subject string, requests []signingRequest) prospect {
-	askAgain := fmt.Sprintf("check that the kubelet is running under that name, and read its log (%s)", f.distribution().log)
-	if len(requests) == 0 {
-		return prospect{state: NoRequest, hint: askAgain, message: "waiting will help only if the kubelet is about to start: there is no signing request for " + subject}
+func bootstrapUnknown(why string) bootstrapStatus {
+	return bootstrapStatus{state: BootstrapUnknown, message: "cannot tell whether waiting will help: " + why}
+}
+
+func (f files) withoutBootstrap() string {
+	if d := f.distribution(); d.IssuesCertificates() {
+		return fmt.Sprintf("waiting will help only while %s is starting: the kubelet itself asks for no certificate here", d.Name)
 	}
-	newest, pending := requests[0], 0
+	what := strings.TrimSpace("bootstrap kubeconfig " + f.opts.BootstrapKubeconfig)
+	return fmt.Sprintf("waiting will not help: there is no %s with which the kubelet could ask for a certificate", what)
+}
+
+// signingRequests lists the requests for subject with f's credential.
+func (f files) signingRequests(ctx context.Context, subject string, now time.Time) ([]apiserver.SigningRequest, *fault) {
+	if failed := cmp.Or(fileFault(f.Err), f.pairFault(f.Client, now)); failed != nil {
+		return nil, failed
+	}
+	ctx, cancel := context.WithTimeout(ctx, extrasTimeout)
+	defer cancel()
+	config, failed := f.credential(ctx)
+	if failed != nil {
+		return nil, failed
+	}
+	client, err := apiserver.New(config)
+	if err != nil {
+		return nil, serverFault(err)
+	}
+	defer client.Close()
+	requests, err := client.SigningRequests(ctx, apiserver.ClientSigner, subject)
+	return requests, serverFault(err)
+}
+
+// judgeRequests goes by the newest request, the one that a kubelet waits on.
+func judgeRequests(subject string, requests []apiserver.SigningRequest) bootstrapStatus {
+	if len(requests) == 0 {
+		return bootstrapStatus{
+			state:   NoRequest,
+			message: "waiting will help only if the kubelet is about to start: there is no signing request for " + subject,
+			problem: advice.NoRequest,
+		}
+	}
+	newest, pending := newestRequest(requests)
+	s := bootstrapStatus{request: &newest, pending: pending}
+	switch {
+	case newest.Denied:
+		s.state, s.problem = RequestDenied, advice.RequestDenied
+		s.message = fmt.Sprintf("waiting will not help: the request %s was denied", newest.Name)
+	case newest.Failed:
+		s.state, s.problem = RequestNotSigned, advice.SignerFailed
+		s.message = fmt.Sprintf("waiting will not help: the signer failed on the request %s", newest.Name)
+	case newest.Pending():
+		s.state, s.problem = RequestPending, advice.RequestPending
+		s.message = fmt.Sprintf("waiting will help once someone approves the request %s", newest.Name)
+	case !newest.Signed:
+		s.state, s.problem = RequestNotSigned, advice.RequestNotSigned
+		s.message = fmt.Sprintf("waiting will help only if the signer is at work: the request %s is approved but not signed", newest.Name)
+	default:
+		s.state, s.problem = NoRequest, advice.NoRequest
+		s.message = fmt.Sprintf("waiting will help only if the kubelet is running: no request is open for %s, and the last one, %s, has been signed", subject, newest.Name)
+	}
+	return s
+}
+
+// newestRequest also counts the pending requests. Of two made in the same
+// second, the pending one is the newer: a kubelet asks again only after a decision.
+func newestRequest(requests []apiserver.SigningRequest) (newest apiserver.SigningRequest, pending int) {
+	newest = requests[0]
 	for _, request := range requests {
-		if request.pending() {
+		if request.Pending() {
 			pending++
 		}
-		// The times are in whole seconds, and a pending request follows a closed one.
-		if order := request.Metadata.CreationTimestamp.Compare(newest.Metadata.CreationTimestamp); order > 0 || order == 0 && request.pending() {
+		if request.Created.After(newest.Created) || request.Created.Equal(newest.Created) && request.Pending() {
 			newest = request
 		}
 	}
-
-	name := newest.Metadata.Name
-	p := prospect{request: &newest}
-	switch {
-	case newest.has("Denied"):
-		p.state, p.message = RequestDenied, fmt.Sprintf("waiting will not help: the request %s was denied", name)
-		p.hint = "find out who denied it and why (kubectl describe csr), since the kubelet's next request will meet the same fate"
-	case newest.has("Failed"):
-		p.state, p.message = RequestNotSigned, fmt.Sprintf("waiting will not help: the signer failed on the request %s", name)
-		p.hint = "read the signer's reason (kubectl describe csr) and kube-controller-manager's log"
-	case newest.pending():
-		p.state, p.message = RequestPending, fmt.Sprintf("waiting will help once someone approves the request %s", name)
-		p.hint = "anyone with a token can claim a node's name, and the requests for this one are several or oddly named: find the kubelet's own (kubectl get csr) first"
-		if pending == 1 && shellWord(name) == name && !strings.HasPrefix(name, "-") {
-			p.hint = fmt.Sprintf("if %s is this node's requester, approve it: kubectl certificate approve %s", newest.Spec.Username, name)
-		}
-	case len(newest.Status.Certificate) == 0:
-		p.state, p.message = RequestNotSigned, fmt.Sprintf("waiting will help only if the signer is at work: the request %s is approved but not signed", name)
-		p.hint = "check that kube-controller-manager is running, with its csrsigning controller and the cluster's signing key"
-	default:
-		p.state, p.hint = NoRequest, askAgain
-		p.message = fmt.Sprintf("waiting will help only if the kubelet is running: no request is open for %s, and the last one, %s, has been signed", subject, name)
-	}
-	return p
+	return newest, pending
 }

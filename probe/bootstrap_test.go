@@ -9,9 +9,9 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/standin"
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
 func request(name string, age time.Duration, conditions ...string) standin.SigningRequest {
@@ -107,7 +107,7 @@ func TestRequestIsMatchedByFlagThenCertificateThenHostName(t *testing.T) {
 func TestHintsTakeNothingAwayFromANodeThatCannotReplaceIt(t *testing.T) {
 	t.Parallel()
 	for path, advice := range map[string]string{
-		fixture.Kubeconfig:                              "only then",
+		fixture.Kubeconfig:                              "bootstrap-kubelet.conf",
 		"/var/lib/kubelet/kubeconfig":                   "keep the files",
 		"/var/lib/rancher/k3s/agent/kubelet.kubeconfig": "restart k3s",
 	} {
@@ -121,7 +121,7 @@ func TestHintsTakeNothingAwayFromANodeThatCannotReplaceIt(t *testing.T) {
 			} {
 				n.Write(fixture.Link, data)
 				before, _, found := strings.Cut(checked(t, Options{HostRoot: n.Root}, reason).Hint, advice)
-				if !found || strings.Contains(before, "aside") || strings.Contains(before, "delete") {
+				if !found || strings.Contains(before, "mv ") || strings.Contains(before, "delete") {
 					t.Errorf("%s: %s", reason, before)
 				}
 			}

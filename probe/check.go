@@ -22,28 +22,22 @@ func Check(ctx context.Context, opts Options) (Report, error) {
 func (f files) check(ctx context.Context, now func() time.Time) Report {
 	e := evidence{files: f, now: now()}
 	if !f.opts.Offline && f.usable(e.now) {
-		e.take(attempt{files: f, now: now, survey: true}.run(ctx))
+		t := &attempt{files: f, now: now, wantNode: true, wantStore: true}
+		defer t.close()
+		e.take(t.run(ctx))
 	}
 	report := judge(e)
 	e.explainBootstrap(ctx, &report)
 	return report
 }
 
-// take makes a the only word from the server.
-func (e *evidence) take(a *answer) {
-	if e.outage = a.outage; a.outage == nil {
-		e.answer = a
-	}
-}
-
 // readPastGap reads again for as long as a rotation could explain a fault.
-func readPastGap(ctx context.Context, opts *Options, gap time.Duration) files {
-	ctx, cancel := context.WithTimeout(ctx, gap)
-	defer cancel()
+func readPastGap(ctx context.Context, opts *Options, limit time.Duration) files {
+	gap := gapFilter{limit: limit, expected: kubeconfigFile | clientFile | servingFile}
 	loader := opts.loader()
 	for {
 		f := files{loader.Load(), opts}
-		if ctx.Err() != nil || f.Err == nil && (f.Client == nil || f.Client.Err == nil) && (f.Serving == nil || f.Serving.Err == nil) {
+		if gap.accepts(f.intact(), time.Now()) || ctx.Err() != nil {
 			return f
 		}
 		time.Sleep(gapPoll)

@@ -9,9 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/standin"
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 	"github.com/kubelet-ready/kubelet-ready/watcher"
 )
 
@@ -28,10 +29,10 @@ type rig struct {
 	done    chan struct{}
 }
 
-func newRig(tb testing.TB, opts Options, paceOf func(*Options) pace) *rig {
+func newRig(tb testing.TB, opts Options, policyOf func(*Options) policy) *rig {
 	o, err := opts.complete()
 	fixture.Must(tb, err)
-	r := &rig{tb: tb, loop: newLoop(o, paceOf(o)), done: make(chan struct{})}
+	r := &rig{tb: tb, loop: newLoop(o, policyOf(o)), done: make(chan struct{})}
 	r.pollEvery(time.Hour)
 	r.loop.now = func() time.Time { return time.Now().Add(time.Duration(r.step.Load())) }
 	return r
@@ -66,9 +67,7 @@ func (r *rig) watch() *rig {
 	return r.start(func(ctx context.Context) error { return r.loop.watch(ctx, r.record) })
 }
 
-func watching(tb testing.TB, opts Options) *rig { return newRig(tb, opts, watchPace).watch() }
-
-func gatePace(*Options) pace { return waitPace }
+func watching(tb testing.TB, opts Options) *rig { return newRig(tb, opts, watchPolicy).watch() }
 
 func (r *rig) wait() *rig {
 	return r.start(func(ctx context.Context) error {
@@ -107,7 +106,7 @@ func (r *rig) proves(pair testca.Pair) {
 	r.tb.Helper()
 	fixture.Eventually(r.tb, "the certificate to be proved", func() bool {
 		report := r.last()
-		return report.Ready && report.Certificate.SHA256 == fingerprint(pair.Leaf.Raw)
+		return report.Ready && report.Certificate.SHA256 == apiserver.Fingerprint(pair.Leaf)
 	})
 }
 
@@ -124,7 +123,7 @@ func (r *rig) stayedReady() {
 
 // swap replaces the certificate in one step.
 func swap(n *fixture.Node, pair testca.Pair) testca.Pair {
-	name := fixture.CertDir + "/" + fingerprint(pair.Leaf.Raw)
+	name := fixture.CertDir + "/" + apiserver.Fingerprint(pair.Leaf)
 	n.Symlink(n.Write(name, pair.PEM()), fixture.Link)
 	return pair
 }
@@ -156,7 +155,7 @@ func receive[T any](tb testing.TB, what string, ch <-chan T) {
 	tb.Helper()
 	select {
 	case <-ch:
-	case <-time.After(fixture.Patience):
+	case <-time.After(fixture.Deadline):
 		tb.Fatalf("gave up waiting for %s", what)
 	}
 }

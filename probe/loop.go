@@ -11,51 +11,49 @@ import (
 )
 
 // A loop keeps a verdict up to date. One goroutine owns all of its state, and
-// attempts report back to it over a channel.
+// attempts report back to it over channels.
 type loop struct {
 	opts    *Options
-	pace    pace
+	policy  policy
 	now     func() time.Time // the wall clock, for dates but not for delays
 	loader  *kubeconfig.Loader
 	watcher *watcher.Watcher
 
-	watched  []string
-	unarmed  bool      // the last read went through paths that are not watched yet
-	files    files     // what the verdict is about
-	gapSince time.Time // since when reads have been worse than files
+	files     files // what the verdict is about
+	gap       gapFilter
+	watched   []string
+	readAgain bool // the last read went through paths that were not watched yet
+	history   history
 
-	flights []*flight // oldest first
-	landed  chan *flight
-	workers sync.WaitGroup
-	due     time.Time // of the next attempt; zero while one on files is under way
-	backoff backoff
+	running  []*runningAttempt // oldest first
+	finished chan *runningAttempt
+	workers  sync.WaitGroup
+	due      time.Time // of the next attempt; zero while one on files is under way
+	backoff  backoff
 
-	last    *flight // the newest with an answer about the credential
-	outage  *answer // the server's failure since then
-	outages int     // in a row
-
-	appeared  chan struct{} // the Node has
-	stopWatch context.CancelFunc
-	// review may add to an answer before it counts.
-	review func(*answer)
+	nodeAppeared  chan struct{}
+	stopNodeWatch context.CancelFunc
+	hurried       bool // the newest attempt was brought forward by nodeAppeared
 }
 
-func newLoop(opts *Options, p pace) *loop {
-	return &loop{
-		opts:      opts,
-		pace:      p,
-		now:       time.Now,
-		loader:    opts.loader(),
-		watcher:   watcher.New(watcher.Options{Logger: opts.Logger}),
-		landed:    make(chan *flight),
-		appeared:  make(chan struct{}),
-		stopWatch: func() {},
-		review:    func(*answer) {},
+func newLoop(opts *Options, p policy) *loop {
+	l := &loop{
+		opts:          opts,
+		policy:        p,
+		now:           time.Now,
+		loader:        opts.loader(),
+		watcher:       watcher.New(watcher.Options{Logger: opts.Logger}),
+		gap:           gapFilter{limit: p.gap},
+		finished:      make(chan *runningAttempt),
+		nodeAppeared:  make(chan struct{}),
+		stopNodeWatch: func() {},
 	}
+	l.history.policy = &l.policy
+	return l
 }
 
-// run calls observe after every look, until that returns false or ctx ends.
-// Every look reads the files, so a verdict is never older than its last answer.
+// run calls observe after every read of the files, until that returns false or
+// ctx ends. The files are read again after every answer, before it is judged.
 func (l *loop) run(ctx context.Context, observe func(Update) bool) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer l.workers.Wait()
@@ -65,10 +63,10 @@ func (l *loop) run(ctx context.Context, observe func(Update) bool) {
 	defer timer.Stop()
 	var took time.Duration
 	for {
-		l.look()
+		l.read()
 		now := l.now()
-		l.launch(ctx, now)
-		if !observe(Update{Report: judge(l.evidence(now)), Polling: l.watcher.Polling(), Attempt: took}) {
+		l.schedule(ctx, now)
+		if !observe(l.update(now, took)) {
 			return
 		}
 		took = 0
@@ -76,13 +74,14 @@ func (l *loop) run(ctx context.Context, observe func(Update) bool) {
 		select {
 		case <-l.watcher.Changes():
 		case <-timer.C:
-		case <-l.appeared:
+		case <-l.nodeAppeared:
 			l.hurry()
-		case f := <-l.landed:
-			// An attempt that ctx cut short says nothing.
-			if ctx.Err() == nil && l.land(ctx, f) {
-				took = f.took
-				continue // an answer that has been taken in is always observed
+		case r := <-l.finished:
+			// An attempt that ctx cut short says nothing. An answer that is
+			// recorded is also observed, even if ctx ends in between.
+			if ctx.Err() == nil && l.record(r) {
+				took = r.took
+				continue
 			}
 		case <-ctx.Done():
 		}
@@ -92,76 +91,55 @@ func (l *loop) run(ctx context.Context, observe func(Update) bool) {
 	}
 }
 
-// look reads the files. It arms the watches first, so that no change is missed
-// on the paths of the last read; if this one took others, it is repeated.
-func (l *loop) look() {
+// read arms the watches first, so that no change is missed on the paths of the
+// last read.
+func (l *loop) read() {
 	l.watcher.Watch(l.watched)
-	read := files{l.loader.Load(), l.opts}
-	l.watched, l.unarmed = read.Visited, !slices.Equal(read.Visited, l.watched)
+	current := files{l.loader.Load(), l.opts}
+	l.readAgain = !slices.Equal(current.Visited, l.watched)
+	l.watched = current.Visited
 
-	before := l.files
-	if before.Snapshot != nil && read.intact() < before.intact() {
-		if l.gapSince.IsZero() {
-			l.gapSince = time.Now()
-		}
-		if time.Since(l.gapSince) < l.pace.gap {
-			return
-		}
-	}
-	l.files, l.gapSince = read, time.Time{}
-	if before.Snapshot != nil && before.Same(read.Snapshot) {
+	now := time.Now()
+	if !l.gap.accepts(current.intact(), now) {
 		return
 	}
-	l.due, l.backoff = time.Now(), backoff{}
-	for _, f := range append([]*flight{l.last}, l.flights...) {
-		switch {
-		case f == nil:
-		case f.files.Same(read.Snapshot):
-			f.replaced = time.Time{}
-		case f.replaced.IsZero():
-			f.replaced = time.Now()
+	changed := l.files.Snapshot == nil || !l.files.Same(current.Snapshot)
+	l.files = current
+	if !changed {
+		return
+	}
+	l.restartBackoff()
+	l.history.filesChanged(current, now)
+	for _, r := range l.running {
+		if r.files.Same(current.Snapshot) {
+			r.replaced = time.Time{}
+		} else if r.replaced.IsZero() {
+			r.replaced = now
 		}
 	}
 }
 
-func (l *loop) evidence(now time.Time) evidence {
+func (l *loop) update(now time.Time, took time.Duration) Update {
 	e := evidence{files: l.files, now: now}
-	if l.outage != nil && l.outage.files.Config.Host == l.files.Config.Host {
-		e.outage = l.outage.outage
-	}
-	if l.last == nil {
-		return e
-	}
-	replaced := !l.last.replaced.IsZero()
-	if replaced && time.Since(l.last.replaced) >= l.pace.outlive {
-		return e
-	}
-	e.answer = l.last.answer
-	if l.outages <= l.pace.forgiven && e.answer.refusal == nil {
-		e.outage = nil
-	} else if replaced && e.outage != nil {
-		e.answer = nil
-	}
-	return e
+	e.answer, e.outage = l.history.recall(l.files, time.Now())
+	return Update{Report: judge(e), Polling: l.watcher.Polling(), Attempt: took}
 }
 
 // sleep returns how long the verdict holds if nothing happens. After a step of
 // the wall clock, it is the watcher's poll that ends too long a sleep.
 func (l *loop) sleep(now time.Time) time.Duration {
-	if l.unarmed {
+	if l.readAgain {
 		return 0
 	}
-	d := l.files.nextBoundary(now, time.Hour)
-	if !l.gapSince.IsZero() {
+	d := l.files.untilNextDate(now, time.Hour)
+	if l.gap.holding() {
 		d = min(d, gapPoll)
 	}
-	if !l.due.IsZero() && !l.opts.Offline && l.files.usable(now) {
+	if !l.due.IsZero() && l.canAttempt(now) {
 		d = min(d, time.Until(l.due))
 	}
-	if l.last != nil && !l.last.replaced.IsZero() {
-		if left := l.pace.outlive - time.Since(l.last.replaced); left > 0 {
-			d = min(d, left)
-		}
+	if left := time.Until(l.history.expiry()); left > 0 {
+		d = min(d, left)
 	}
 	return d
 }

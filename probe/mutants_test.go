@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 )
 
 // TestPropertyCatchesMutants compiles bugs into the product, through an overlay,
@@ -18,9 +18,9 @@ import (
 func TestPropertyCatchesMutants(t *testing.T) {
 	for name, m := range map[string]struct{ file, good, bad, extra, verdict string }{
 		"reused connection": {
-			file:    "client.go",
-			good:    "rest.HTTPWrappersForConfig(config, c.transport)",
-			bad:     "rest.HTTPWrappersForConfig(config, pooled(config, c.transport))",
+			file:    "../internal/apiserver/client.go",
+			good:    "rest.HTTPWrappersForConfig(c.config, c.transport)",
+			bad:     "rest.HTTPWrappersForConfig(c.config, pooled(c.config, c.transport))",
 			verdict: "false ready",
 			extra: `
 var transports atomic.Pointer[struct{ host string; *http.Transport }]

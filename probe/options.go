@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -40,7 +42,7 @@ type Options struct {
 	Offline bool
 	// RequireNode requires the Node object to exist.
 	RequireNode bool
-	// RequireHeartbeat requires a Lease that has not run out. Wait must also
+	// RequireHeartbeat requires a Lease that has not expired. Wait must also
 	// see it created or renewed, since a dead kubelet's Lease lasts a while.
 	RequireHeartbeat bool
 	// RequireServingCertificate requires a valid kubelet-server-current.pem.
@@ -66,18 +68,23 @@ type Options struct {
 }
 
 func (o Options) complete() (*Options, error) {
-	if o.Offline && (o.RequireNode || o.RequireHeartbeat) {
+	if o.Offline && o.needsNode() {
 		return nil, errors.New("a node or a heartbeat cannot be required offline")
 	}
 	if min(o.RequestTimeout, o.Timeout, o.Interval, o.GiveUpAfter) < 0 {
 		return nil, errors.New("a duration in the options is negative")
 	}
-	o.NodeName = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(o.NodeName)), nodePrefix)
+	o.HostRoot = hostfs.Root(o.HostRoot)
+	o.NodeName = strings.ToLower(strings.TrimSpace(o.NodeName))
+	o.NodeName = strings.TrimPrefix(o.NodeName, apiserver.NodePrefix)
 	o.RequestTimeout = cmp.Or(o.RequestTimeout, 10*time.Second)
 	o.Interval = cmp.Or(o.Interval, time.Minute)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	return &o, nil
 }
+
+// needsNode reports whether a required check reads the node's objects.
+func (o *Options) needsNode() bool { return o.RequireNode || o.RequireHeartbeat }
 
 func (o *Options) loader() *kubeconfig.Loader {
 	return &kubeconfig.Loader{

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 )
 
 // alive reports whether the process whose id is in the file still runs.
@@ -67,7 +67,7 @@ func TestHungPluginDoesNotBlockTheNextAttempt(t *testing.T) {
 	n.UsePlugin("sleep 1000")
 	opts := onHost(n)
 	opts.RequestTimeout = time.Second
-	g := waiting(t, opts, waitPace)
+	g := waiting(t, opts, waitPolicy(&Options{}))
 	g.shut(CredentialPluginFailed)
 	n.Write("/plugin.sh", []byte(fixture.PrintToken(n.Token)))
 	g.opens()
@@ -100,7 +100,7 @@ func TestPluginIsNotRunAgainWhileNothingListens(t *testing.T) {
 	n, server := fixture.StandIn(t)
 	server.Stop()
 	n.UsePlugin(fmt.Sprintf("echo >>%s\n%s", n.Path("/runs"), fixture.PrintToken(n.Token)))
-	g := waiting(t, onHost(n), pace{first: time.Hour, longest: time.Hour, refused: time.Millisecond})
+	g := waiting(t, onHost(n), policy{firstDelay: time.Hour, longestDelay: time.Hour, refusedDelay: time.Millisecond})
 	g.shut(ServerUnreachable)
 	time.Sleep(100 * time.Millisecond) // room for many retries
 	server.Restart()

@@ -15,12 +15,13 @@ import (
 	"k8s.io/client-go/rest"
 	"pgregory.net/rapid"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/standin"
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
-var settleTime = flag.Duration("settle", fixture.Patience, "how long the property test waits for a verdict to settle")
+var settleTime = flag.Duration("settle", fixture.Deadline, "how long the property test waits for a verdict to settle")
 
 func TestMain(m *testing.M) {
 	// Seeded and quick, unless the command line says otherwise.
@@ -49,7 +50,7 @@ func (w *world) certificate(t *rapid.T) testca.Pair {
 		"future":  func() testca.Pair { return w.Dated(2*time.Hour, 100*time.Hour) },
 	}
 	pair := issue[rapid.SampledFrom([]string{"good", "good", "good", "foreign", "foreign", "expired", "future"}).Draw(t, "certificate")]()
-	w.pairs[fingerprint(pair.Leaf.Raw)] = pair
+	w.pairs[apiserver.Fingerprint(pair.Leaf)] = pair
 	return pair
 }
 
@@ -156,11 +157,14 @@ func TestNeverFalselyReady(t *testing.T) {
 		server.Change(func(s *standin.State) { s.NoHash, s.Old = age == "no hash", age == "no review" })
 		polling := rapid.IntRange(0, 2).Draw(rt, "inotify") == 2
 
-		quick := pace{first: 5 * time.Millisecond, longest: 20 * time.Millisecond, suspend: time.Millisecond}
+		quick := policy{firstDelay: 5 * time.Millisecond, longestDelay: 20 * time.Millisecond, suspendWatches: time.Millisecond}
 		for _, gate := range []bool{false, true} {
-			r := newRig(tb, Options{HostRoot: n.Root, RequestTimeout: fixture.Patience}, watchPace)
-			if r.loop.pace.gap, r.loop.pace.interval, r.loop.pace.longest = 10*time.Millisecond, quick.longest, quick.longest; gate {
-				r.loop.pace = quick
+			r := newRig(tb, Options{HostRoot: n.Root, RequestTimeout: fixture.Deadline}, watchPolicy)
+			if gate {
+				r.loop.policy, r.loop.gap.limit = quick, 0
+			} else {
+				r.loop.policy.interval, r.loop.policy.longestDelay = quick.longestDelay, quick.longestDelay
+				r.loop.gap.limit = 10 * time.Millisecond
 			}
 			if polling {
 				r.pollEvery(5 * time.Millisecond)

@@ -14,9 +14,9 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/standin"
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
 func body(code int, text string) http.HandlerFunc {
@@ -82,7 +82,7 @@ func TestRetryAfterReachesTheBackoff(t *testing.T) {
 		w.Header().Set("Retry-After", "30")
 		w.WriteHeader(http.StatusTooManyRequests)
 	})
-	g := waiting(t, Options{HostRoot: n.Root, Timeout: time.Second}, pace{first: time.Millisecond, longest: time.Millisecond})
+	g := waiting(t, Options{HostRoot: n.Root, Timeout: time.Second}, policy{firstDelay: time.Millisecond, longestDelay: time.Millisecond})
 	receive(t, "the timeout", g.done)
 	if got := server.Requests.Load(); got > 1 {
 		t.Errorf("%d requests", got)
@@ -116,7 +116,7 @@ func TestFaultyTLS(t *testing.T) {
 		fixture.Contains(t, checked(t, Options{HostRoot: n.Root}, tc.reason).Message, says)
 		// A fault of the server's must not count toward --exit-after on every node.
 		config := (&Options{HostRoot: n.Root}).loader().Load().Config
-		if tc.reason != Unauthorized && responds(t.Context(), config, fixture.Patience) {
+		if tc.reason != Unauthorized && serverIsUp(t.Context(), config, fixture.Deadline) {
 			t.Errorf("a server that %s counts as up", says)
 		}
 	}
@@ -155,7 +155,7 @@ func TestServerWithoutSelfSubjectReview(t *testing.T) {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			server.Fail(func(w http.ResponseWriter, r *http.Request) {
 				switch {
-				case r.URL.Path == selfReviewPath:
+				case strings.HasSuffix(r.URL.Path, "/selfsubjectreviews"):
 					http.NotFound(w, r)
 				case r.Header.Get("Authorization") != "":
 					tc.with(w, r)
@@ -182,7 +182,7 @@ func TestOfflineAsksNoServer(t *testing.T) {
 	}
 	checked(t, Options{HostRoot: n.Root, Offline: true, NodeName: "other"}, IdentityMismatch)
 	n.UsePlugin("exit 1")
-	waiting(t, opts, waitPace).opens()
+	waiting(t, opts, waitPolicy(&Options{})).opens()
 	if got := server.Connections.Load(); got != 0 {
 		t.Errorf("%d connections", got)
 	}
@@ -195,7 +195,7 @@ func TestCheckRidesOutRotations(t *testing.T) {
 	opts, err := Options{HostRoot: n.Root}.complete()
 	fixture.Must(t, err)
 	read := make(chan files)
-	go func() { read <- readPastGap(t.Context(), opts, fixture.Patience) }()
+	go func() { read <- readPastGap(t.Context(), opts, fixture.Deadline) }()
 	time.Sleep(3 * gapPoll) // without it the test passes too easily, but still passes
 	swap(n, n.Good())
 	if f := <-read; f.Client.Err != nil {

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
 const reminderPeriod = 30 * time.Second
@@ -15,13 +17,14 @@ const reminderPeriod = 30 * time.Second
 //
 // Otherwise it returns the last report, with an error that wraps
 // context.DeadlineExceeded after opts.Timeout, or the cause of ctx. No state of
-// the files or the server ends it sooner, except StaleMount, which cannot mend.
+// the files or the server ends it sooner, except StaleMount, which cannot mend:
+// that error matches both [ErrGaveUp] and [kubeconfig.ErrStaleMount].
 func Wait(ctx context.Context, opts Options) (Report, error) {
 	o, err := opts.complete()
 	if err != nil {
 		return Report{}, err
 	}
-	l := newLoop(o, waitPace)
+	l := newLoop(o, waitPolicy(o))
 	defer l.watcher.Close()
 	return l.wait(ctx)
 }
@@ -33,61 +36,50 @@ func (l *loop) wait(parent context.Context) (Report, error) {
 		ctx, cancel = context.WithTimeout(ctx, l.opts.Timeout)
 		defer cancel()
 	}
-	if l.opts.RequireHeartbeat {
-		l.review = requireRenewal()
-	}
 
 	var last atomic.Pointer[Report]
 	var reminders sync.WaitGroup
 	reminders.Go(func() { l.remind(ctx, &last) })
-	journal := journal{log: l.opts.Logger}
+	changes := stateLog{log: l.opts.Logger}
 	l.run(ctx, func(u Update) bool {
-		// Through a gap the loop keeps its backoff, but the files are not there.
-		if u.Report.Ready && !l.gapSince.IsZero() {
+		// During a gap, the verdict is about files that are not there now.
+		if u.Report.Ready && l.gap.holding() {
 			return true
 		}
 		last.Store(&u.Report)
-		journal.note(u.Report)
+		changes.note(u.Report)
 		return !u.Report.Ready && u.Report.Reason != StaleMount
 	})
 	cause := context.Cause(ctx)
 	cancel()
 	reminders.Wait()
 
-	report, e := *last.Load(), evidence{files: l.files, now: l.now()}
+	report := *last.Load()
 	switch {
 	case report.Ready:
 		return report, nil
 	case report.Reason == StaleMount:
-		return report, fmt.Errorf("%s: %s", report.Reason, report.Message)
-	case report.Reason == Starting && len(l.flights) > 0:
-		// The attempt that was cut short knows what it was waiting for.
-		if e.take(l.flights[len(l.flights)-1].answer); e.outage != nil || e.answer.refusal != nil {
-			report = judge(e)
-		}
+		return report, fmt.Errorf("%w on a %w: %s: %s", ErrGaveUp, kubeconfig.ErrStaleMount, report.Reason, report.Message)
 	}
-	if parent.Err() == nil {
-		e.explainBootstrap(parent, &report)
-	}
+	report = l.explainTimeout(parent, report)
 	return report, fmt.Errorf("%w: %s: %s", cause, report.Reason, report.Message)
 }
 
-// requireRenewal fails a Lease until it differs from the first one seen.
-func requireRenewal() func(*answer) {
-	first := map[string]time.Time{}
-	return func(a *answer) {
-		if !a.lease.known {
-			return
-		}
-		lease := a.files.server() + " " + a.nodeName()
-		if _, seen := first[lease]; !seen {
-			first[lease] = a.lease.renewed
-		}
-		if a.lease.fault == nil && a.lease.renewed.Equal(first[lease]) {
-			a.lease.fault = &fault{reason: HeartbeatStale, message: fmt.Sprintf(
-				"the node %s has sent no heartbeat since the wait began; the last was at %s", a.nodeName(), stamp(a.lease.renewed))}
+// explainTimeout sharpens the last report of a loop that has ended.
+func (l *loop) explainTimeout(ctx context.Context, report Report) Report {
+	e := evidence{files: l.files, now: l.now()}
+	if report.Reason == Starting && len(l.running) > 0 {
+		// The attempt that was cut short knows what it was waiting for.
+		cutShort := l.running[len(l.running)-1].answer
+		if cutShort.outage != nil || cutShort.authFault != nil {
+			e.take(cutShort)
+			report = judge(e)
 		}
 	}
+	if ctx.Err() == nil {
+		e.explainBootstrap(ctx, &report)
+	}
+	return report
 }
 
 func (l *loop) remind(ctx context.Context, last *atomic.Pointer[Report]) {

@@ -11,9 +11,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/standin"
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
 // A gate is a Wait under way.
@@ -22,10 +23,10 @@ type gate struct {
 	log *fixture.Buffer
 }
 
-func waiting(t *testing.T, opts Options, p pace) gate {
+func waiting(t *testing.T, opts Options, p policy) gate {
 	log := &fixture.Buffer{}
 	opts.Logger = slog.New(slog.NewTextHandler(log, nil))
-	return gate{newRig(t, opts, func(*Options) pace { return p }).wait(), log}
+	return gate{newRig(t, opts, func(*Options) policy { return p }).wait(), log}
 }
 
 func (g gate) shut(reason Reason) {
@@ -44,7 +45,7 @@ func (g gate) opens() Report {
 }
 
 // noRetry leaves it to an event to bring the next attempt.
-var noRetry = pace{first: 10 * time.Hour, longest: 10 * time.Hour}
+var noRetry = policy{firstDelay: 10 * time.Hour, longestDelay: 10 * time.Hour}
 
 func TestWaitFindsTheKubeconfigOnEveryLayout(t *testing.T) {
 	t.Parallel()
@@ -65,7 +66,7 @@ func TestWaitFindsTheKubeconfigOnEveryLayout(t *testing.T) {
 				n.Symlink("8100", "/var/snap/microk8s/current")
 				n.Embed(n.Good())
 			case strings.Contains(path, "ssl"):
-				pair := n.CA.Issue(testca.Spec{Name: "system:node", Groups: []string{nodesGroup}})
+				pair := n.CA.Issue(testca.Spec{Name: "system:node", Groups: []string{apiserver.NodesGroup}})
 				n.User.ClientCertificate, n.User.ClientKey = n.Write("/kube-node.pem", pair.Cert), n.Write("/kube-node-key.pem", pair.Key)
 				n.WriteKubeconfig()
 			default:
@@ -88,17 +89,30 @@ func TestWaitStartsBeforeTheHostRootExists(t *testing.T) {
 	g.opens()
 }
 
+// An answerHook is a log handler that runs in the loop, in the moment after an
+// answer has been recorded.
+type answerHook struct {
+	slog.Handler
+	run func()
+}
+
+func (answerHook) Enabled(context.Context, slog.Level) bool { return true }
+
+func (h answerHook) Handle(ctx context.Context, record slog.Record) error {
+	if record.Message == "attempt ended" {
+		h.run()
+	}
+	return h.Handler.Handle(ctx, record)
+}
+
 func TestWaitDoesNotOpenOnFilesThatHaveGone(t *testing.T) {
 	t.Parallel()
-	n, server := fixture.StandIn(t)
-	h := holdAnswer(server, n.Join())
-	r := newRig(t, Options{HostRoot: n.Root}, gatePace)
-	r.loop.review = func(*answer) { n.Remove(fixture.Link) } // as late as can be: the answer is in
+	n, _ := fixture.StandIn(t)
+	n.Join()
 	log := &fixture.Buffer{}
-	r.loop.opts.Logger = slog.New(slog.NewTextHandler(log, nil))
-	g := gate{r.wait(), log}
-	close(h.release)
-	g.shut(CertificateMissing)
+	hook := answerHook{slog.NewTextHandler(log, nil), func() { n.Remove(fixture.Link) }}
+	r := newRig(t, Options{HostRoot: n.Root, Logger: slog.New(hook)}, waitPolicy)
+	gate{r.wait(), log}.shut(CertificateMissing)
 }
 
 func TestHungAttemptDoesNotDelayNewerFiles(t *testing.T) {
@@ -129,7 +143,7 @@ func TestRefusedConnectionIsRetriedWithoutBackoff(t *testing.T) {
 	n.Join()
 	server.Stop()
 	p := noRetry
-	p.refused = waitPace.refused
+	p.refusedDelay = waitPolicy(&Options{}).refusedDelay
 	g := waiting(t, Options{HostRoot: n.Root}, p)
 	g.shut(ServerUnreachable)
 	server.Restart()
@@ -170,12 +184,12 @@ func TestWatchThatLiesSetsOffOneAttemptOnly(t *testing.T) {
 
 func TestWaitMustSeeTheHeartbeatHappen(t *testing.T) {
 	t.Parallel()
-	for name, before := range map[string]time.Time{"absent": {}, "run out": time.Now().Add(-time.Hour), "still running": time.Now().Add(-time.Second)} {
+	for name, before := range map[string]time.Time{"absent": {}, "expired": time.Now().Add(-time.Hour), "still running": time.Now().Add(-time.Second)} {
 		t.Run(name, func(t *testing.T) {
 			n, server := fixture.StandIn(t)
 			n.Join()
 			server.Change(func(s *standin.State) { s.Heartbeat = before })
-			g := waiting(t, Options{HostRoot: n.Root, RequireHeartbeat: true}, pace{first: time.Millisecond, longest: time.Millisecond})
+			g := waiting(t, Options{HostRoot: n.Root, RequireHeartbeat: true}, policy{firstDelay: time.Millisecond, longestDelay: time.Millisecond, needRenewal: true})
 			fixture.Eventually(t, "several attempts", func() bool { return server.Requests.Load() > 10 })
 			g.shut(HeartbeatStale)
 			server.Change(func(s *standin.State) { s.Heartbeat = time.Now() })
@@ -228,17 +242,14 @@ func TestWaitReturnsTheCauseOfItsContext(t *testing.T) {
 	}
 }
 
-// The wait ends in the moment after its answer has been taken in.
-func TestWaitEndsAsItsAnswerLands(t *testing.T) {
+func TestWaitThatEndsAsItsAnswerIsRecordedReportsIt(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
 	n.WriteKubeconfig()
 	n.Install(n.Foreign())
-	l := newRig(t, Options{HostRoot: n.Root}, gatePace).loop
-	defer l.watcher.Close()
 	ctx, cancel := context.WithCancel(t.Context())
-	l.review = func(*answer) { cancel() }
-	if r, err := l.wait(ctx); r.Reason != Unauthorized || !errors.Is(err, context.Canceled) {
+	opts := Options{HostRoot: n.Root, Logger: slog.New(answerHook{slog.DiscardHandler, cancel})}
+	if r, err := Wait(ctx, opts); r.Reason != Unauthorized || !errors.Is(err, context.Canceled) {
 		t.Errorf("got %s and %v", r.Reason, err)
 	}
 }
@@ -249,7 +260,7 @@ func TestRewritingTheSameBytesKeepsTheBackoff(t *testing.T) {
 	n.WriteKubeconfig()
 	n.Install(n.Foreign())
 	p := noRetry
-	p.gap = waitPace.gap * 1000
+	p.gap = rotationGap * 1000
 	g := waiting(t, Options{HostRoot: n.Root}, p)
 	g.shut(Unauthorized)
 	for range 5 {
@@ -283,8 +294,8 @@ func TestWarningDoesNotHoldTheGate(t *testing.T) {
 	n, server := fixture.StandIn(t)
 	n.Install(n.Foreign())
 	n.Embed(n.Good())
-	if r := waiting(t, Options{HostRoot: n.Root}, waitPace).opens(); server.Requests.Load() != 1 || strings.Contains(r.Warnings[0].Hint, "point") {
+	if r := waiting(t, Options{HostRoot: n.Root}, waitPolicy(&Options{})).opens(); server.Requests.Load() != 1 || strings.Contains(r.Warnings[0].Hint, "point") {
 		t.Errorf("%d requests, and %+v", server.Requests.Load(), r.Warnings)
 	}
-	waiting(t, Options{HostRoot: n.Root, Strict: true}, waitPace).shut(StoreCertificateRejected)
+	waiting(t, Options{HostRoot: n.Root, Strict: true}, waitPolicy(&Options{Strict: true})).shut(StoreCertificateRejected)
 }

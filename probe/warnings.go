@@ -6,70 +6,111 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 )
 
 const maxClockSkew = time.Minute
 
 // warnings leaves out those that only follow from a failure or from another
 // warning.
-func (e evidence) warnings() (list []*fault) {
-	f, a := e.files, cmp.Or(e.answer, &answer{})
-	warn := func(reason Reason, message string) { list = append(list, &fault{reason: reason, message: message}) }
-
-	if f.valid(f.Client, e.now) {
-		leaf := f.Client.Leaf
-		if leaf.NotAfter.Sub(e.now) < leaf.NotAfter.Sub(leaf.NotBefore)/10 {
-			warn(RenewalOverdue, fmt.Sprintf("%s is past 90%% of its lifetime and expires at %s", f.name(f.Client), stamp(leaf.NotAfter)))
-		}
+func (e evidence) warnings() []*fault {
+	all := []*fault{
+		e.renewalWarning(),
+		e.storeWarning(),
+		e.clockWarning(),
+		e.insecureWarning(),
+		e.identityWarning(),
+		e.locationWarning(),
+		e.heartbeatWarning(),
 	}
-	switch {
-	case f.Store == nil || !f.usable(e.now):
-	case a.store == rejected:
-		warn(StoreCertificateRejected, fmt.Sprintf("the server refuses %s, which the kubelet prefers at its next start", f.Store.CertPath))
-	case f.Store != f.Client:
-		warn(NotRotating, fmt.Sprintf("%s does not name %s, so it misses the kubelet's renewals", f.Path, f.Store.CertPath))
-	case f.storeIsRegularFile():
-		warn(NotRotating, fmt.Sprintf("%s is a regular file, and the kubelet can only renew a link", cmp.Or(f.Store.Target, f.Store.CertPath)))
-	}
-	if a.skew.Abs() > maxClockSkew {
-		direction := "ahead of"
-		if a.skew < 0 {
-			direction = "behind"
-		}
-		warn(ClockSkew, fmt.Sprintf("this node's clock is about %s %s the server's", a.skew.Abs().Round(time.Minute), direction))
-	}
-	if f.Err == nil && f.Config.Insecure {
-		warn(InsecureServer, fmt.Sprintf("%s sets insecure-skip-tls-verify, so anyone could pose as the server", f.Path))
-	}
-	if who := e.identity(); who.Username != "" && !slices.Contains(who.Groups, nodesGroup) {
-		warn(NotANode, fmt.Sprintf("the credential belongs to %s, who is not in %s", who.Username, nodesGroup))
-	}
-	if len(f.Others) > 0 {
-		var others []string
-		for _, path := range f.Others {
-			others = append(others, string(path))
-		}
-		warn(SeveralKubeconfigs, fmt.Sprintf("%s was chosen, but there is also %s", f.Path, strings.Join(others, ", ")))
-	}
-	if !f.opts.RequireHeartbeat && a.lease.fault != nil && !a.lease.renewed.IsZero() {
-		list = append(list, a.lease.fault)
-	}
-	return list
+	return slices.DeleteFunc(all, func(w *fault) bool { return w == nil })
 }
 
-// storeIsRegularFile allows for a kubeconfig that reaches it by another link.
-func (f files) storeIsRegularFile() bool {
-	return cmp.Or(f.Store.Target, f.Store.CertPath).Base() == storeLink
+func (e evidence) renewalWarning() *fault {
+	f := e.files
+	if !f.valid(f.Client, e.now) {
+		return nil
+	}
+	leaf := f.Client.Leaf
+	if leaf.NotAfter.Sub(e.now) >= leaf.NotAfter.Sub(leaf.NotBefore)/10 {
+		return nil
+	}
+	return &fault{reason: RenewalOverdue, message: fmt.Sprintf("%s is past 90%% of its lifetime and expires at %s", f.name(f.Client), stamp(leaf.NotAfter))}
+}
+
+func (e evidence) storeWarning() *fault {
+	f := e.files
+	if f.Store == nil || !f.usable(e.now) {
+		return nil
+	}
+	// The kubeconfig may reach the pki directory through a link of its own.
+	file := cmp.Or(f.Store.Target, f.Store.CertPath)
+	switch {
+	case e.answer != nil && e.answer.store == storeRejected:
+		return &fault{reason: StoreCertificateRejected, message: fmt.Sprintf("the server rejects %s, which the kubelet prefers at its next start", f.Store.CertPath)}
+	case !f.usesLink():
+		return &fault{reason: NotRotating, message: fmt.Sprintf("%s does not name %s, so it misses the kubelet's renewals", f.Path, f.Store.CertPath)}
+	case file.Base() == distro.ClientLink:
+		return &fault{reason: NotRotating, message: fmt.Sprintf("%s is a regular file, and the kubelet can only renew a link", file)}
+	}
+	return nil
+}
+
+func (e evidence) clockWarning() *fault {
+	if e.answer == nil || e.answer.skew.Abs() <= maxClockSkew {
+		return nil
+	}
+	skew, direction := e.answer.skew, "ahead of"
+	if skew < 0 {
+		direction = "behind"
+	}
+	return &fault{reason: ClockSkew, message: fmt.Sprintf("this node's clock is about %s %s the server's", skew.Abs().Round(time.Minute), direction)}
+}
+
+func (e evidence) insecureWarning() *fault {
+	if f := e.files; f.Err == nil && f.Config.Insecure {
+		return &fault{reason: InsecureServer, message: fmt.Sprintf("%s sets insecure-skip-tls-verify, so anyone could pose as the server", f.Path)}
+	}
+	return nil
+}
+
+func (e evidence) identityWarning() *fault {
+	who := e.identity()
+	if who.Username == "" || slices.Contains(who.Groups, apiserver.NodesGroup) {
+		return nil
+	}
+	return &fault{reason: NotANode, message: fmt.Sprintf("the credential belongs to %s, who is not in %s", who.Username, apiserver.NodesGroup)}
 }
 
 // identity returns the identity that the server accepted or, offline, the one
 // that the certificate claims.
-func (e evidence) identity() Identity {
+func (e evidence) identity() apiserver.Identity {
 	switch {
 	case e.files.opts.Offline && e.files.usable(e.now):
-		return claimed(e.files.Config)
-	case e.answer != nil && e.answer.refusal == nil:
+		return apiserver.Claimed(e.files.Config)
+	case e.answer != nil && e.answer.authFault == nil:
 		return e.answer.identity
 	}
-	return Identity{}
+	return apiserver.Identity{}
+}
+
+func (e evidence) locationWarning() *fault {
+	var others []string
+	for _, path := range e.files.Others {
+		others = append(others, string(path))
+	}
+	if len(others) == 0 {
+		return nil
+	}
+	return &fault{reason: SeveralKubeconfigs, message: fmt.Sprintf("%s was chosen, but there is also %s", e.files.Path, strings.Join(others, ", "))}
+}
+
+// heartbeatWarning is for a Lease that has expired, not for one that does not exist yet.
+func (e evidence) heartbeatWarning() *fault {
+	if e.answer == nil || e.files.opts.RequireHeartbeat || e.answer.lease.renewed.IsZero() {
+		return nil
+	}
+	return e.answer.lease.fault
 }

@@ -1,17 +1,17 @@
 package probe
 
 import (
-	"cmp"
+	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/standin"
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 )
 
 func TestLateAnswerNeverOverwritesANewerVerdict(t *testing.T) {
@@ -60,13 +60,13 @@ func TestReadyOutlivesItsFilesOnlySoLong(t *testing.T) {
 	t.Parallel()
 	n, server := fixture.StandIn(t)
 	n.Join()
-	r := newRig(t, Options{HostRoot: n.Root, RequestTimeout: time.Hour}, watchPace)
-	r.loop.pace.outlive = 50 * time.Millisecond
+	r := newRig(t, Options{HostRoot: n.Root, RequestTimeout: time.Hour}, watchPolicy)
+	r.loop.policy.keepReplaced = 50 * time.Millisecond
 	r.watch().becomes(Ready)
 	server.Fail(standin.Hang)
 	swap(n, n.Good())
 	r.becomes(Starting)
-	if got := watchPace(&Options{RequestTimeout: time.Second}).outlive; got != time.Second {
+	if got := watchPolicy(&Options{RequestTimeout: time.Second}).keepReplaced; got != time.Second {
 		t.Errorf("that is %s, want the request timeout", got)
 	}
 }
@@ -128,8 +128,8 @@ func TestGapInTheFilesIsRiddenOutWithoutARequest(t *testing.T) {
 	t.Parallel()
 	n, server := fixture.StandIn(t)
 	pair := n.Join()
-	r := newRig(t, Options{HostRoot: n.Root, Interval: time.Hour}, watchPace)
-	r.loop.pace.gap = time.Hour
+	r := newRig(t, Options{HostRoot: n.Root, Interval: time.Hour}, watchPolicy)
+	r.loop.gap.limit = time.Hour
 	r.watch().becomes(Ready)
 	for _, open := range []func(){func() { n.Remove(fixture.Link) }, func() { n.Write(fixture.Kubeconfig, nil) }} {
 		open()
@@ -149,7 +149,7 @@ func TestStepOfTheClockIsNoticed(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
 	n.Join()
-	r := newRig(t, Options{HostRoot: n.Root, Interval: time.Hour}, watchPace)
+	r := newRig(t, Options{HostRoot: n.Root, Interval: time.Hour}, watchPolicy)
 	r.pollEvery(10 * time.Millisecond)
 	r.watch().becomes(Ready)
 	for _, tc := range []struct {
@@ -170,7 +170,7 @@ func TestIdleLoopMakesOneAttemptPerInterval(t *testing.T) {
 	n.Join()
 	const interval = 50 * time.Millisecond
 	start := time.Now()
-	r := newRig(t, Options{HostRoot: n.Root, Interval: interval}, watchPace)
+	r := newRig(t, Options{HostRoot: n.Root, Interval: interval}, watchPolicy)
 	r.pollEvery(time.Millisecond) // looks must not cost requests
 	r.watch()
 	fixture.Eventually(t, "ten attempts", func() bool { return server.Requests.Load() >= 10 })
@@ -181,10 +181,10 @@ func TestIdleLoopMakesOneAttemptPerInterval(t *testing.T) {
 	r.stayedReady()
 }
 
-func TestPatienceIsSpentOnlyBetweenAnswersOfTheServer(t *testing.T) {
+func TestGiveUpTimerIsSpentOnlyBetweenAnswersOfTheServer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		authentication := func(s Status) Report { return Report{Checks: []CheckResult{{Name: "authentication", Status: s}}} }
-		var p patience
+		var p giveUpTimer
 		for i, tc := range []struct {
 			status   Status
 			serverUp bool
@@ -204,30 +204,11 @@ func TestPatienceIsSpentOnlyBetweenAnswersOfTheServer(t *testing.T) {
 	})
 }
 
-func TestStartingServerIsExcusedForAWhile(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		n := fixture.NewNode(t, fixture.Cluster{URL: "https://server", CA: testca.New("ca")})
-		load := func() files {
-			n.Join()
-			return files{Snapshot: (&Options{HostRoot: n.Root}).loader().Load()}
-		}
-		f, review := load(), excuseStartUp()
-		forbidden := func(want Reason) {
-			t.Helper()
-			a := &answer{files: f, refusal: &fault{reason: IdentityUnverified, serverSide: true}}
-			if review(a); cmp.Or(a.outage, a.refusal).reason != want {
-				t.Errorf("got %+v, want %s", a, want)
-			}
-		}
-		forbidden(IdentityUnverified) // it has never worked
-		review(&answer{files: f})
-		review(&answer{outage: &fault{reason: ServerUnreachable}})
-		forbidden(ServerError)
-		time.Sleep(serverStartUp)
-		forbidden(IdentityUnverified)
-		review(&answer{refusal: &fault{reason: Unauthorized}})
-		forbidden(IdentityUnverified)
-		review(&answer{files: load()})
-		forbidden(IdentityUnverified) // it is other files that worked
-	})
+func TestWatchSaysThatItGaveUp(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	err := Watch(t.Context(), Options{HostRoot: n.Root, GiveUpAfter: time.Millisecond}, func(Update) {})
+	if !errors.Is(err, ErrGaveUp) || !strings.Contains(err.Error(), string(KubeconfigMissing)) {
+		t.Errorf("got %v", err)
+	}
 }

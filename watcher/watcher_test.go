@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 )
 
 // A follower reads one file as a caller should: arm, read, wait. Its slow poll
@@ -35,7 +35,7 @@ func (f follower) after(change func() error) {
 	fixture.Must(f.t, change())
 	select {
 	case <-f.Changes():
-	case <-time.After(fixture.Patience):
+	case <-time.After(fixture.Deadline):
 		f.t.Fatal("no change was reported")
 	}
 }
@@ -124,7 +124,7 @@ func TestPollsFastWithoutInotifyUntilThereIsSome(t *testing.T) {
 	}
 	select {
 	case <-f.Changes():
-	case <-time.After(fixture.Patience):
+	case <-time.After(fixture.Deadline):
 		t.Fatal("no poll came")
 	}
 	if f.after(f.write); f.Polling() {

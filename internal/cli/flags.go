@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/checkname"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -152,11 +153,11 @@ func fromEnvironment(flags *pflag.FlagSet) (err error) {
 func (c *command) require(list string) error {
 	for name := range strings.SplitSeq(list, ",") {
 		switch strings.TrimSpace(name) {
-		case "node":
+		case checkname.Node:
 			c.RequireNode = true
-		case "heartbeat":
+		case checkname.Heartbeat:
 			c.RequireHeartbeat = true
-		case "serving-certificate":
+		case checkname.ServingCertificate:
 			c.RequireServingCertificate = true
 		case "":
 		default:

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/checkname"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -87,15 +88,15 @@ func asScreen(r probe.Report, now time.Time, colour bool) string {
 // detail says what a check looked at.
 func detail(r probe.Report, check string, now time.Time) string {
 	switch c := r.Certificate; {
-	case check == "kubeconfig":
+	case check == checkname.Kubeconfig:
 		return r.Kubeconfig
-	case check == "server":
+	case check == checkname.Server:
 		return r.Server
-	case check == "authentication" && r.Identity != nil:
+	case check == checkname.Authentication && r.Identity != nil:
 		return r.Identity.Username
-	case check == "certificate" && c == nil && r.Credential != "":
+	case check == checkname.Certificate && c == nil && r.Credential != "":
 		return "the credential is a " + r.Credential
-	case check == "certificate" && c != nil:
+	case check == checkname.Certificate && c != nil:
 		text := cmp.Or(c.Path, "embedded")
 		if path.Dir(c.Target) == path.Dir(c.Path) && c.Target != "" {
 			text += " -> " + path.Base(c.Target)

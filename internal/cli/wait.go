@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -59,8 +59,7 @@ func (c *command) lastWords(what string, r probe.Report) {
 
 // become replaces this process with the command. It returns only on failure.
 func (c *command) become(r probe.Report) int {
-	root, _ := filepath.Abs(cmp.Or(c.HostRoot, "/"))
-	_ = os.Setenv("KUBECONFIG", filepath.Join(root, r.Kubeconfig))
+	_ = os.Setenv("KUBECONFIG", filepath.Join(hostfs.Root(c.HostRoot), r.Kubeconfig))
 	if r.NodeName != "" {
 		_ = os.Setenv("NODE_NAME", r.NodeName)
 	}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/checkname"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -40,7 +41,7 @@ func NewHandler(version string) *Handler {
 		Hint:     "wait a moment",
 		Warnings: []probe.Warning{},
 	}
-	for _, name := range []string{"kubeconfig", "certificate", "server", "authentication"} {
+	for _, name := range []string{checkname.Kubeconfig, checkname.Certificate, checkname.Server, checkname.Authentication} {
 		starting.Checks = append(starting.Checks, probe.CheckResult{Name: name, Status: probe.StatusBlocked})
 	}
 	h.state.Store(&state{probe.Update{Report: starting}, time.Now()})

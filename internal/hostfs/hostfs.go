@@ -4,6 +4,7 @@
 package hostfs
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -31,6 +32,12 @@ func (p Path) Base() string { return path.Base(string(p)) }
 
 // Join returns name inside the directory p.
 func (p Path) Join(name string) Path { return Path(path.Join(string(p), name)) }
+
+// Root returns a host root as an absolute path. The default is "/".
+func Root(dir string) string {
+	root, _ := filepath.Abs(cmp.Or(dir, "/"))
+	return root
+}
 
 // File is a regular file that was read whole.
 type File struct {

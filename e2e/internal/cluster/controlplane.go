@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/testca"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
 func (c *Cluster) startEtcd() {

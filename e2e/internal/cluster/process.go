@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	patience = 2 * time.Minute
+	deadline = 2 * time.Minute
 	logTail  = 15
 )
 
@@ -28,8 +28,8 @@ func Eventually(tb testing.TB, what string, done func() bool) {
 	start := time.Now()
 	for !done() {
 		waited := time.Since(start)
-		if waited > patience {
-			tb.Fatalf("gave up after %v waiting for %s", patience, what)
+		if waited > deadline {
+			tb.Fatalf("gave up after %v waiting for %s", deadline, what)
 		}
 		time.Sleep(min(5*time.Millisecond+waited/10, 100*time.Millisecond))
 	}

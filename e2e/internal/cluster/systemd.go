@@ -100,7 +100,7 @@ func (s *Systemd) Await(unit, property, value string) {
 }
 
 func (s *Systemd) systemctl(args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(s.tb.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.tb.Context(), deadline)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "systemctl", append([]string{"--user"}, args...)...)
 	cmd.Env = s.env

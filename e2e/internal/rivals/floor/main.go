@@ -38,7 +38,7 @@ func main() {
 	request.Header.Set("Content-Type", "application/json")
 	response, err := (&http.Transport{TLSClientConfig: config}).RoundTrip(request)
 	if err != nil || response.StatusCode != http.StatusCreated {
-		log.Fatal("refused: ", err)
+		log.Fatal("rejected: ", err)
 	}
 	_ = response.Body.Close()
 }

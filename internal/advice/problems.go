@@ -1,0 +1,136 @@
+package advice
+
+import "fmt"
+
+// Problem selects advice. It is the name of one of a report's reasons, or one
+// of the narrower causes below.
+type Problem string
+
+// Causes that need other advice than their reason's.
+const (
+	LinkMountedElsewhere     Problem = "LinkMountedElsewhere"
+	LinkTargetMissing        Problem = "LinkTargetMissing"
+	CertDirMissing           Problem = "CertDirMissing"
+	ServerMisnamed           Problem = "ServerMisnamed"
+	ServerCertificateExpired Problem = "ServerCertificateExpired"
+	ProxyShowsOwnCertificate Problem = "ProxyShowsOwnCertificate"
+	RejectedWithWrongClock   Problem = "RejectedWithWrongClock"
+	NameNotTold              Problem = "NameNotTold"
+	NameOfNoNode             Problem = "NameOfNoNode"
+	ReadForbidden            Problem = "ReadForbidden"
+	PluginUnderHostRoot      Problem = "PluginUnderHostRoot"
+
+	BootstrapRejected Problem = "BootstrapRejected"
+	NoRequest         Problem = "NoRequest"
+	RequestPending    Problem = "RequestPending"
+	RequestDenied     Problem = "RequestDenied"
+	RequestNotSigned  Problem = "RequestNotSigned"
+	SignerFailed      Problem = "SignerFailed"
+)
+
+var table = map[Problem]func(Facts) []Step{
+	"Starting": say("wait for the server's answer"),
+
+	// Any file.
+	"PermissionDenied":   say("run as root (uid 0); do not loosen the mode of a key"),
+	"NotAFile":           say("check that the flag or the kubeconfig names the file itself; an empty directory in its place goes with rmdir, and pods should mount directories, never single files"),
+	"FileTooLarge":       say("no credential is that large: check that the path is right, and what wrote the file"),
+	"FileUnreadable":     always(onNode("check the disk and the kernel log", "dmesg")),
+	"StaleMount":         say("restart this container, which gives it a live mount"),
+	"SymlinkBroken":      brokenLink,
+	LinkTargetMissing:    always(restoreTarget),
+	LinkMountedElsewhere: say("the link's target is absolute: mount the node's directories at their own paths under one directory, and name that with --host-root"),
+
+	// The kubeconfig.
+	"KubeconfigMissing":  say("the kubelet writes it when the node joins; if it is at another path use --kubeconfig, and in a container check the mounts and --host-root"),
+	"KubeconfigInvalid":  say("correct the file or restore it from a backup; if it is empty, a starting kubelet may be about to fill it"),
+	"NoCredentials":      say("give that user the kubelet's client-certificate and client-key, a token or an exec plugin"),
+	"CAInvalid":          say("copy the cluster's CA certificate from a working node; in a container, mount its directory too"),
+	"InsecureServer":     say("replace insecure-skip-tls-verify with the cluster's certificate-authority"),
+	"SeveralKubeconfigs": say("name the one that the kubelet uses with --kubeconfig"),
+
+	// The client certificate.
+	"CertificateMissing":       missingCertificate,
+	CertDirMissing:             after(onNode("in a container, check the mount of that directory and --host-root; on the node, go on", ""), missingCertificate),
+	"CertificateExpired":       expiredCertificate,
+	"CertificateInvalid":       badCertificate,
+	"KeyMismatch":              badCertificate,
+	"CertificateNotYetValid":   always(onNode("keep the certificate, which needs no repair, and set the clock", "timedatectl")),
+	"RenewalOverdue":           overdueRenewal,
+	"NotRotating":              notRotating,
+	"StoreCertificateRejected": rejectedStore,
+
+	// The server.
+	"ServerUnreachable":      say("the server did not answer, so the credential could not be tested: check that the API server is up, and the route, DNS, firewall and proxy on the way"),
+	"ServerError":            say("the server failed, so the credential could not be tested: check the API server's health and log, and any load balancer before it"),
+	"ServerUntrusted":        say("compare the kubeconfig's CA with a working node's; if the cluster was rebuilt, join this node again"),
+	ServerMisnamed:           say("use one of those names in the kubeconfig's server or tls-server-name, or add this one to the API server's certificate"),
+	ServerCertificateExpired: say("check this node's clock; if that is right, renew the certificate on the control plane, and leave this node's alone"),
+	"ClockSkew":              always(onNode("check time synchronization on this node and on the control plane", "timedatectl")),
+
+	// Authentication.
+	"Unauthorized":           rejectedCredential,
+	RejectedWithWrongClock:   always(onNode("the clocks of this node and the server disagree, which makes a good credential look out of date, so set them first", "timedatectl")),
+	"Anonymous":              say("make the proxy or load balancer pass TLS through, or point the kubeconfig at the API server itself; check the server's --client-ca-file"),
+	"IdentityMismatch":       say("check --node-name; if it is right, this credential was copied from elsewhere and the node needs its own"),
+	ProxyShowsOwnCertificate: say("a proxy ends TLS and shows its own certificate: make it pass TLS through, or point the kubeconfig at the API server itself"),
+	"IdentityUnverified":     always(onControlPlane("a starting server does this for a moment; if it lasts, let system:authenticated, and no one else, create self-subject reviews (the system:basic-user role)", "")),
+	NameNotTold:              say("on this server, leave out --node-name and --require=node,heartbeat"),
+	NameOfNoNode:             say("--require=node and heartbeat need the credential of a user system:node:NAME"),
+	"NotANode":               say("give the kubelet a credential of its own: the user system:node:NAME in the group system:nodes"),
+	"CredentialPluginFailed": say("run the kubeconfig's exec command by hand, as root, with the kubelet's environment"),
+	PluginUnderHostRoot:      say("run kubelet-ready on the host itself, or check the files alone with --offline"),
+
+	// The Node.
+	"NodeNotRegistered": silentKubelet,
+	"HeartbeatStale":    silentKubelet,
+	ReadForbidden:       always(onControlPlane("a node may read its own only where the API server's authorization modes include Node, or RBAC allows it", "")),
+	"ServingCertificateNotReady": always(onControlPlane("the kubelet needs serverTLSBootstrap: true, and someone must approve its request",
+		"kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving")),
+
+	// The kubelet's request for a certificate.
+	BootstrapRejected: rejectedBootstrap,
+	NoRequest:         noRequest,
+	RequestPending:    pendingRequest,
+	RequestDenied:     always(onControlPlane("the kubelet's next request will be denied too, so find out who denied this one and why", "kubectl describe csr")),
+	SignerFailed:      always(onControlPlane("read kube-controller-manager's log, and the signer's reason", "kubectl describe csr")),
+	RequestNotSigned:  always(onControlPlane("check that kube-controller-manager is running, with its csrsigning controller and the cluster's signing key", "")),
+}
+
+// always is advice that suits every node.
+func always(steps ...Step) func(Facts) []Step {
+	return func(Facts) []Step { return steps }
+}
+
+// say is one step on the node, without a command.
+func say(text string) func(Facts) []Step { return always(onNode(text, "")) }
+
+// after puts one step before other advice.
+func after(first Step, rest func(Facts) []Step) func(Facts) []Step {
+	return func(f Facts) []Step { return append([]Step{first}, rest(f)...) }
+}
+
+func (f Facts) restart() Step { return onNode("restart the kubelet", f.Distribution.Restart) }
+
+func silentKubelet(f Facts) []Step {
+	return []Step{onNode("the credential works, so check that the kubelet is running, and read its log", f.Distribution.Log)}
+}
+
+func rejectedBootstrap(f Facts) []Step {
+	return []Step{
+		onNode(fmt.Sprintf("put a new bootstrap token into %s (kubeadm token create makes one)", f.Bootstrap), ""),
+		f.restart(),
+	}
+}
+
+func noRequest(f Facts) []Step {
+	return []Step{onNode("check that the kubelet is running under that name, and read its log", f.Distribution.Log)}
+}
+
+// pendingRequest prints an approval only for a single request with a plain name.
+func pendingRequest(f Facts) []Step {
+	if quote(f.Request) != f.Request || f.Request[0] == '-' {
+		return []Step{onControlPlane("anyone with a token can claim a node's name, and the requests for this one are several or oddly named, so find the kubelet's own first", "kubectl get csr")}
+	}
+	return []Step{onControlPlane(fmt.Sprintf("if %s is this node's requester, approve it", f.Requester), "kubectl certificate approve "+f.Request)}
+}

@@ -1,0 +1,45 @@
+package apiserver
+
+import (
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/hex"
+	"encoding/pem"
+	"errors"
+)
+
+// Leaf returns the first certificate in certPEM, or nil.
+func Leaf(certPEM []byte) *x509.Certificate {
+	for block, rest := pem.Decode(certPEM); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			leaf, _ := x509.ParseCertificate(block.Bytes)
+			return leaf
+		}
+	}
+	return nil
+}
+
+// Fingerprint returns the hash by which an API server identifies a certificate.
+func Fingerprint(cert *x509.Certificate) string {
+	sum := sha256.Sum256(cert.Raw)
+	return hex.EncodeToString(sum[:])
+}
+
+// ChainsTo reports whether one of the authorities in caPEM issued the first
+// certificate in certPEM, whatever its dates.
+func ChainsTo(caPEM, certPEM []byte) bool {
+	leaf := Leaf(certPEM)
+	if leaf == nil {
+		return false
+	}
+	options := x509.VerifyOptions{
+		Roots:         x509.NewCertPool(),
+		Intermediates: x509.NewCertPool(),
+		KeyUsages:     []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
+	}
+	options.Roots.AppendCertsFromPEM(caPEM)
+	options.Intermediates.AppendCertsFromPEM(certPEM)
+	_, err := leaf.Verify(options)
+	_, unknown := errors.AsType[x509.UnknownAuthorityError](err)
+	return !unknown
+}

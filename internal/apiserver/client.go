@@ -1,0 +1,136 @@
+// Package apiserver shows one credential to one Kubernetes API server, and
+// returns typed answers and typed errors. It stores nothing in the cluster.
+package apiserver
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+)
+
+// Client makes requests on connections of its own. It is not safe for
+// concurrent use.
+//
+// client-go supplies the TLS settings and the headers, but not the transport:
+// it shares those between clients, and an old connection would vouch for a new
+// certificate. Its RESTClient is left out too, since it follows redirects,
+// retries, and reads replies of any size.
+type Client struct {
+	config    *rest.Config
+	http      *http.Client
+	transport *http.Transport
+	base      *url.URL
+	secrets   redact.Secrets
+	date      time.Time
+}
+
+// New takes a config that names no file and no plugin. Close the client after use.
+func New(shared *rest.Config) (*Client, error) {
+	config := new(*shared)
+	config.UserAgent = "kubelet-ready"
+	if config.Proxy == nil {
+		config.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
+	}
+	c := &Client{config: config, secrets: redact.Secrets{config.BearerToken}}
+	if err := c.configure(); err != nil {
+		return nil, &Error{Kind: BadConfig, message: "client-go cannot use the kubeconfig: " + c.secrets.Quote(err.Error())}
+	}
+	c.secrets.AddLogin(url.UserPassword(config.Username, config.Password))
+	c.secrets.AddLogin(c.base.User)
+	if proxy := c.proxy(); proxy != nil {
+		c.secrets.AddLogin(proxy.User)
+	}
+	return c, nil
+}
+
+func (c *Client) configure() (err error) {
+	if c.base, err = url.Parse(c.config.Host); err != nil {
+		return err
+	}
+	c.transport = &http.Transport{Proxy: c.config.Proxy, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10}
+	if c.transport.TLSClientConfig, err = rest.TLSConfigFor(c.config); err != nil {
+		return err
+	}
+	c.http = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	c.http.Transport, err = rest.HTTPWrappersForConfig(c.config, c.transport)
+	return err
+}
+
+// WithoutCredentials returns a config for the same server.
+func WithoutCredentials(config *rest.Config) *rest.Config {
+	config = rest.AnonymousClientConfig(config)
+	if u, err := url.Parse(config.Host); err == nil {
+		config.Host = redact.URL(u)
+	}
+	return config
+}
+
+// Close ends the client's connections.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// Date returns the server's clock at its last reply, or zero if it gave none.
+func (c *Client) Date() time.Time { return c.date }
+
+// String names the server, and any proxy before it.
+func (c *Client) String() string {
+	if proxy := c.proxy(); proxy != nil {
+		return fmt.Sprintf("%s (through the proxy %s)", redact.URL(c.base), redact.URL(proxy))
+	}
+	return redact.URL(c.base)
+}
+
+func (c *Client) proxy() *url.URL {
+	proxy, _ := c.transport.Proxy(&http.Request{URL: c.base})
+	return proxy
+}
+
+// Ping asks for /readyz. It returns nil if the server answers, even to forbid that.
+func (c *Client) Ping(ctx context.Context) error {
+	_, err := c.call(ctx, request{path: "/readyz"})
+	return err
+}
+
+// A request is a POST if it has a body, and otherwise a GET.
+type request struct {
+	path  string
+	query url.Values
+	body  string
+}
+
+// send returns once the response's headers are in.
+func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
+	u := c.base.JoinPath(r.path)
+	u.RawQuery, u.Fragment = r.query.Encode(), ""
+	method := http.MethodGet
+	if r.body != "" {
+		method = http.MethodPost
+	}
+	// A server may write a last response as it sees the client leave. Only a
+	// response that begins while ctx is live counts as an answer.
+	var answered atomic.Bool
+	trace := &httptrace.ClientTrace{GotFirstResponseByte: func() { answered.Store(ctx.Err() == nil) }}
+	outgoing, err := http.NewRequestWithContext(httptrace.WithClientTrace(ctx, trace), method, u.String(), strings.NewReader(r.body))
+	if err != nil {
+		return nil, &Error{Kind: BadConfig, message: redact.URL(c.base) + " is not a valid URL"}
+	}
+	outgoing.Header = http.Header{"Accept": {"application/json"}, "Content-Type": {"application/json"}}
+	response, err := c.http.Do(outgoing)
+	if err != nil {
+		return nil, c.explain(err, answered.Load())
+	}
+	if !answered.Load() {
+		_ = response.Body.Close()
+		return nil, c.unreachable(context.Canceled)
+	}
+	return response, nil
+}

@@ -1,0 +1,113 @@
+package apiserver
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"net/url"
+	"time"
+)
+
+// ClientSigner signs a kubelet's client certificate.
+const ClientSigner = "kubernetes.io/kube-apiserver-client-kubelet"
+
+const maxRequestPages = 5
+
+// SigningRequest is a CertificateSigningRequest.
+type SigningRequest struct {
+	Name, Requester string
+	// Created is in whole seconds.
+	Created                          time.Time
+	Approved, Denied, Failed, Signed bool
+}
+
+// Pending reports whether no one has decided on s.
+func (s SigningRequest) Pending() bool { return !s.Approved && !s.Denied && !s.Failed }
+
+type signingRequestList struct {
+	Metadata struct{ Continue string }
+	Items    []signingRequestObject
+}
+
+type signingRequestObject struct {
+	Metadata struct {
+		Name              string
+		CreationTimestamp time.Time
+	}
+	Spec struct {
+		Request  []byte
+		Username string
+	}
+	Status struct {
+		Certificate []byte
+		Conditions  []struct{ Type string }
+	}
+}
+
+// SigningRequests lists the requests to signer whose subject is the given user.
+func (c *Client) SigningRequests(ctx context.Context, signer, subject string) ([]SigningRequest, error) {
+	var matches []SigningRequest
+	query := url.Values{"fieldSelector": {"spec.signerName=" + signer}, "limit": {"500"}}
+	for range maxRequestPages {
+		page, err := c.signingRequestPage(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range page.Items {
+			if subjectOf(object.Spec.Request) == subject {
+				matches = append(matches, c.signingRequest(object))
+			}
+		}
+		if page.Metadata.Continue == "" {
+			return matches, nil
+		}
+		query.Set("continue", page.Metadata.Continue)
+	}
+	// A part of the list is of no use: a later page may hold a newer request, or an impostor's.
+	return nil, &Error{Kind: TooMany, message: "the cluster has too many signing requests to read them all"}
+}
+
+func (c *Client) signingRequestPage(ctx context.Context, query url.Values) (page signingRequestList, _ error) {
+	r, err := c.call(ctx, request{path: "/apis/certificates.k8s.io/v1/certificatesigningrequests", query: query})
+	switch {
+	case err != nil:
+		return page, err
+	case r.anonymous():
+		return page, c.anonymous()
+	case !r.ok():
+		return page, c.fail(Forbidden, "does not list signing requests: "+c.status(r))
+	}
+	return decode[signingRequestList](c, r, "CertificateSigningRequestList")
+}
+
+func (c *Client) signingRequest(object signingRequestObject) SigningRequest {
+	s := SigningRequest{
+		Name:      c.secrets.Name(object.Metadata.Name),
+		Requester: c.secrets.Name(object.Spec.Username),
+		Created:   object.Metadata.CreationTimestamp,
+		Signed:    len(object.Status.Certificate) > 0,
+	}
+	for _, condition := range object.Status.Conditions {
+		switch condition.Type {
+		case "Approved":
+			s.Approved = true
+		case "Denied":
+			s.Denied = true
+		case "Failed":
+			s.Failed = true
+		}
+	}
+	return s
+}
+
+func subjectOf(requestPEM []byte) string {
+	block, _ := pem.Decode(requestPEM)
+	if block == nil {
+		return ""
+	}
+	parsed, err := x509.ParseCertificateRequest(block.Bytes)
+	if err != nil {
+		return ""
+	}
+	return parsed.Subject.CommonName
+}

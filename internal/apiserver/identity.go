@@ -1,0 +1,126 @@
+package apiserver
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+)
+
+// The names that Kubernetes gives a kubelet.
+const (
+	NodePrefix = "system:node:"
+	NodesGroup = "system:nodes"
+)
+
+const (
+	anonymousUser  = "system:anonymous"
+	anonymousGroup = "system:unauthenticated"
+	maxGroups      = 32
+)
+
+// The server evaluates a review and does not store it.
+var selfReview = request{
+	path: "/apis/authentication.k8s.io/v1/selfsubjectreviews",
+	body: `{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`,
+}
+
+// Identity is who a server takes the caller for.
+type Identity struct {
+	Username string
+	Groups   []string
+}
+
+// NodeName returns the NAME of a user system:node:NAME, or "" for any other user.
+func NodeName(username string) string {
+	if name, ok := strings.CutPrefix(username, NodePrefix); ok {
+		return name
+	}
+	return ""
+}
+
+// Claimed returns who a server that accepts config must take the caller for,
+// if that follows from config alone.
+func Claimed(config *rest.Config) Identity {
+	if as := config.Impersonate; as.UserName != "" {
+		return Identity{as.UserName, as.Groups}
+	}
+	if leaf := Leaf(config.CertData); leaf != nil && config.BearerToken == "" {
+		return Identity{leaf.Subject.CommonName, leaf.Subject.Organization}
+	}
+	return Identity{}
+}
+
+// Identify proves that the server accepts the credential. The identity is empty
+// where the server does not tell it, and may be set beside an error.
+func (c *Client) Identify(ctx context.Context) (Identity, error) {
+	r, err := c.call(ctx, selfReview)
+	switch {
+	case err != nil:
+		return Identity{}, err
+	case r.ok():
+		return c.readReview(r)
+	case r.anonymous():
+		return Identity{}, c.anonymous()
+	}
+	if err := c.proveByComparison(ctx); err != nil {
+		return Identity{}, err
+	}
+	return Claimed(c.config), nil
+}
+
+type userInfo struct {
+	Username string
+	Groups   []string
+	Extra    struct {
+		CredentialIDs []string `json:"authentication.kubernetes.io/credential-id"`
+	}
+}
+
+func (c *Client) readReview(r reply) (Identity, error) {
+	review, err := decode[struct{ Status struct{ UserInfo userInfo } }](c, r, "SelfSubjectReview")
+	if err != nil {
+		return Identity{}, err
+	}
+	user := review.Status.UserInfo
+	who := Identity{Username: c.safeUsername(user.Username)}
+	for i, group := range user.Groups {
+		if i < maxGroups || group == NodesGroup {
+			who.Groups = append(who.Groups, c.secrets.Name(group))
+		}
+	}
+	switch {
+	case user.Username == "":
+		return who, c.fail(BadAnswer, "answered with a SelfSubjectReview that names no one")
+	case user.Username == anonymousUser || slices.Contains(user.Groups, anonymousGroup):
+		return who, c.anonymous()
+	case slices.ContainsFunc(user.Extra.CredentialIDs, c.isOtherCertificate):
+		return who, c.fail(OtherCertificate, fmt.Sprintf("saw a certificate of %s that is not the credential that was sent", who.Username))
+	}
+	return who, nil
+}
+
+// safeUsername leaves a node's name whole even if some password is a part of
+// it, since that name is compared and passed on.
+func (c *Client) safeUsername(username string) string {
+	if len(validation.IsDNS1123Subdomain(NodeName(username))) == 0 {
+		return username
+	}
+	return c.secrets.Name(username)
+}
+
+func (c *Client) isOtherCertificate(credentialID string) bool {
+	hash, isCertificate := strings.CutPrefix(credentialID, "X509SHA256=")
+	if !isCertificate {
+		return false
+	}
+	leaf := Leaf(c.config.CertData)
+	return leaf == nil || !strings.EqualFold(hash, Fingerprint(leaf))
+}
+
+func (c *Client) anonymous() *Error {
+	return c.fail(Anonymous, "saw no credential and took the caller for "+anonymousUser)
+}

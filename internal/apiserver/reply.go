@@ -1,0 +1,100 @@
+package apiserver
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	maxReply      = 4 << 20
+	maxRetryAfter = time.Minute
+)
+
+// A reply is a whole response.
+type reply struct {
+	code    int
+	body    []byte
+	message string // of a failure; it may hold a secret
+}
+
+func (r reply) ok() bool { return r.code/100 == 2 }
+
+// anonymous reports whether the server forbade the request to a caller that it did not know.
+func (r reply) anonymous() bool {
+	return r.code == http.StatusForbidden && strings.Contains(r.message, anonymousUser)
+}
+
+// call makes one request. It returns an error for any status but a success,
+// 403 and 404, which are answers about that one request.
+func (c *Client) call(ctx context.Context, req request) (reply, error) {
+	response, err := c.send(ctx, req)
+	if err != nil {
+		return reply{}, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	c.date, _ = http.ParseTime(response.Header.Get("Date"))
+
+	r := reply{code: response.StatusCode}
+	if r.code == http.StatusUnauthorized {
+		return r, c.fail(Rejected, "rejects the credential (401)")
+	}
+	r.body, err = io.ReadAll(io.LimitReader(response.Body, maxReply+1))
+	switch {
+	case err != nil:
+		return r, c.fail(BadAnswer, "began an answer and did not finish it")
+	case len(r.body) > maxReply:
+		return r, c.fail(BadAnswer, fmt.Sprintf("sent an answer of more than %d MiB", maxReply>>20))
+	case r.ok():
+		return r, nil
+	}
+
+	var status struct{ Message string }
+	if json.Unmarshal(r.body, &status) == nil {
+		r.message = status.Message
+	}
+	switch {
+	case r.code == http.StatusForbidden || r.code == http.StatusNotFound:
+		return r, nil
+	case r.code/100 == 3:
+		return r, c.fail(BadAnswer, fmt.Sprintf("answered with a redirect (%d), which a credential is not sent after", r.code))
+	}
+	failure := c.fail(BadAnswer, "answered "+c.status(r))
+	failure.RetryAfter = retryAfter(response.Header.Get("Retry-After"), cmp.Or(c.date, time.Now()))
+	return r, failure
+}
+
+// status describes a reply that is no success.
+func (c *Client) status(r reply) string {
+	text := strings.TrimSpace(fmt.Sprintf("%d %s", r.code, http.StatusText(r.code)))
+	if r.message != "" {
+		text += ": " + c.secrets.Quote(r.message)
+	}
+	return text
+}
+
+// decode checks that a successful reply holds an object of the given kind, as
+// a web server's or a captive portal's does not.
+func decode[T any](c *Client, r reply, kind string) (object T, _ error) {
+	var header struct{ Kind string }
+	if json.Unmarshal(r.body, &header) != nil || header.Kind != kind || json.Unmarshal(r.body, &object) != nil {
+		return object, c.fail(BadAnswer, fmt.Sprintf("answered %d, but not with a %s: is it an API server?", r.code, kind))
+	}
+	return object, nil
+}
+
+func retryAfter(header string, now time.Time) time.Duration {
+	if seconds, err := strconv.ParseFloat(header, 64); err == nil && seconds > 0 {
+		return time.Duration(min(seconds, maxRetryAfter.Seconds()) * float64(time.Second))
+	}
+	if when, err := http.ParseTime(header); err == nil {
+		return min(max(when.Sub(now), 0), maxRetryAfter)
+	}
+	return 0
+}

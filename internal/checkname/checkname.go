@@ -1,0 +1,15 @@
+// Package checkname holds the names of a report's checks. They are part of the
+// JSON report and of the /readyz routes.
+package checkname
+
+// The checks, in the order in which a report lists them.
+const (
+	Kubeconfig         = "kubeconfig"
+	Certificate        = "certificate"
+	Server             = "server"
+	Authentication     = "authentication"
+	Node               = "node"
+	Heartbeat          = "heartbeat"
+	ServingCertificate = "serving-certificate"
+	Warnings           = "warnings"
+)

@@ -1,0 +1,125 @@
+// Package execplugin gets a credential from a kubeconfig's exec plugin.
+//
+// client-go's own runner is of no use here: it has no timeout, buffers without
+// bound, and caches for the life of the process.
+package execplugin
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/pkg/apis/clientauthentication"
+	"k8s.io/client-go/pkg/apis/clientauthentication/install"
+	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
+)
+
+type credential = clientauthentication.ExecCredentialStatus
+
+// Resolve returns config with its plugin's credential in place of the plugin.
+// Its errors hold no secret, and never quote the plugin's standard output.
+func Resolve(ctx context.Context, config *rest.Config) (*rest.Config, error) {
+	given, err := obtain(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("the credential plugin %s %w", config.ExecProvider.Command, err)
+	}
+	resolved := *config
+	resolved.ExecProvider, resolved.BearerToken = nil, given.Token
+	resolved.CertData, resolved.KeyData = []byte(given.ClientCertificateData), []byte(given.ClientKeyData)
+	return &resolved, nil
+}
+
+// obtain speaks the ExecCredential protocol.
+func obtain(ctx context.Context, config *rest.Config) (*credential, error) {
+	plugin := config.ExecProvider
+	if plugin.InteractiveMode == clientcmdapi.AlwaysExecInteractiveMode {
+		return nil, errors.New("wants a terminal (interactiveMode: Always), which a kubelet does not have")
+	}
+	scheme := runtime.NewScheme()
+	install.Install(scheme)
+	codecs := serializer.NewCodecFactory(scheme)
+	version, _ := schema.ParseGroupVersion(plugin.APIVersion) // the loader has checked it
+
+	var exchange clientauthentication.ExecCredential
+	if plugin.ProvideClusterInfo {
+		exchange.Spec.Cluster, _ = rest.ConfigToExecCluster(config) // fails only on a file
+	}
+	info, err := runtime.Encode(codecs.LegacyCodec(version), &exchange)
+	if err != nil {
+		return nil, errors.New("cannot be given the cluster's extension")
+	}
+	stdout, err := run(ctx, plugin, string(info))
+	if err != nil {
+		return nil, err
+	}
+	if len(bytes.TrimSpace(stdout)) == 0 {
+		return nil, errors.New("printed nothing")
+	}
+	_, kind, err := codecs.UniversalDecoder(version).Decode(stdout, nil, &exchange)
+	if err != nil || kind.GroupVersion() != version {
+		return nil, fmt.Errorf("printed something other than an ExecCredential of %s", version)
+	}
+	return exchange.Status, validate(exchange.Status)
+}
+
+func validate(given *credential) error {
+	switch {
+	case given == nil || given.Token+given.ClientCertificateData+given.ClientKeyData == "":
+		return errors.New("gave neither a token nor a certificate")
+	case strings.ContainsFunc(given.Token, func(r rune) bool { return r < ' ' }):
+		return errors.New("gave a token with a control character in it")
+	case given.ClientCertificateData+given.ClientKeyData == "":
+		return nil
+	}
+	if _, err := tls.X509KeyPair([]byte(given.ClientCertificateData), []byte(given.ClientKeyData)); err != nil {
+		return errors.New("gave a certificate and a key that are not a valid pair")
+	}
+	return nil
+}
+
+// run returns the plugin's standard output.
+func run(ctx context.Context, plugin *clientcmdapi.ExecConfig, info string) ([]byte, error) {
+	env := os.Environ()
+	for _, v := range plugin.Env {
+		env = append(env, v.Name+"="+v.Value)
+	}
+	env = append(env, "KUBERNETES_EXEC_INFO="+info)
+	output, err := subprocess.Run(ctx, env, plugin.Command, plugin.Args...)
+	if err != nil && output.LastError != "" {
+		secrets := guessSecrets(env, plugin.Args, output.Stdout)
+		err = fmt.Errorf("%w: %s", err, secrets.Quote(output.LastError))
+	}
+	return output.Stdout, err
+}
+
+// guessSecrets returns what a plugin was given, or gave, in confidence.
+func guessSecrets(env, args []string, stdout []byte) (secrets redact.Secrets) {
+	sensitive := regexp.MustCompile(`(?i)token|secret|pass|key`)
+	for _, setting := range slices.Concat(env, args) {
+		if name, value, _ := strings.Cut(setting, "="); sensitive.MatchString(name) {
+			secrets = append(secrets, value)
+		}
+	}
+	for i := 1; i < len(args); i++ {
+		if flag := args[i-1]; strings.HasPrefix(flag, "-") && sensitive.MatchString(flag) {
+			secrets = append(secrets, args[i])
+		}
+	}
+	if m := regexp.MustCompile(`"token"\s*:\s*"([^"]+)`).FindSubmatch(stdout); m != nil {
+		secrets = append(secrets, string(m[1]))
+	}
+	return secrets
+}

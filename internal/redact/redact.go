@@ -1,0 +1,41 @@
+// Package redact makes text from files, servers and programs safe to show.
+package redact
+
+import (
+	"net/url"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const maxText = 1500
+
+// Printable escapes all that could act on a terminal, a log or a page, and cuts
+// off a very long text.
+func Printable[Text ~string](text Text) string {
+	s := shorten(string(text), maxText)
+	var b strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		if unicode.IsPrint(r) && r != utf8.RuneError {
+			b.WriteString(s[:size])
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteToASCII(s[:size]), `"`))
+		}
+		s = s[size:]
+	}
+	return b.String()
+}
+
+// URL returns u without the parts that can hold a secret.
+func URL(u *url.URL) string {
+	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+}
+
+func shorten(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return strings.ToValidUTF8(s[:limit], "") + "..."
+}

@@ -1,0 +1,87 @@
+// Package subprocess runs a program within bounds of time and output.
+package subprocess
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const maxOutput = 1 << 20
+
+// Output is what a program printed. It may hold secrets.
+type Output struct {
+	Stdout []byte
+	// LastError is the last line of standard error.
+	LastError string
+}
+
+// Run runs a program without input, until it exits or ctx ends. No process of
+// its group outlives the call. An error reads on from the program's name, and
+// quotes none of its output.
+func Run(ctx context.Context, env []string, name string, args ...string) (Output, error) {
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	stdout, stderr := &cappedBuffer{overflow: stop}, &cappedBuffer{overflow: stop}
+	cmd := exec.CommandContext(running, name, args...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = env, stdout, stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = 250 * time.Millisecond // for a child that holds the pipes open
+
+	if err := cmd.Start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return Output{}, errors.New("was not found")
+	} else if err != nil {
+		return Output{}, fmt.Errorf("cannot be started: %w", err)
+	}
+	_ = cmd.Wait() // ProcessState has all that matters
+	_ = cmd.Cancel()
+	reapGroup(cmd.Process.Pid)
+
+	output := Output{Stdout: stdout.data, LastError: lastLine(stderr.data)}
+	switch {
+	case stdout.full || stderr.full:
+		return Output{}, fmt.Errorf("printed more than %d MiB", maxOutput>>20)
+	case cmd.ProcessState != nil && cmd.ProcessState.Success():
+		return output, nil
+	case ctx.Err() != nil:
+		return output, errors.New("did not finish in time")
+	}
+	return output, fmt.Errorf("failed (%s)", cmd.ProcessState)
+}
+
+// reapGroup collects the orphans of a killed group, which PID 1 inherits.
+func reapGroup(group int) {
+	for {
+		if _, err := syscall.Wait4(-group, nil, 0, nil); err != nil && !errors.Is(err, syscall.EINTR) {
+			return
+		}
+	}
+}
+
+func lastLine(data []byte) string {
+	lines := strings.TrimSpace(string(data))
+	return lines[strings.LastIndexByte(lines, '\n')+1:]
+}
+
+// A cappedBuffer calls overflow when it is given more than maxOutput.
+type cappedBuffer struct {
+	data     []byte
+	full     bool
+	overflow func()
+}
+
+func (b *cappedBuffer) Write(p []byte) (int, error) {
+	if len(b.data)+len(p) > maxOutput {
+		b.full = true
+		b.overflow()
+		return 0, errors.New("too much output")
+	}
+	b.data = append(b.data, p...)
+	return len(p), nil
+}

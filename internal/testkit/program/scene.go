@@ -1,0 +1,203 @@
+package program
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
+	"github.com/kubelet-ready/kubelet-ready/probe"
+)
+
+// A scene is one case's node, and how the program is run on it.
+type scene struct {
+	*fixture.Node
+	t     *testing.T
+	flags []string
+	env   []string
+	user  *syscall.Credential
+	// oracle is the kubeconfig for the clientset, if that cannot use the node's.
+	oracle string
+	// stricter is set where the clientset authenticates, and we fail on purpose.
+	stricter bool
+}
+
+// RunCases checks each known state of a node against c, with a full clientset
+// as the second opinion.
+func RunCases(t *testing.T, binary string, c fixture.Cluster) {
+	for _, tc := range cases {
+		t.Run(tc.name, func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t, c, tc)
+			before := s.contents()
+			check := s.command(binary, "check", "--output=json")
+			report := check.Go().Report()
+			tc.verify(t, report)
+			check.Exits(map[bool]int{true: 0, false: 1}[tc.reason == probe.Ready])
+			if s.contents() != before {
+				t.Error("the node's files have changed")
+			}
+
+			who, err := fixture.WhoAmI(t.Context(), cmp.Or(s.oracle, s.Path(s.Kubeconfig)))
+			if (err == nil) != (report.Ready || s.stricter) || report.Ready && who != report.Identity.Username {
+				t.Errorf("a clientset disagrees: it is %q, with the error %v", who, err)
+			}
+		})
+	}
+}
+
+func newScene(t *testing.T, c fixture.Cluster, tc nodeCase) *scene {
+	s := &scene{Node: fixture.NewNode(t, c), t: t}
+	s.flags = []string{"--host-root", s.Root}
+	s.Join()
+	tc.change(s)
+	return s
+}
+
+func (s *scene) command(binary string, args ...string) *Process {
+	p := Command(s.t, binary, append(args, s.flags...)...)
+	p.Env, p.SysProcAttr = append(p.Env, s.env...), &syscall.SysProcAttr{Credential: s.user}
+	return p
+}
+
+func (tc nodeCase) verify(t *testing.T, r probe.Report) {
+	t.Helper()
+	if r.Reason != tc.reason || r.Ready != (tc.reason == probe.Ready) {
+		t.Errorf("the reason is %s and ready is %t, want %s", r.Reason, r.Ready, tc.reason)
+	}
+	if r.Ready == (r.Hint != "") || r.Ready == r.VerifiedAt.IsZero() {
+		t.Error("want a hint exactly when not ready, and verifiedAt exactly when ready")
+	}
+	var warnings probe.Reason
+	for _, w := range r.Warnings {
+		warnings += w.Reason
+		if w.Message == "" || w.Hint == "" {
+			t.Errorf("%s lacks a message or a hint", w.Reason)
+		}
+	}
+	if warnings != tc.warning {
+		t.Errorf("the warnings are %q, want %q", warnings, tc.warning)
+	}
+	text := r.Message + "\n" + r.Hint
+	fixture.Contains(t, text, tc.shows...)
+	for _, part := range tc.hides {
+		if strings.Contains(text, part) {
+			t.Errorf("do not want %q in:\n%s", part, text)
+		}
+	}
+}
+
+// contents lists every entry with its mode, size and time.
+func (s *scene) contents() (list string) {
+	fixture.Must(s.t, filepath.WalkDir(s.Root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		info, err := entry.Info()
+		if err == nil {
+			list += fmt.Sprintln(path, info.Mode(), info.Size(), info.ModTime())
+		}
+		return err
+	}))
+	return list
+}
+
+// onHost names the files by their own paths, without a host root.
+func (s *scene) onHost() {
+	s.flags = []string{"--kubeconfig", s.Path(s.Kubeconfig), "--cert-dir", s.Path(fixture.CertDir)}
+}
+
+func (s *scene) withoutPKI() *scene {
+	s.Remove(fixture.CertDir)
+	return s
+}
+
+func (s *scene) dial(server string) {
+	s.Server.Server = server
+	s.WriteKubeconfig()
+}
+
+// inPod empties the kubeconfig, and offers every fallback that client-go knows.
+func (s *scene) inPod() {
+	const account = "/var/run/secrets/kubernetes.io/serviceaccount"
+	s.Write(account+"/token", []byte(s.Token))
+	s.Write(account+"/ca.crt", s.CA.Cert)
+	host, port, _ := net.SplitHostPort(strings.TrimPrefix(s.URL, "https://"))
+	working := s.Write("/.kube/config", s.Render(s.User))
+	s.env = []string{"KUBERNETES_SERVICE_HOST=" + host, "KUBERNETES_SERVICE_PORT=" + port, "KUBERNETES_MASTER=" + s.URL, "KUBECONFIG=" + working, "HOME=" + s.Root}
+	s.Write(fixture.Kubeconfig, nil)
+}
+
+// unprivileged runs the program as a user who may not read the kubeconfig.
+func (s *scene) unprivileged() {
+	if os.Geteuid() != 0 {
+		fixture.Must(s.t, os.Chmod(s.Path(fixture.Kubeconfig), 0o200))
+		return
+	}
+	fixture.Must(s.t, os.Chmod(filepath.Dir(s.Root), 0o755))
+	fixture.Must(s.t, os.Chmod(s.Root, 0o755))
+	s.user, s.stricter = &syscall.Credential{Uid: 65534, Gid: 65534}, true
+}
+
+func (s *scene) closedPort() string {
+	server := standin.Start()
+	server.Stop()
+	return strings.TrimPrefix(server.URL, "https://")
+}
+
+func (s *scene) tunnel() string { return Tunnel(s.t, s.URL) }
+
+// Tunnel returns the URL of a proxy that connects every caller to server.
+func Tunnel(tb testing.TB, server string) string {
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		upstream, err := new(net.Dialer).DialContext(r.Context(), "tcp", strings.TrimPrefix(server, "https://"))
+		if err != nil {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		caller, _, _ := http.NewResponseController(w).Hijack()
+		_, _ = io.WriteString(caller, "HTTP/1.1 200 OK\r\n\r\n")
+		relay := func(to, from net.Conn) {
+			_, _ = io.Copy(to, from)
+			_ = to.Close()
+		}
+		go relay(caller, upstream)
+		relay(upstream, caller)
+	}))
+	tb.Cleanup(proxy.Close)
+	return proxy.URL
+}
+
+// terminator returns the URL of a proxy that ends TLS, and goes on to the
+// server with its own certificate or with none.
+func (s *scene) terminator(own *testca.Pair) string {
+	upstream, err := url.Parse(s.URL)
+	fixture.Must(s.t, err)
+	config := &tls.Config{RootCAs: x509.NewCertPool()}
+	config.RootCAs.AddCert(s.CA.Leaf)
+	if own != nil {
+		config.Certificates = []tls.Certificate{own.TLS()}
+	}
+	handler := httputil.NewSingleHostReverseProxy(upstream)
+	handler.Transport = &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}
+	proxy := httptest.NewUnstartedServer(handler)
+	proxy.TLS = &tls.Config{Certificates: []tls.Certificate{s.CA.Issue(testca.Spec{Name: "proxy", Hosts: []string{"127.0.0.1"}}).TLS()}}
+	proxy.StartTLS()
+	s.t.Cleanup(proxy.Close)
+	return proxy.URL
+}

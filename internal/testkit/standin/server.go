@@ -1,0 +1,188 @@
+// Package standin is a loopback stand-in for kube-apiserver, for fast tests,
+// faults and the demo. It answers only the requests that kubelet-ready makes.
+package standin
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
+)
+
+// NodeName is the node that Server.Token authenticates as.
+const NodeName = "node-1"
+
+// Server is a stand-in that can be stopped and started again at one address.
+type Server struct {
+	URL string
+	// CA signs the server's certificate and its clients'; ClientCA only clients'.
+	CA, ClientCA          *testca.CA
+	Token, BootstrapToken string
+	// Requests and Connections count all that have come in.
+	Requests, Connections atomic.Int64
+
+	address string
+	serving tls.Certificate
+	clients *x509.CertPool
+	running *http.Server
+	stopped chan struct{}
+
+	mu      sync.Mutex
+	state   State
+	changed chan struct{}
+}
+
+// State is what a Server does.
+type State struct {
+	// Old forbids SelfSubjectReviews with 403, as Kubernetes 1.25 does.
+	Old bool
+	// NoHash leaves the certificate's hash out of a SelfSubjectReview.
+	NoHash bool
+	// Registered says whether the Node exists.
+	Registered bool
+	// Heartbeat is when the Lease was renewed, if it exists.
+	Heartbeat time.Time
+	// SigningRequests are listed in pages of PageSize, if that is set.
+	SigningRequests []SigningRequest
+	PageSize        int
+	// Fault, if set, gets every request, and the ordinary handler to pass it to.
+	Fault func(w http.ResponseWriter, r *http.Request, next http.Handler)
+}
+
+// Start returns a running Server. It panics if it cannot listen.
+func Start() *Server {
+	s := &Server{
+		CA:             testca.New("kubernetes"),
+		ClientCA:       testca.New("kubernetes-clients"),
+		Token:          rand.Text(),
+		BootstrapToken: rand.Text(),
+		clients:        x509.NewCertPool(),
+		changed:        make(chan struct{}),
+	}
+	s.clients.AddCert(s.CA.Leaf)
+	s.clients.AddCert(s.ClientCA.Leaf)
+
+	// On an address of its own, no other socket takes the port while the server is stopped.
+	ip := net.IP{127, 0, 0, 1}
+	if runtime.GOOS == "linux" {
+		_, _ = rand.Read(ip[1:3])
+		ip[3] = 2
+	}
+	s.address = net.JoinHostPort(ip.String(), "0")
+	s.serving = s.CA.Issue(testca.Spec{Name: "stand-in", Hosts: []string{ip.String(), "localhost"}}).TLS()
+	s.Restart()
+	s.URL = "https://" + s.address
+	return s
+}
+
+// Restart listens again, after Stop.
+func (s *Server) Restart() {
+	if s.running != nil {
+		return
+	}
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", s.address)
+	if err != nil {
+		panic(fmt.Errorf("stand-in server: %w", err))
+	}
+	s.address = listener.Addr().String()
+	// Like the real server, it takes any certificate in the handshake and judges it per request.
+	listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{s.serving}, ClientAuth: tls.RequestClientCert})
+	server := &http.Server{
+		Handler:           http.HandlerFunc(s.serve),
+		ReadHeaderTimeout: time.Minute,
+		ErrorLog:          log.New(io.Discard, "", 0),
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			if state == http.StateNew {
+				s.Connections.Add(1)
+			}
+		},
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = server.Serve(listener)
+	}()
+	s.running, s.stopped = server, done
+}
+
+// Stop closes the port and every connection.
+func (s *Server) Stop() {
+	if s.running == nil {
+		return
+	}
+	_ = s.running.Close()
+	<-s.stopped
+	s.running = nil
+	// A child that another test is just starting can hold the socket until its exec.
+	for range 1000 {
+		conn, err := new(net.Dialer).DialContext(context.Background(), "tcp", s.address)
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			return
+		} else if err == nil {
+			_ = conn.Close()
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// Change edits the state.
+func (s *Server) Change(edit func(*State)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	edit(&s.state)
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+// Fail answers every request with h, or as usual again if h is nil.
+func (s *Server) Fail(h http.HandlerFunc) {
+	s.Change(func(state *State) {
+		state.Fault = nil
+		if h != nil {
+			state.Fault = func(w http.ResponseWriter, r *http.Request, _ http.Handler) { h(w, r) }
+		}
+	})
+}
+
+func (s *Server) current() (State, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.state, s.changed
+}
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	s.Requests.Add(1)
+	_, _ = io.Copy(io.Discard, r.Body) // until then, net/http does not notice a client leave
+	if state, _ := s.current(); state.Fault != nil {
+		state.Fault(w, r, http.HandlerFunc(s.api))
+	} else {
+		s.api(w, r)
+	}
+}
+
+// Hang answers nothing until the client leaves.
+func Hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
+
+// Stream sends head, and then chunk after chunk until the client leaves.
+func Stream(head, chunk string, pause time.Duration) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		defer func() { _ = conn.Close() }()
+		for _, err := io.WriteString(conn, head); err == nil; time.Sleep(pause) {
+			_, err = io.WriteString(conn, chunk)
+		}
+	}
+}

@@ -1,0 +1,42 @@
+package kubeconfig
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
+	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+)
+
+// discover chooses the first known location that holds anything other than a
+// document of another kind, even something broken: a later file that works is
+// not the one that the kubelet reads.
+func (p *pass) discover() *document {
+	var (
+		chosen *document
+		files  []Path // after links, so that two names for one file count once
+		looked []string
+	)
+	for _, d := range distro.Known {
+		doc := p.document(d.Kubeconfig)
+		var unread *hostfs.Error
+		switch errors.As(doc.err, &unread); {
+		case errors.Is(doc.err, hostfs.ErrNoRoot):
+			return &document{err: doc.err}
+		case errors.Is(doc.err, fs.ErrNotExist):
+			looked = append(looked, string(d.Kubeconfig))
+		case doc.foreign:
+			looked = append(looked, string(d.Kubeconfig)+" (another kind of document)")
+		case chosen == nil:
+			chosen, files = doc, append(files, doc.file)
+		case unread == nil && !slices.Contains(files, doc.file):
+			p.Others, files = append(p.Others, doc.path), append(files, doc.file)
+		}
+	}
+	if chosen != nil {
+		return chosen
+	}
+	return &document{err: &fault{kind: ErrMissing, message: "no kubeconfig" + p.files.Where() + " at any of " + strings.Join(looked, ", ")}}
+}

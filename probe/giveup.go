@@ -1,0 +1,102 @@
+package probe
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/checkname"
+)
+
+// A giveUpTimer measures how long the node has been without a usable credential
+// while its server was up. Whoever acts on that will repair or replace the node,
+// and an outage must never set that off across a fleet.
+type giveUpTimer struct {
+	mu     sync.Mutex
+	broken bool          // the files or the credential are at fault
+	server *rest.Config  // the last known
+	spent  time.Duration // up to since
+	since  time.Time     // when the server last answered; zero while paused
+}
+
+// note takes in a report, and the config that it is about, if there is one.
+func (g *giveUpTimer) note(r Report, config *rest.Config) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if config != nil {
+		g.server = config
+	}
+	usable := true
+	g.broken = false
+	for _, check := range r.Checks {
+		switch check.Name {
+		case checkname.Kubeconfig, checkname.Certificate, checkname.Authentication:
+			usable = usable && check.Status.Passes()
+			g.broken = g.broken || check.Status == StatusFailed
+		}
+	}
+	if usable {
+		g.spent = 0
+	}
+	if !g.broken {
+		g.since = time.Time{}
+	}
+}
+
+// wait returns when opts.GiveUpAfter is spent or ctx ends.
+func (g *giveUpTimer) wait(ctx context.Context, opts *Options) {
+	step := min(max(opts.GiveUpAfter/20, 10*time.Millisecond), 30*time.Second)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(between(step/2, step)):
+		}
+		g.mu.Lock()
+		broken, server := g.broken, g.server
+		g.mu.Unlock()
+		if !broken {
+			continue
+		}
+		up := server == nil || opts.Offline || serverIsUp(ctx, server, opts.RequestTimeout)
+		if g.tick(up) >= opts.GiveUpAfter {
+			return
+		}
+	}
+}
+
+// tick returns the time spent, or zero if the timer is paused. Only the time
+// between two answers of the server in a row counts.
+func (g *giveUpTimer) tick(serverUp bool) time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !serverUp || !g.broken {
+		g.since = time.Time{}
+		return 0
+	}
+	now := time.Now()
+	if !g.since.IsZero() {
+		g.spent += now.Sub(g.since)
+	}
+	g.since = now
+	return g.spent
+}
+
+// serverIsUp asks without credentials. A 401 shows a live server, and so does
+// another cluster's certificate. One that is out of date or misnamed fails every
+// node, and counts as an outage.
+func serverIsUp(ctx context.Context, server *rest.Config, timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	client, err := apiserver.New(apiserver.WithoutCredentials(server))
+	if err != nil {
+		return false
+	}
+	defer client.Close()
+	err = client.Ping(ctx)
+	kind := apiserver.KindOf(err)
+	return err == nil || kind == apiserver.Rejected || kind == apiserver.UnknownAuthority
+}

@@ -1,0 +1,102 @@
+package probe
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"time"
+)
+
+// A policy is how the loop differs between Wait and Watch.
+type policy struct {
+	// firstDelay and longestDelay bound the backoff after failed attempts.
+	firstDelay, longestDelay time.Duration
+	// refusedDelay, if set, is the delay after a refused connection, which
+	// costs the server nothing.
+	refusedDelay time.Duration
+	// interval, if set, is the delay after a success.
+	interval time.Duration
+
+	// suspendWatches, if set, is how long the file watches are dropped when an
+	// attempt on new files starts, so that the kernel frees them before the exit.
+	suspendWatches time.Duration
+	// tryStore also tries an unused rotating link, for a warning.
+	tryStore bool
+	// gap is how long files may be broken before that counts.
+	gap time.Duration
+
+	// keepReplaced is how long an answer counts after its files were replaced.
+	keepReplaced time.Duration
+	// toleratedOutages is how many failures of the server in a row leave the verdict ready.
+	toleratedOutages int
+	// serverStartUp is how long a server may forbid every proof of a credential
+	// that worked before, and count as starting.
+	serverStartUp time.Duration
+	// needRenewal fails a Lease until it has been seen to change.
+	needRenewal bool
+}
+
+// waitPolicy keeps no old answer: a gate opens only on what is true now.
+func waitPolicy(opts *Options) policy {
+	return policy{
+		firstDelay:     250 * time.Millisecond,
+		longestDelay:   5 * time.Second,
+		refusedDelay:   100 * time.Millisecond,
+		suspendWatches: 25 * time.Millisecond,
+		tryStore:       opts.Strict,
+		gap:            rotationGap,
+		needRenewal:    opts.RequireHeartbeat,
+	}
+}
+
+func watchPolicy(opts *Options) policy {
+	return policy{
+		firstDelay:       time.Second,
+		longestDelay:     min(30*time.Second, opts.Interval),
+		interval:         opts.Interval,
+		tryStore:         true,
+		gap:              rotationGap,
+		keepReplaced:     opts.RequestTimeout,
+		toleratedOutages: 1,
+		serverStartUp:    10 * time.Second,
+	}
+}
+
+// backoff spaces out the attempts on one set of files.
+type backoff struct {
+	ceiling   time.Duration // of the last delay after a failure
+	succeeded bool          // the last attempt did
+	refused   *fault        // set if the last connection was refused
+}
+
+// next returns the delay after a.
+func (b *backoff) next(p policy, a *answer) time.Duration {
+	failed := cmp.Or(a.outage, a.authFault, a.node.fault, a.lease.fault)
+	succeededBefore := b.succeeded
+	b.succeeded, b.refused = failed == nil, nil
+	if failed != nil && failed.server.RefusedBy != "" {
+		b.refused = failed
+	}
+
+	switch {
+	case b.succeeded && p.interval > 0:
+		b.ceiling = 0
+		if succeededBefore {
+			return between(p.interval/10*9, p.interval/10*11)
+		}
+		// A fleet that starts or recovers together spreads over a whole interval.
+		return between(p.interval/2, p.interval/2*3)
+	case b.refused != nil && p.refusedDelay > 0:
+		return jitter(p.refusedDelay)
+	}
+	b.ceiling = min(max(2*b.ceiling, p.firstDelay), p.longestDelay)
+	if failed != nil {
+		return failed.server.RetryAfter + jitter(b.ceiling)
+	}
+	return jitter(b.ceiling)
+}
+
+// jitter stays above a fifth of the ceiling, which makes the number of attempts
+// in a given time a bound and not just a likelihood.
+func jitter(ceiling time.Duration) time.Duration { return between(ceiling/5, ceiling) }
+
+func between(low, high time.Duration) time.Duration { return low + rand.N(max(high-low, 1)) }
