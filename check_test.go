@@ -98,3 +98,10 @@ func TestProxyVariablesAreHonoured(t *testing.T) {
 	p.Env = append(p.Env, "HTTPS_PROXY="+program.Tunnel(t, server.URL))
 	p.Go().Exits(0)
 }
+
+func TestPluginMayLogWithoutLimit(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.UsePlugin("yes | head -c 2000000 >&2\n" + fixture.PrintToken(n.Token))
+	program.Command(t, binary, "check", "--kubeconfig", n.Path(fixture.Kubeconfig)).Go().Exits(0)
+}

@@ -20,6 +20,9 @@ func main() {
 	if !signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(signals, syscall.SIGHUP)
 	}
+	// A write to a closed pipe must fail, not kill. Unlike signal.Ignore, a
+	// handler is not inherited by the command that wait runs.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, cancel := context.WithCancelCause(context.Background())
 	go func() { cancel(cli.Signal((<-signals).(syscall.Signal))) }()
 

@@ -155,3 +155,13 @@ func TestWaitSurvivesAnOverflowOfEvents(t *testing.T) {
 	n.Install(n.Good())
 	gate.Signal(syscall.SIGCONT).Exits(0)
 }
+
+func TestCommandGetsTheRealPathOfTheKubeconfig(t *testing.T) {
+	t.Parallel()
+	for _, path := range []string{"/no\u00a0break.conf", "/a\tb.conf", "/latin1-\xe9.conf"} {
+		n, _ := fixture.StandIn(t)
+		n.Kubeconfig = path
+		n.Join()
+		on(t, n, "wait", "--kubeconfig", path, "--", "sh", "-c", `test -f "$KUBECONFIG"`).Go().Exits(0)
+	}
+}

@@ -118,24 +118,34 @@ func TestSignalToProcessOneIsNeverSuccess(t *testing.T) {
 }
 
 func TestProcessOneReapsAPluginsOrphans(t *testing.T) {
-	n, _ := fixture.StandIn(t)
-	n.UsePlugin("echo >>" + n.Path("/runs") + "; sleep 1000 >/dev/null 2>&1 & exit 1")
-	p := program.Command(t, binary, "serve", "--listen=127.0.0.1:0", "--interval=5ms", "--kubeconfig", n.Path(fixture.Kubeconfig))
-	p.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID}
-	p.Go()
-	fixture.Eventually(t, "50 runs of the plugin", func() bool {
-		runs, _ := os.ReadFile(n.Path("/runs"))
-		return len(runs) >= 50
-	})
+	for name, orphan := range map[string]string{
+		"in its group":      "sleep 1000 >/dev/null 2>&1 &",
+		"outside its group": "setsid sh -c 'true &';",
+	} {
+		t.Run(name, func(t *testing.T) {
+			n, _ := fixture.StandIn(t)
+			n.UsePlugin("echo >>" + n.Path("/runs") + "; " + orphan + " exit 1")
+			p := program.Command(t, binary, "serve", "--listen=127.0.0.1:0", "--interval=5ms", "--kubeconfig", n.Path(fixture.Kubeconfig))
+			p.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID}
+			p.Go()
+			fixture.Eventually(t, "50 runs of the plugin", func() bool {
+				runs, _ := os.ReadFile(n.Path("/runs"))
+				return len(runs) >= 50
+			})
+			if got := children(t, p.Process.Pid); got > 5 {
+				t.Errorf("%d children", got)
+			}
+		})
+	}
+}
+
+func children(t *testing.T, parent int) (n int) {
 	statuses, err := filepath.Glob("/proc/[0-9]*/status")
 	fixture.Must(t, err)
-	var children int
 	for _, path := range statuses {
-		if status, _ := os.ReadFile(path); strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", p.Process.Pid)) {
-			children++
+		if status, _ := os.ReadFile(path); strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", parent)) {
+			n++
 		}
 	}
-	if children > 5 {
-		t.Errorf("%d children", children)
-	}
+	return n
 }

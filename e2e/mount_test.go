@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -40,6 +42,9 @@ func TestMountThatTheHostDeletesIsStale(t *testing.T) {
 			sidecar.Becomes(probe.StaleMount)
 			sidecar.Answers("/livez", 503)
 			fixture.Contains(t, run(t, "wait", "--timeout=0", "--host-root", root).Exits(1).Log.String(), "gave up", "StaleMount")
+			if _, err := probe.Wait(t.Context(), probe.Options{HostRoot: root}); !errors.Is(err, probe.ErrGaveUp) || !errors.Is(err, kubeconfig.ErrStaleMount) {
+				t.Errorf("the library's error is %v", err)
+			}
 		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"k8s.io/client-go/rest"
 
@@ -186,7 +187,7 @@ func (p *pass) inlineToken(doc *document, config *rest.Config) error {
 		case config.BearerToken != "":
 		case err == nil:
 			return &fault{kind: ErrNoCredentials, message: fmt.Sprintf("the token file %s is empty", doc.tokenFile)}
-		case doc.relativeToken && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, hostfs.ErrUnreadable)):
+		case doc.relativeToken && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENAMETOOLONG) || errors.Is(err, syscall.EINVAL)):
 			// The name may be a token that was pasted into the wrong field.
 			return &fault{kind: ErrNoCredentials, message: fmt.Sprintf("the tokenFile in %s is a relative name that leads to no file", doc.path)}
 		default:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -107,5 +108,21 @@ func TestSpareAmongTenThousandOldCertificates(t *testing.T) {
 	}
 	if extra := len(broken.Visited) - len(healthy.Visited); extra > 8 || len(healthy.Visited) > 50 {
 		t.Errorf("%d paths, and %d more when broken", len(healthy.Visited), extra)
+	}
+}
+
+func TestEveryFileErrorCanBeMatched(t *testing.T) {
+	for kind, spoil := range map[error]func(*fixture.Node){
+		kubeconfig.ErrNotAFile:   func(n *fixture.Node) { n.Symlink("/etc", fixture.Link) },
+		kubeconfig.ErrTooLarge:   func(n *fixture.Node) { n.Write(fixture.Link, make([]byte, 5<<20)) },
+		kubeconfig.ErrBrokenLink: func(n *fixture.Node) { n.Symlink("/gone", fixture.Link) },
+		kubeconfig.ErrUnreadable: func(n *fixture.Node) { n.Symlink(strings.Repeat("x", 300), fixture.Link) },
+	} {
+		n, _ := fixture.StandIn(t)
+		n.Join()
+		spoil(n)
+		if err := load(n).Client.Err; !errors.Is(err, kind) {
+			t.Errorf("%v is not %v", err, kind)
+		}
 	}
 }

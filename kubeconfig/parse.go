@@ -2,6 +2,7 @@ package kubeconfig
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/yamllimit"
 )
 
 // parsed is all that follows from a kubeconfig's own bytes.
@@ -47,6 +50,11 @@ func invalid(path Path, problem string) error {
 func parse(path Path, data []byte) parsed {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return parsed{problem: invalid(path, "is empty")}
+	}
+	if err := yamllimit.Check(data); errors.Is(err, yamllimit.ErrSyntax) {
+		return parsed{problem: invalid(path, err.Error())}
+	} else if err != nil {
+		return parsed{problem: &fault{kind: ErrTooLarge, message: fmt.Sprintf("%s %s", path, err)}}
 	}
 	raw, err := clientcmd.Load(data)
 	if err != nil {

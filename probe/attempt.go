@@ -126,7 +126,7 @@ func (f files) credential(ctx context.Context) (*rest.Config, *fault) {
 	}
 	config, err := execplugin.Resolve(ctx, f.Config)
 	if err != nil {
-		return nil, &fault{reason: CredentialPluginFailed, message: err.Error()}
+		return nil, cmp.Or(ownShortage(err), &fault{reason: CredentialPluginFailed, message: err.Error()})
 	}
 	return config, nil
 }

@@ -17,7 +17,7 @@ func (e evidence) describe(r *Report) {
 			f = a.files
 		}
 	}
-	r.Kubeconfig, r.CertDir = redact.Printable(f.Path), redact.Printable(f.CertDir)
+	r.Kubeconfig, r.CertDir = string(f.Path), redact.Printable(f.CertDir)
 	if f.Err != nil {
 		return
 	}

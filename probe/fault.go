@@ -3,6 +3,7 @@ package probe
 import (
 	"errors"
 	"io/fs"
+	"syscall"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
@@ -24,7 +25,18 @@ type fault struct {
 func (f *fault) is(reason Reason) bool { return f != nil && f.reason == reason }
 
 // outage reports whether f leaves the credential untested.
-func (f *fault) outage() bool { return f.is(ServerUnreachable) || f.is(ServerError) }
+func (f *fault) outage() bool { return f.is(ServerUnreachable) || f.is(ServerError) || f.is(Starting) }
+
+// ownShortage returns a fault if err says that this process has run out of
+// descriptors, memory or processes. That tells nothing about the node.
+func ownShortage(err error) *fault {
+	for _, errno := range []syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EAGAIN} {
+		if errors.Is(err, errno) {
+			return &fault{reason: Starting, message: "kubelet-ready itself is short of resources: " + err.Error(), problem: advice.OwnShortage}
+		}
+	}
+	return nil
+}
 
 var serverFaults = map[apiserver.Kind]fault{
 	apiserver.BadConfig:         {reason: KubeconfigInvalid},
@@ -48,6 +60,9 @@ func serverFault(err error) *fault {
 	failure, ok := errors.AsType[*apiserver.Error](err)
 	if !ok {
 		return nil
+	}
+	if shortage := ownShortage(err); shortage != nil {
+		return shortage
 	}
 	f := serverFaults[failure.Kind]
 	f.message, f.server = failure.Error(), *failure
@@ -76,6 +91,9 @@ var fileReasons = []struct {
 func fileFault(err error) *fault {
 	if err == nil {
 		return nil
+	}
+	if shortage := ownShortage(err); shortage != nil {
+		return shortage
 	}
 	f := &fault{reason: FileUnreadable, message: err.Error()}
 	for _, r := range fileReasons {

@@ -83,7 +83,7 @@ func (f files) servingFault(now time.Time) *fault {
 		return nil
 	}
 	switch found.reason {
-	case PermissionDenied, NotAFile, FileTooLarge, FileUnreadable, StaleMount:
+	case PermissionDenied, NotAFile, FileTooLarge, FileUnreadable, StaleMount, Starting:
 	case SymlinkBroken:
 		found.problem = cmp.Or(found.problem, advice.LinkTargetMissing)
 	default:

@@ -19,7 +19,7 @@ type giveUpTimer struct {
 	broken bool          // the files or the credential are at fault
 	server *rest.Config  // the last known
 	spent  time.Duration // up to since
-	since  time.Time     // when the server last answered; zero while paused
+	since  time.Time     // of the last tick, or when the credential broke
 }
 
 // note takes in a report, and the config that it is about, if there is one.
@@ -29,7 +29,7 @@ func (g *giveUpTimer) note(r Report, config *rest.Config) {
 	if config != nil {
 		g.server = config
 	}
-	usable := true
+	usable, brokenBefore := true, g.broken
 	g.broken = false
 	for _, check := range r.Checks {
 		switch check.Name {
@@ -41,8 +41,8 @@ func (g *giveUpTimer) note(r Report, config *rest.Config) {
 	if usable {
 		g.spent = 0
 	}
-	if !g.broken {
-		g.since = time.Time{}
+	if !brokenBefore {
+		g.since = time.Now()
 	}
 }
 
@@ -68,17 +68,17 @@ func (g *giveUpTimer) wait(ctx context.Context, opts *Options) {
 	}
 }
 
-// tick returns the time spent, or zero if the timer is paused. Only the time
-// between two answers of the server in a row counts.
+// tick follows one request to the server, and returns the time spent. The time
+// since the request before counts if this one was answered. So behind a load
+// balancer with dead servers, the timer runs slower but does not stop.
 func (g *giveUpTimer) tick(serverUp bool) time.Duration {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !serverUp || !g.broken {
-		g.since = time.Time{}
+	if !g.broken {
 		return 0
 	}
 	now := time.Now()
-	if !g.since.IsZero() {
+	if serverUp {
 		g.spent += now.Sub(g.since)
 	}
 	g.since = now

@@ -25,6 +25,7 @@ type rig struct {
 
 	mu      sync.Mutex
 	reports []Report
+	times   []time.Time // at which they were recorded
 	err     error
 	done    chan struct{}
 }
@@ -60,7 +61,7 @@ func (r *rig) start(run func(context.Context) error) *rig {
 func (r *rig) record(u Update) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.reports = append(r.reports, u.Report)
+	r.reports, r.times = append(r.reports, u.Report), append(r.times, time.Now())
 }
 
 func (r *rig) watch() *rig {

@@ -14,6 +14,7 @@ type history struct {
 	policy *policy
 
 	last     *answer   // the newest answer about a credential
+	recorded time.Time // when it came
 	replaced time.Time // when its files were replaced; zero if they were not
 	outage   *answer   // the server's newest failure since then
 	outages  int       // how many there were in a row
@@ -36,18 +37,19 @@ func (h *history) add(a *answer, replaced, now time.Time) *answer {
 	if h.policy.needRenewal {
 		h.requireRenewal(a)
 	}
-	h.last, h.replaced = a, replaced
+	h.last, h.recorded, h.replaced = a, now, replaced
 	h.outage, h.outages = nil, 0
 	return a
 }
 
-// filesChanged notes that the files now have other contents.
-func (h *history) filesChanged(current files, now time.Time) {
-	switch {
-	case h.last == nil:
-	case h.last.files.Same(current.Snapshot):
-		h.replaced = time.Time{}
-	case h.replaced.IsZero():
+// filesChanged notes that the files now have other contents. Nothing revives an
+// answer that has stopped counting: not its own files coming back, and not new
+// files that make an outage irrelevant.
+func (h *history) filesChanged(now time.Time) {
+	if h.outages > h.policy.toleratedOutages {
+		h.last = nil
+	}
+	if h.replaced.IsZero() {
 		h.replaced = now
 	}
 }
@@ -63,24 +65,30 @@ func (h *history) recall(current files, now time.Time) (*answer, *fault) {
 	if h.outage != nil && h.outage.files.Config.Host == current.Config.Host {
 		outage = h.outage.outage
 	}
-	replaced := !h.replaced.IsZero()
-	switch {
-	case h.last == nil, replaced && !now.Before(h.expiry()):
-		return nil, outage
-	case h.last.authFault == nil && h.outages <= h.policy.toleratedOutages:
-		return h.last, nil
-	case replaced && outage != nil:
+	if h.last == nil {
 		return nil, outage
 	}
-	return h.last, outage
+	fresh := now.Before(h.expiry())
+	switch {
+	case h.outage == nil && fresh:
+		return h.last, nil
+	case h.last.authFault == nil && h.outages <= h.policy.toleratedOutages && fresh:
+		return h.last, nil
+	case outage != nil && h.replaced.IsZero():
+		// The outage fails the verdict. Beside it, the last answer about the same files is still shown.
+		return h.last, outage
+	}
+	return nil, outage
 }
 
-// expiry returns when the last answer stops counting, or zero for never.
+// expiry returns when the last answer is too old to make a verdict ready.
 func (h *history) expiry() time.Time {
-	if h.last == nil || h.replaced.IsZero() {
-		return time.Time{}
+	byAge := h.recorded.Add(h.policy.maxAge)
+	byFiles := h.replaced.Add(h.policy.keepReplaced)
+	if !h.replaced.IsZero() && byFiles.Before(byAge) {
+		return byFiles
 	}
-	return h.replaced.Add(h.policy.keepReplaced)
+	return byAge
 }
 
 // excuseStartUp allows for an API server that has just started: it listens

@@ -72,6 +72,19 @@ func TestHistory(t *testing.T) {
 		{&watch, "accepts Y fails fails", ServerUnreachable},
 		{&wait, "accepts Y", Starting},
 
+		{&watch, "accepts Y 10s X", Starting},
+		{&watch, "accepts Y 5s X 5s", Starting},
+		{&watch, "accepts Y 10s X fails", ServerUnreachable},
+		{&watch, "accepts Y X accepts 1m", Ready},
+		{&watch, "accepts fails fails Y", Starting},
+		{&wait, "accepts Y X", Starting},
+
+		{&watch, "accepts 129s fails", Ready},
+		{&watch, "accepts fails 130s", ServerUnreachable},
+		{&watch, "accepts 130s", Starting},
+		{&watch, "accepts 125s Y 5s", Starting},
+		{&wait, "accepts 20s", Starting},
+
 		{&watch, "forbids", IdentityUnverified},
 		{&watch, "accepts fails forbids", ServerError},
 		{&watch, "accepts fails forbids 9s forbids", ServerError},
@@ -94,7 +107,7 @@ func TestHistory(t *testing.T) {
 					h.add(say(current), time.Time{}, now)
 				} else if next, ok := sets[word]; ok {
 					current = next
-					h.filesChanged(current, now)
+					h.filesChanged(now)
 				} else if word == "unusable" {
 					h.forget()
 				} else {

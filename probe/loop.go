@@ -66,11 +66,12 @@ func (l *loop) run(ctx context.Context, observe func(Update) bool) {
 		l.read()
 		now := l.now()
 		l.schedule(ctx, now)
-		if !observe(l.update(now, took)) {
+		u := l.update(now, took)
+		if !observe(u) {
 			return
 		}
 		took = 0
-		timer.Reset(l.sleep(now))
+		timer.Reset(l.sleep(now, u.Expires))
 		select {
 		case <-l.watcher.Changes():
 		case <-timer.C:
@@ -109,11 +110,9 @@ func (l *loop) read() {
 		return
 	}
 	l.restartBackoff()
-	l.history.filesChanged(current, now)
+	l.history.filesChanged(now)
 	for _, r := range l.running {
-		if r.files.Same(current.Snapshot) {
-			r.replaced = time.Time{}
-		} else if r.replaced.IsZero() {
+		if r.replaced.IsZero() {
 			r.replaced = now
 		}
 	}
@@ -122,12 +121,16 @@ func (l *loop) read() {
 func (l *loop) update(now time.Time, took time.Duration) Update {
 	e := evidence{files: l.files, now: now}
 	e.answer, e.outage = l.history.recall(l.files, time.Now())
-	return Update{Report: judge(e), Polling: l.watcher.Polling(), Attempt: took}
+	u := Update{Report: judge(e), Polling: l.watcher.Polling(), Attempt: took}
+	if e.answer != nil && e.outage == nil {
+		u.Expires = l.history.expiry()
+	}
+	return u
 }
 
 // sleep returns how long the verdict holds if nothing happens. After a step of
 // the wall clock, it is the watcher's poll that ends too long a sleep.
-func (l *loop) sleep(now time.Time) time.Duration {
+func (l *loop) sleep(now, expires time.Time) time.Duration {
 	if l.readAgain {
 		return 0
 	}
@@ -138,8 +141,8 @@ func (l *loop) sleep(now time.Time) time.Duration {
 	if !l.due.IsZero() && l.canAttempt(now) {
 		d = min(d, time.Until(l.due))
 	}
-	if left := time.Until(l.history.expiry()); left > 0 {
-		d = min(d, left)
+	if !expires.IsZero() {
+		d = min(d, time.Until(expires))
 	}
 	return d
 }

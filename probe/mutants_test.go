@@ -35,6 +35,12 @@ func pooled(config *rest.Config, fresh *http.Transport) http.RoundTripper {
 	return transports.Load().Transport
 }`,
 		},
+		"revived proof": {
+			file:    "loop.go",
+			good:    "l.history.filesChanged(now)",
+			bad:     "if l.history.filesChanged(now); l.history.last != nil && l.history.last.files.Same(current.Snapshot) { l.history.replaced = time.Time{} }",
+			verdict: "revived proof",
+		},
 		"dropped watch": {
 			file:    "../watcher/watcher.go",
 			good:    "if armed[dir] {",

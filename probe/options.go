@@ -63,7 +63,8 @@ type Options struct {
 	// credential. Time in which the last known server is down does not count.
 	GiveUpAfter time.Duration
 
-	// Logger is told of changes of state. The default logs nothing.
+	// Logger is told of changes of state. The default logs nothing. The loop
+	// waits for it, so give it a writer that cannot block.
 	Logger *slog.Logger
 }
 

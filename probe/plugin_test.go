@@ -26,7 +26,7 @@ func TestFaultyPluginFailsAndLeavesNoProcess(t *testing.T) {
 	for says, script := range map[string]string{
 		"did not finish in time: working": "echo working >&2; trap '' TERM; wait",
 		"printed more than 1 MiB":         "yes",
-		"more than 1 MiB":                 "yes >&2",
+		"in time: y":                      "yes >&2",
 		"failed (exit status 3): last":    "echo first >&2; echo last >&2; exit 3",
 		"failed (signal: killed)":         "kill -9 $$",
 		"printed nothing":                 "cat", // ends, since there is no input

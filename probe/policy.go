@@ -2,6 +2,7 @@ package probe
 
 import (
 	"cmp"
+	"math"
 	"math/rand/v2"
 	"time"
 )
@@ -24,6 +25,8 @@ type policy struct {
 	// gap is how long files may be broken before that counts.
 	gap time.Duration
 
+	// maxAge is how long an answer counts at most, whatever delays the next one.
+	maxAge time.Duration
 	// keepReplaced is how long an answer counts after its files were replaced.
 	keepReplaced time.Duration
 	// toleratedOutages is how many failures of the server in a row leave the verdict ready.
@@ -44,6 +47,7 @@ func waitPolicy(opts *Options) policy {
 		suspendWatches: 25 * time.Millisecond,
 		tryStore:       opts.Strict,
 		gap:            rotationGap,
+		maxAge:         sum(10*time.Second, opts.RequestTimeout),
 		needRenewal:    opts.RequireHeartbeat,
 	}
 }
@@ -55,10 +59,19 @@ func watchPolicy(opts *Options) policy {
 		interval:         opts.Interval,
 		tryStore:         true,
 		gap:              rotationGap,
+		maxAge:           sum(opts.Interval, opts.Interval, opts.RequestTimeout),
 		keepReplaced:     opts.RequestTimeout,
 		toleratedOutages: 1,
 		serverStartUp:    10 * time.Second,
 	}
+}
+
+// sum adds durations without overflow, since an option may be "as long as possible".
+func sum(durations ...time.Duration) (total time.Duration) {
+	for _, d := range durations {
+		total += min(d, math.MaxInt64-total)
+	}
+	return total
 }
 
 // backoff spaces out the attempts on one set of files.

@@ -33,13 +33,19 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// A world is a node and a server, to which things happen.
+// The limits of the loop under test.
+const (
+	testMaxAge       = 80 * time.Millisecond
+	testKeepReplaced = 10 * time.Millisecond
+)
+
+// A world is a node and two servers of one cluster, to which things happen.
 type world struct {
 	*fixture.Node
-	server *standin.Server
-	rigs   []*rig                 // a Watch and a Wait
-	pairs  map[string]testca.Pair // by fingerprint
-	moved  int
+	server, other *standin.Server        // the kubeconfig's, and its twin
+	rigs          []*rig                 // a Watch and a Wait
+	pairs         map[string]testca.Pair // by fingerprint
+	moved         int
 }
 
 func (w *world) certificate(t *rapid.T) testca.Pair {
@@ -90,11 +96,64 @@ func (w *world) act(t *rapid.T) {
 		"server fails": func() {
 			w.server.Fail(standin.Status(rapid.SampledFrom([]int{401, 429, 500, http.StatusOK}).Draw(t, "status"), ""))
 		},
-		"server stops":    w.server.Stop,
-		"server recovers": func() { w.server.Fail(nil); w.server.Restart() },
+		"server throttles": func() {
+			w.server.Fail(func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Retry-After", "0.2")
+				w.WriteHeader(http.StatusServiceUnavailable)
+			})
+		},
+		"move to the other server": w.move,
+		"detour":                   w.detour,
+		"server stops":             w.server.Stop,
+		"server recovers":          func() { w.server.Fail(nil); w.server.Restart() },
 	}
-	names := append(slices.Sorted(maps.Keys(actions)), "swap", "join", "join", "server recovers")
+	names := append(slices.Sorted(maps.Keys(actions)), "swap", "join", "join", "join", "server recovers")
 	actions[rapid.SampledFrom(names).Draw(t, "action")]()
+}
+
+func (w *world) move() {
+	w.server, w.other = w.other, w.server
+	w.Server.Server = w.server.URL
+	w.WriteKubeconfig()
+}
+
+// detour goes to the other server and back while both of them hang.
+func (w *world) detour() {
+	release := make(chan struct{})
+	for _, server := range []*standin.Server{w.server, w.other} {
+		server.Change(func(s *standin.State) {
+			s.Fault = func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+				<-release
+				next.ServeHTTP(w, r)
+			}
+		})
+	}
+	w.move()
+	time.Sleep(2 * testKeepReplaced)
+	w.move()
+	time.Sleep(testKeepReplaced / 2)
+	close(release)
+}
+
+// auditProofs requires that no proof made a verdict ready when it was too old,
+// or after it had stopped doing so. A slow machine cannot fail it: a proof is
+// older than its first report, and a report is judged after the one before it.
+func auditProofs(t *rapid.T, r *rig) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	firstReported := map[time.Time]time.Time{}
+	for i, report := range r.reports {
+		first, known := firstReported[report.VerifiedAt]
+		switch {
+		case !report.Ready:
+		case !known:
+			firstReported[report.VerifiedAt] = r.times[i]
+		case !r.reports[i-1].Ready || !r.reports[i-1].VerifiedAt.Equal(report.VerifiedAt):
+			t.Fatalf("revived proof: ready again after %s", r.reports[i-1].Reason)
+		case r.times[i-1].Sub(first) > testMaxAge:
+			t.Fatalf("stretched proof: ready after %s", r.times[i-1].Sub(first))
+		}
+	}
 }
 
 // settle requires Watch's verdict to come to that of a fresh check, and Wait to
@@ -120,9 +179,10 @@ func (w *world) settle(t *rapid.T) {
 // audit requires a full clientset to get in with each certificate that was
 // ever called ready. It returns how many there were.
 func (w *world) audit(t *rapid.T) int {
-	w.server.Fail(nil)
-	w.server.Restart()
-	w.server.Change(func(s *standin.State) { s.Old = false })
+	for _, server := range []*standin.Server{w.server, w.other} {
+		server.Change(func(s *standin.State) { *s = standin.State{} })
+		server.Restart()
+	}
 	audited := map[string]bool{}
 	for _, report := range slices.Concat(w.rigs[0].history(), w.rigs[1].history()) {
 		if !report.Ready || audited[report.Certificate.SHA256] {
@@ -152,19 +212,23 @@ func TestNeverFalselyReady(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		tb := round{t, rt}
 		n, server := fixture.StandIn(tb)
-		w := &world{Node: n, server: server, pairs: map[string]testca.Pair{}}
+		w := &world{Node: n, server: server, other: server.Twin(), pairs: map[string]testca.Pair{}}
+		tb.Cleanup(w.other.Stop)
 		age := rapid.SampledFrom([]string{"no hash", "no review", "current"}).Draw(rt, "server")
-		server.Change(func(s *standin.State) { s.NoHash, s.Old = age == "no hash", age == "no review" })
+		for _, server := range []*standin.Server{w.server, w.other} {
+			server.Change(func(s *standin.State) { s.NoHash, s.Old = age == "no hash", age == "no review" })
+		}
 		polling := rapid.IntRange(0, 2).Draw(rt, "inotify") == 2
 
-		quick := policy{firstDelay: 5 * time.Millisecond, longestDelay: 20 * time.Millisecond, suspendWatches: time.Millisecond}
+		quick := policy{firstDelay: 5 * time.Millisecond, longestDelay: 20 * time.Millisecond, suspendWatches: time.Millisecond, maxAge: time.Minute}
 		for _, gate := range []bool{false, true} {
 			r := newRig(tb, Options{HostRoot: n.Root, RequestTimeout: fixture.Deadline}, watchPolicy)
 			if gate {
 				r.loop.policy, r.loop.gap.limit = quick, 0
 			} else {
 				r.loop.policy.interval, r.loop.policy.longestDelay = quick.longestDelay, quick.longestDelay
-				r.loop.gap.limit = 10 * time.Millisecond
+				r.loop.policy.maxAge, r.loop.policy.keepReplaced = testMaxAge, testKeepReplaced
+				r.loop.policy.serverStartUp, r.loop.gap.limit = 0, 10*time.Millisecond
 			}
 			if polling {
 				r.pollEvery(5 * time.Millisecond)
@@ -189,6 +253,7 @@ func TestNeverFalselyReady(t *testing.T) {
 			}
 			w.settle(rt)
 		}
+		auditProofs(rt, w.rigs[0])
 		audited += w.audit(rt)
 	})
 	if t.Logf("%d ready verdicts audited", audited); audited == 0 {

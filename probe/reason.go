@@ -4,8 +4,8 @@ package probe
 // docs/reasons.md gives the cause and the fix of each.
 type Reason string
 
-// The verdicts that are no failure. Starting is not ready: the files are good,
-// and the server has not yet answered.
+// The verdicts that are no failure. Starting is not ready: nothing is known to
+// be wrong, but there is no answer from the server yet.
 const (
 	Ready    Reason = "Ready"
 	Starting Reason = "Starting"

@@ -5,6 +5,9 @@ import "time"
 // Report is a verdict with its grounds. Fields that are not known are zero.
 // Its text is safe to print: it holds no key or token, and whatever came from
 // a file or a server has been escaped. Paths are as the node sees them.
+//
+// Kubeconfig alone is never escaped, so that it can be opened. Whoever runs
+// this program or the kubelet chose it.
 type Report struct {
 	Ready bool `json:"ready"`
 	// Reason is Ready, Starting or the first failure.

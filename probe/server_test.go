@@ -19,18 +19,11 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
-func body(code int, text string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		w.WriteHeader(code)
-		_, _ = io.WriteString(w, text)
-	}
-}
-
 func TestFaultyServer(t *testing.T) {
 	t.Parallel()
 	const ok = "HTTP/1.1 201 Created\r\n"
 	review := func(user string) http.HandlerFunc {
-		return body(201, `{"kind":"SelfSubjectReview","status":{"userInfo":`+user+`}}`)
+		return standin.Reply(201, `{"kind":"SelfSubjectReview","status":{"userInfo":`+user+`}}`)
 	}
 	for name, tc := range map[string]struct {
 		handler http.HandlerFunc
@@ -47,8 +40,8 @@ func TestFaultyServer(t *testing.T) {
 		"hangs up":          {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, ServerUnreachable, "closed", false},
 		"redirects":         {http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect).ServeHTTP, ServerError, "redirect", false},
 		"throttles":         {standin.Status(429, "slow down"), ServerError, "429 Too Many Requests: slow down", false},
-		"is a web server":   {body(200, "<html>welcome</html>"), ServerError, "is it an API server?", false},
-		"says yes to all":   {body(200, "{}"), ServerError, "SelfSubjectReview", false},
+		"is a web server":   {standin.Reply(200, "<html>welcome</html>"), ServerError, "is it an API server?", false},
+		"says yes to all":   {standin.Reply(200, "{}"), ServerError, "SelfSubjectReview", false},
 		"names no one":      {review(`{}`), ServerError, "names no one", false},
 		"lets anyone in":    {review(`{"username":"system:anonymous"}`), Anonymous, "system:anonymous", false},
 		"has a guest group": {review(`{"username":"guest","groups":["system:unauthenticated"]}`), Anonymous, "no credential", false},
@@ -139,7 +132,7 @@ func TestServerWithoutSelfSubjectReview(t *testing.T) {
 	checked(t, Options{HostRoot: n.Root}, Ready)
 	checked(t, opts, IdentityUnverified)
 
-	accepted := body(201, `{"kind":"SelfSubjectAccessReview"}`)
+	accepted := standin.Reply(201, `{"kind":"SelfSubjectAccessReview"}`)
 	for i, tc := range []struct {
 		with, without http.HandlerFunc
 		reason        Reason
@@ -150,7 +143,7 @@ func TestServerWithoutSelfSubjectReview(t *testing.T) {
 		{accepted, standin.Status(500, ""), ServerError},
 		{standin.Status(403, "no"), standin.Status(403, "no"), IdentityUnverified},
 		{standin.Status(403, `User "system:anonymous" cannot`), nil, Anonymous},
-		{body(200, "welcome"), standin.Status(403, "no"), ServerError},
+		{standin.Reply(200, "welcome"), standin.Status(403, "no"), ServerError},
 	} {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			server.Fail(func(w http.ResponseWriter, r *http.Request) {

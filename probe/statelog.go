@@ -3,6 +3,8 @@ package probe
 import (
 	"log/slog"
 	"slices"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // A stateLog logs changes of state, and nothing else.
@@ -25,7 +27,7 @@ func (s *stateLog) note(r Report) {
 	switch {
 	case r.Reason == s.reason:
 	case r.Ready:
-		s.log.Info("ready", "reason", r.Reason, "message", r.Message, "kubeconfig", r.Kubeconfig)
+		s.log.Info("ready", "reason", r.Reason, "message", r.Message, "kubeconfig", redact.Printable(r.Kubeconfig))
 	case s.reason == Ready:
 		s.log.Warn("no longer ready", "reason", r.Reason, "message", r.Message, "hint", r.Hint)
 	default:

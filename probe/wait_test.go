@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -26,6 +27,7 @@ type gate struct {
 func waiting(t *testing.T, opts Options, p policy) gate {
 	log := &fixture.Buffer{}
 	opts.Logger = slog.New(slog.NewTextHandler(log, nil))
+	p.maxAge = cmp.Or(p.maxAge, time.Hour)
 	return gate{newRig(t, opts, func(*Options) policy { return p }).wait(), log}
 }
 

@@ -20,6 +20,9 @@ type Update struct {
 	// Attempt is how long the attempt took whose answer has just come in. It
 	// is zero if none has.
 	Attempt time.Duration
+	// Expires is when the server's answer in Report becomes too old, or zero if
+	// Report rests on none. Another Update comes then, unless a read has hung.
+	Expires time.Time
 }
 
 // Watch keeps judging the node until ctx ends, and then returns nil. It returns
@@ -30,7 +33,8 @@ type Update struct {
 //
 // A ready verdict rides out a rotation, 250 ms of broken files and one failure
 // of the server. While new files are being proved it stays ready, for at most
-// opts.RequestTimeout, and describes the files that were proved last.
+// opts.RequestTimeout, and describes the files that were proved last. Its proof
+// is never older than twice opts.Interval plus opts.RequestTimeout.
 func Watch(ctx context.Context, opts Options, observe func(Update)) error {
 	o, err := opts.complete()
 	if err != nil {

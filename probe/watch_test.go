@@ -181,7 +181,7 @@ func TestIdleLoopMakesOneAttemptPerInterval(t *testing.T) {
 	r.stayedReady()
 }
 
-func TestGiveUpTimerIsSpentOnlyBetweenAnswersOfTheServer(t *testing.T) {
+func TestGiveUpTimerRunsOnlyWhileTheServerAnswers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		authentication := func(s Status) Report { return Report{Checks: []CheckResult{{Name: "authentication", Status: s}}} }
 		var p giveUpTimer
@@ -190,10 +190,11 @@ func TestGiveUpTimerIsSpentOnlyBetweenAnswersOfTheServer(t *testing.T) {
 			serverUp bool
 			minutes  float64
 		}{
-			{StatusFailed, true, 0}, {StatusFailed, true, 1}, {StatusFailed, true, 2},
-			{StatusFailed, false, 0}, {StatusFailed, true, 2}, {StatusFailed, true, 3}, // paused
-			{StatusBlocked, true, 0}, {StatusFailed, true, 3}, // no answer yet
-			{StatusOK, true, 0}, {StatusFailed, true, 0}, {StatusFailed, true, 1}, // started anew
+			{StatusFailed, true, 1}, {StatusFailed, true, 2},
+			{StatusFailed, false, 2}, {StatusFailed, false, 2}, // paused
+			{StatusFailed, true, 3}, {StatusFailed, false, 3}, {StatusFailed, true, 4}, // every other server is dead
+			{StatusBlocked, true, 0}, {StatusFailed, true, 5}, // no answer yet
+			{StatusOK, true, 0}, {StatusFailed, true, 1}, // started anew
 		} {
 			p.note(authentication(tc.status), nil)
 			time.Sleep(time.Minute)
@@ -211,4 +212,21 @@ func TestWatchSaysThatItGaveUp(t *testing.T) {
 	if !errors.Is(err, ErrGaveUp) || !strings.Contains(err.Error(), string(KubeconfigMissing)) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestWatchExcusesAStartingServer(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.Join()
+	r := watching(t, Options{HostRoot: n.Root, Interval: 2 * time.Millisecond})
+	r.becomes(Ready)
+	server.Fail(standin.Status(http.StatusForbidden, "no RBAC rules yet"))
+	var first Report
+	fixture.Eventually(t, "the verdict to change", func() bool {
+		reports := r.history()
+		i := slices.IndexFunc(reports, func(r Report) bool { return !r.Ready && r.Reason != Starting })
+		first = reports[max(i, 0)]
+		return i >= 0
+	})
+	fixture.Contains(t, string(first.Reason)+": "+first.Message, "ServerError: the server may be starting")
 }

@@ -42,6 +42,7 @@ type Watcher struct {
 	ticker  *time.Ticker
 	done    chan struct{}
 	workers sync.WaitGroup
+	closed  bool
 
 	events  *fsnotify.Watcher // nil while there is none to be had
 	dirs    map[string]fs.FileInfo
@@ -87,7 +88,7 @@ func (w *Watcher) Polling() bool { return w.polling }
 // A directory that is replaced loses its watch, so call Watch before every
 // read of the files. Any change after that call is then reported.
 func (w *Watcher) Watch(paths []string) {
-	if time.Now().Before(w.resume) {
+	if w.closed || time.Now().Before(w.resume) {
 		return
 	}
 	// Events are matched by name alone, because a directory that is mounted
@@ -205,8 +206,13 @@ func (w *Watcher) notify() {
 	}
 }
 
-// Close releases the watches and ends the Watcher's goroutines.
+// Close releases the watches and ends the Watcher's goroutines. Once it is
+// closed, Watch and Close do nothing.
 func (w *Watcher) Close() {
+	if w.closed {
+		return
+	}
+	w.closed = true
 	close(w.done)
 	w.ticker.Stop()
 	if w.events != nil {

@@ -144,3 +144,12 @@ func TestSuspendEndsWithAChange(t *testing.T) {
 	})
 	f.after(f.write)
 }
+
+func TestClosedWatcherDoesNothing(t *testing.T) {
+	w := New(Options{})
+	w.Close()
+	w.Close()
+	if w.Watch([]string{t.TempDir()}); w.events != nil {
+		t.Error("it has started to watch again")
+	}
+}

@@ -80,7 +80,7 @@ func (f Facts) shortcut() []Step {
 }
 
 func (f Facts) kubeadmBootstrap() []Step {
-	user := "system:node:<this node's name>"
+	user := "system:node:NAME"
 	if f.NodeName != "" {
 		user = quote("system:node:" + f.NodeName)
 	}

@@ -8,6 +8,7 @@ type Problem string
 
 // Causes that need other advice than their reason's.
 const (
+	OwnShortage              Problem = "OwnShortage"
 	LinkMountedElsewhere     Problem = "LinkMountedElsewhere"
 	LinkTargetMissing        Problem = "LinkTargetMissing"
 	CertDirMissing           Problem = "CertDirMissing"
@@ -29,7 +30,8 @@ const (
 )
 
 var table = map[Problem]func(Facts) []Step{
-	"Starting": say("wait for the server's answer"),
+	"Starting":  say("wait for the server's answer"),
+	OwnShortage: say("this says nothing about the node: raise kubelet-ready's limits on open files, memory and processes"),
 
 	// Any file.
 	"PermissionDenied":   say("run as root (uid 0); do not loosen the mode of a key"),

@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -13,7 +14,9 @@ import (
 )
 
 const (
-	maxReply      = 4 << 20
+	maxReply = 4 << 20
+	// maxValues bounds what a reply decodes to. A page of 500 signing requests has about 30,000.
+	maxValues     = 100_000
 	maxRetryAfter = time.Minute
 )
 
@@ -51,6 +54,8 @@ func (c *Client) call(ctx context.Context, req request) (reply, error) {
 		return r, c.fail(BadAnswer, "began an answer and did not finish it")
 	case len(r.body) > maxReply:
 		return r, c.fail(BadAnswer, fmt.Sprintf("sent an answer of more than %d MiB", maxReply>>20))
+	case bytes.Count(r.body, []byte(",")) > maxValues:
+		return r, c.fail(BadAnswer, fmt.Sprintf("sent an answer of more than %d values", maxValues))
 	case r.ok():
 		return r, nil
 	}

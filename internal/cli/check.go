@@ -37,6 +37,8 @@ func (c *command) check(ctx context.Context, stdout io.Writer) int {
 }
 
 func (c *command) print(stdout io.Writer, text string) bool {
+	c.printing.Store(true)
+	defer c.printing.Store(false)
 	_, err := io.WriteString(stdout, text)
 	if err != nil {
 		c.Logger.Error("cannot print the report", "error", err.Error())

@@ -8,16 +8,17 @@ import (
 	"io"
 	"log"
 	"log/slog"
+	"os"
 	"runtime"
 	"runtime/debug"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -42,36 +43,43 @@ func signalled(ctx context.Context) (Signal, bool) {
 }
 
 // Run runs one command and returns its exit status. It owns the process: it
-// sets global loggers, and "wait -- COMMAND" does not return.
+// sets global loggers and limits, and "wait -- COMMAND" does not return.
 func Run(ctx context.Context, version string, args []string, stdout, stderr io.Writer) int {
+	logs := newLogQueue(stderr)
+	defer logs.flush()
 	c, err := parse(args)
-	switch {
-	case errors.Is(err, pflag.ErrHelp):
-		_, _ = io.WriteString(stdout, usage)
-		return exitOK
-	case err != nil:
+	if errors.Is(err, pflag.ErrHelp) {
+		c = &command{name: "help"}
+	} else if err != nil {
 		// The mistake can hold anything that was typed.
-		line := strings.ReplaceAll(strconv.Quote(err.Error()), `\"`, `"`)
-		_, _ = fmt.Fprintf(stderr, "kubelet-ready: %s (see kubelet-ready help)\n", line[1:len(line)-1])
+		_, _ = fmt.Fprintf(logs, "kubelet-ready: %s (see kubelet-ready help)\n", redact.Printable(err.Error()))
 		return exitUsage
 	}
 
+	c.logs = logs
 	handler := &slog.HandlerOptions{Level: c.logLevel}
-	c.Logger = slog.New(slog.NewTextHandler(stderr, handler))
+	c.Logger = slog.New(slog.NewTextHandler(logs, handler))
 	if c.logFormat == "json" {
-		c.Logger = slog.New(slog.NewJSONHandler(stderr, handler))
+		c.Logger = slog.New(slog.NewJSONHandler(logs, handler))
 	}
+	setUpProcess()
+	return c.supervise(ctx, func() int { return c.run(ctx, resolveVersion(version), stdout) })
+}
+
+func setUpProcess() {
 	// Libraries log what a server sent, and that can hold a token.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	log.SetOutput(io.Discard)
 	// Collect at 3 MiB, not 4; any sooner and one attempt would not fit before the
 	// first collection. The runtime's own memory grows with its processors.
 	debug.SetGCPercent(75)
+	debug.SetMemoryLimit(24 << 20)
 	if runtime.GOMAXPROCS(0) > 2 {
 		runtime.GOMAXPROCS(2)
 	}
-
-	return c.supervise(ctx, func() int { return c.run(ctx, resolveVersion(version), stdout) })
+	if os.Getpid() == 1 {
+		subprocess.ReapOrphans()
+	}
 }
 
 func (c *command) run(ctx context.Context, version string, stdout io.Writer) int {
@@ -82,6 +90,9 @@ func (c *command) run(ctx context.Context, version string, stdout io.Writer) int
 		return c.check(ctx, stdout)
 	case "serve":
 		return c.serve(ctx, version)
+	case "help":
+		_, _ = io.WriteString(stdout, usage)
+		return exitOK
 	}
 	_, _ = fmt.Fprintf(stdout, "kubelet-ready %s %s %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return exitOK
@@ -90,8 +101,8 @@ func (c *command) run(ctx context.Context, version string, stdout io.Writer) int
 // overrun is how long a command may take to end after a signal or its timeout.
 const overrun = 5 * time.Second
 
-// supervise stops waiting for a command that is stuck in a read which nothing
-// can interrupt, as on a dead network file system.
+// supervise stops waiting for a command that is stuck where nothing can interrupt
+// it: in a read from a dead network file system, or a write to a full pipe.
 func (c *command) supervise(ctx context.Context, run func() int) int {
 	done := make(chan int, 1)
 	go func() { done <- run() }()
@@ -110,7 +121,11 @@ func (c *command) supervise(ctx context.Context, run func() int) int {
 		return status
 	case <-time.After(overrun):
 	}
-	c.Logger.Error("gave up on a read of the node's files that has hung", "reason", probe.FileUnreadable, "hint", "check the mounts and the kernel log (dmesg)")
+	if c.printing.Load() {
+		c.Logger.Error("gave up on printing the report", "hint", "check the program that reads standard output")
+	} else {
+		c.Logger.Error("gave up on a read of the node's files that has hung", "reason", probe.FileUnreadable, "hint", "check the mounts and the kernel log (dmesg)")
+	}
 	if signal, ok := signalled(ctx); ok {
 		return exitSignal + int(signal)
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -27,7 +28,10 @@ type command struct {
 	output    string
 	listen    string
 	mainPID   int
-	then      []string // what wait turns into
+	then      []string // what wait runs once ready
+
+	logs     *logQueue
+	printing atomic.Bool // a write to standard output is under way
 }
 
 func parse(args []string) (*command, error) {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/checkname"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -89,7 +90,7 @@ func asScreen(r probe.Report, now time.Time, colour bool) string {
 func detail(r probe.Report, check string, now time.Time) string {
 	switch c := r.Certificate; {
 	case check == checkname.Kubeconfig:
-		return r.Kubeconfig
+		return redact.Printable(r.Kubeconfig)
 	case check == checkname.Server:
 		return r.Server
 	case check == checkname.Authentication && r.Identity != nil:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"net"
-	"net/http"
 	"syscall"
 	"time"
 
@@ -21,14 +20,8 @@ func (c *command) serve(parent context.Context, version string) int {
 	c.Logger.Info("listening", "address", listener.Addr().String(), "version", version)
 
 	handler := health.NewHandler(version)
-	server := &http.Server{
-		Handler:        handler,
-		ReadTimeout:    5 * time.Second,
-		WriteTimeout:   10 * time.Second,
-		IdleTimeout:    30 * time.Second,
-		MaxHeaderBytes: 8 << 10,
-		ErrorLog:       slog.NewLogLogger(c.Logger.Handler(), slog.LevelDebug),
-	}
+	server := health.NewServer(handler)
+	server.ErrorLog = slog.NewLogLogger(c.Logger.Handler(), slog.LevelDebug)
 	ctx, cancel := context.WithCancelCause(parent)
 	go func() { cancel(server.Serve(listener)) }()
 	defer func() {

@@ -65,6 +65,7 @@ func (c *command) become(r probe.Report) int {
 	}
 	path, err := exec.LookPath(c.then[0])
 	if err == nil {
+		c.logs.flush()
 		err = syscall.Exec(path, c.then, os.Environ())
 	}
 	c.Logger.Error("cannot run the command", "command", c.then[0], "error", err.Error())

@@ -25,6 +25,7 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
+	"github.com/kubelet-ready/kubelet-ready/internal/yamllimit"
 )
 
 type credential = clientauthentication.ExecCredentialStatus
@@ -67,6 +68,9 @@ func obtain(ctx context.Context, config *rest.Config) (*credential, error) {
 	}
 	if len(bytes.TrimSpace(stdout)) == 0 {
 		return nil, errors.New("printed nothing")
+	}
+	if err := yamllimit.Check(stdout); err != nil {
+		return nil, fmt.Errorf("printed something that %w", err)
 	}
 	_, kind, err := codecs.UniversalDecoder(version).Decode(stdout, nil, &exchange)
 	if err != nil || kind.GroupVersion() != version {

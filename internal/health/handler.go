@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/checkname"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
@@ -23,29 +24,23 @@ const stuckAfter = time.Minute
 // Handler answers from the last update that it was given.
 type Handler struct {
 	mux     *http.ServeMux
-	state   atomic.Pointer[state]
+	last    atomic.Pointer[state]
 	metrics *metrics
 }
 
 type state struct {
 	probe.Update
-	at time.Time
+	at    time.Time
+	stuck bool
 }
 
 // NewHandler returns a Handler that is not ready.
 func NewHandler(version string) *Handler {
 	h := &Handler{mux: http.NewServeMux()}
-	starting := probe.Report{
-		Reason:   probe.Starting,
-		Message:  "the files have not been read yet",
-		Hint:     "wait a moment",
-		Warnings: []probe.Warning{},
-	}
-	for _, name := range []string{checkname.Kubeconfig, checkname.Certificate, checkname.Server, checkname.Authentication} {
-		starting.Checks = append(starting.Checks, probe.CheckResult{Name: name, Status: probe.StatusBlocked})
-	}
-	h.state.Store(&state{probe.Update{Report: starting}, time.Now()})
-	h.metrics = newMetrics(version, h.state.Load)
+	checks := []probe.CheckResult{{Name: checkname.Kubeconfig}, {Name: checkname.Certificate}, {Name: checkname.Server}, {Name: checkname.Authentication}}
+	starting := undecided(checks, probe.Starting, "the files have not been read yet")
+	h.last.Store(&state{Update: probe.Update{Report: starting}, at: time.Now()})
+	h.metrics = newMetrics(version, h.current)
 
 	// A GET pattern also matches HEAD, and any other method gets 405.
 	h.mux.HandleFunc("GET /readyz", h.readyz)
@@ -60,7 +55,7 @@ func NewHandler(version string) *Handler {
 // Observe makes u the state. Call it from one goroutine.
 func (h *Handler) Observe(u probe.Update) {
 	h.metrics.count(u)
-	h.state.Store(&state{u, time.Now()})
+	h.last.Store(&state{Update: u, at: time.Now()})
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -70,12 +65,34 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.mux.ServeHTTP(w, r)
 }
 
-func (s *state) stuck() bool { return time.Since(s.at) > stuckAfter }
+// current returns the state behind every route: the last update, unless the
+// loop has been silent for so long that it no longer holds.
+func (h *Handler) current() state {
+	s := *h.last.Load()
+	switch {
+	case time.Since(s.at) > stuckAfter:
+		s.stuck = true
+		s.Report = undecided(s.Report.Checks, probe.FileUnreadable, "a read of the node's files has hung")
+	case !s.Expires.IsZero() && time.Since(s.Expires) > 0:
+		s.Report = undecided(s.Report.Checks, probe.Starting, "the server's last answer is too old")
+	}
+	return s
+}
 
-const stuckLine = "[-]loop failed: a read of the node's files has hung\n"
+// undecided returns a report in which all the checks are blocked.
+func undecided(checks []probe.CheckResult, reason probe.Reason, message string) probe.Report {
+	hint := advice.Line(advice.For(advice.Problem(reason), advice.Facts{}))
+	r := probe.Report{Reason: reason, Message: message, Hint: hint, Warnings: []probe.Warning{}}
+	for _, check := range checks {
+		r.Checks = append(r.Checks, probe.CheckResult{Name: check.Name, Status: probe.StatusBlocked})
+	}
+	return r
+}
+
+func (s state) stuckLine() string { return fmt.Sprintf("[-]loop failed: %s\n", s.Report.Message) }
 
 func (h *Handler) readyz(w http.ResponseWriter, r *http.Request) {
-	s, query := h.state.Load(), r.URL.Query()
+	s, query := h.current(), r.URL.Query()
 	checks := s.Report.Checks
 	if name := r.PathValue("name"); name != "" {
 		i := slices.IndexFunc(checks, func(c probe.CheckResult) bool { return c.Name == name })
@@ -104,18 +121,18 @@ func (h *Handler) readyz(w http.ResponseWriter, r *http.Request) {
 			fmt.Fprintf(&lines, "[-]%s failed: blocked by %s\n", check.Name, s.Report.Reason)
 		}
 	}
-	if s.stuck() {
+	if s.stuck {
 		passed = false
-		lines.WriteString(stuckLine)
+		lines.WriteString(s.stuckLine())
 	}
 	reply(w, r, "readyz", passed, lines.String())
 }
 
 func (h *Handler) livez(w http.ResponseWriter, r *http.Request) {
-	s, route := h.state.Load(), strings.TrimPrefix(r.URL.Path, "/")
+	s, route := h.current(), strings.TrimPrefix(r.URL.Path, "/")
 	switch {
-	case s.stuck():
-		reply(w, r, route, false, stuckLine)
+	case s.stuck:
+		reply(w, r, route, false, s.stuckLine())
 	case s.Report.Reason == probe.StaleMount: // only a restart cures it
 		reply(w, r, route, false, fmt.Sprintf("[-]mounts failed: %s: %s\n", s.Report.Reason, s.Report.Message))
 	default:
@@ -139,5 +156,5 @@ func (h *Handler) status(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
-	_ = encoder.Encode(h.state.Load().Report) // fails only if the client has gone
+	_ = encoder.Encode(h.current().Report) // fails only if the client has gone
 }

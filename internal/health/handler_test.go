@@ -1,6 +1,7 @@
 package health
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -83,7 +85,32 @@ func TestSilentLoopIsNeitherLiveNorReady(t *testing.T) {
 		time.Sleep(time.Second)
 		expect(t, h, "GET", "/readyz", 503, "")
 		expect(t, h, "GET", "/livez", 503, "")
+		everyRouteSays(t, h, probe.FileUnreadable)
 		h.Observe(probe.Update{Report: ready})
+		expect(t, h, "GET", "/livez", 200, "ok")
+	})
+}
+
+func everyRouteSays(t *testing.T, h *Handler, reason probe.Reason) {
+	t.Helper()
+	for route, want := range map[string][]string{
+		"/readyz":  {"blocked by " + string(reason)},
+		"/status":  {`"ready": false`, fmt.Sprintf(`"reason": %q`, reason)},
+		"/metrics": {"kubelet_ready_status 0", fmt.Sprintf("kubelet_ready_reason{reason=%q} 1", reason)},
+	} {
+		w := httptest.NewRecorder()
+		h.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), "GET", route, nil))
+		fixture.Contains(t, w.Body.String(), want...)
+	}
+}
+
+func TestSilentLoopDoesNotStretchAProof(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := NewHandler("test")
+		h.Observe(probe.Update{Report: ready, Expires: time.Now().Add(time.Second)})
+		expect(t, h, "GET", "/readyz", 200, "ok")
+		time.Sleep(2 * time.Second)
+		everyRouteSays(t, h, probe.Starting)
 		expect(t, h, "GET", "/livez", 200, "ok")
 	})
 }

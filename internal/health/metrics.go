@@ -3,17 +3,19 @@ package health
 import (
 	"net/http"
 	"runtime"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
 // metrics takes its gauges from one state at each scrape, so they always agree.
 type metrics struct {
-	current func() *state
+	current func() state
 
 	status, reason, warning, expiration, polling, build *prometheus.Desc
 
@@ -22,7 +24,7 @@ type metrics struct {
 	fingerprint string // of the last certificate seen
 }
 
-func newMetrics(version string, current func() *state) *metrics {
+func newMetrics(version string, current func() state) *metrics {
 	gauge := func(name, help string, labels ...string) *prometheus.Desc {
 		return prometheus.NewDesc(name, help, labels, nil)
 	}
@@ -63,7 +65,17 @@ func (m *metrics) handler() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m, m.rotations, m.attempts, collectors.NewGoCollector())
 	// A compressor would take more memory than all the rest of a request.
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
+	return promhttp.HandlerFor(oneAtATime(registry), promhttp.HandlerOpts{DisableCompression: true})
+}
+
+// oneAtATime keeps many scrapes at once from holding memory all together.
+func oneAtATime(registry *prometheus.Registry) prometheus.GathererFunc {
+	var mu sync.Mutex
+	return func() ([]*dto.MetricFamily, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		return registry.Gather()
+	}
 }
 
 func (m *metrics) Describe(ch chan<- *prometheus.Desc) {
@@ -79,7 +91,7 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	}
 	number := map[bool]float64{true: 1}
 	gauge(m.build, 1)
-	gauge(m.status, number[s.Report.Ready && !s.stuck()])
+	gauge(m.status, number[s.Report.Ready])
 	gauge(m.polling, number[s.Polling])
 	gauge(m.reason, 1, string(s.Report.Reason))
 	for _, w := range s.Report.Warnings {

@@ -29,10 +29,11 @@ type Error struct {
 	Misplaced bool
 
 	message string
+	cause   error // from the system call, for ErrUnreadable
 }
 
 func (e *Error) Error() string { return e.message }
-func (e *Error) Unwrap() error { return e.Kind }
+func (e *Error) Unwrap() error { return errors.Join(e.Kind, e.cause) }
 
 func (w *walk) error(kind error, message string) *Error {
 	return &Error{Kind: kind, OnTheWay: len(w.rest) > 0, message: message}
@@ -55,7 +56,9 @@ func (w *walk) failed(err error) *Error {
 	case errors.Is(err, fs.ErrPermission):
 		return w.denied()
 	}
-	return w.error(ErrUnreadable, fmt.Sprintf("cannot read %s: %v", w.path, err))
+	e := w.error(ErrUnreadable, fmt.Sprintf("cannot read %s: %v", w.path, err))
+	e.cause = err
+	return e
 }
 
 func (w *walk) brokenLink() *Error {

@@ -18,7 +18,7 @@ func Printable[Text ~string](text Text) string {
 	var b strings.Builder
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
-		if unicode.IsPrint(r) && r != utf8.RuneError {
+		if unicode.IsGraphic(r) && r != utf8.RuneError {
 			b.WriteString(s[:size])
 		} else {
 			b.WriteString(strings.Trim(strconv.QuoteToASCII(s[:size]), `"`))

@@ -7,12 +7,16 @@ import (
 	"fmt"
 	"io/fs"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 )
 
-const maxOutput = 1 << 20
+const (
+	maxOutput  = 1 << 20
+	keptErrors = 64 << 10
+)
 
 // Output is what a program printed. It may hold secrets.
 type Output struct {
@@ -27,13 +31,15 @@ type Output struct {
 func Run(ctx context.Context, env []string, name string, args ...string) (Output, error) {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
-	stdout, stderr := &cappedBuffer{overflow: stop}, &cappedBuffer{overflow: stop}
+	stdout, stderr := &cappedBuffer{overflow: stop}, &tailBuffer{}
 	cmd := exec.CommandContext(running, name, args...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = env, stdout, stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = 250 * time.Millisecond // for a child that holds the pipes open
 
+	orphans.pause()
+	defer orphans.resume()
 	if err := cmd.Start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return Output{}, errors.New("was not found")
 	} else if err != nil {
@@ -43,9 +49,9 @@ func Run(ctx context.Context, env []string, name string, args ...string) (Output
 	_ = cmd.Cancel()
 	reapGroup(cmd.Process.Pid)
 
-	output := Output{Stdout: stdout.data, LastError: lastLine(stderr.data)}
+	output := Output{Stdout: stdout.data, LastError: stderr.lastLine()}
 	switch {
-	case stdout.full || stderr.full:
+	case stdout.full:
 		return Output{}, fmt.Errorf("printed more than %d MiB", maxOutput>>20)
 	case cmd.ProcessState != nil && cmd.ProcessState.Success():
 		return output, nil
@@ -64,9 +70,29 @@ func reapGroup(group int) {
 	}
 }
 
-func lastLine(data []byte) string {
-	lines := strings.TrimSpace(string(data))
-	return lines[strings.LastIndexByte(lines, '\n')+1:]
+// A tailBuffer keeps the last keptErrors bytes.
+type tailBuffer struct {
+	data []byte
+	cut  bool
+}
+
+func (b *tailBuffer) Write(p []byte) (int, error) {
+	b.data = append(b.data, p...)
+	if excess := len(b.data) - keptErrors; excess > 0 {
+		b.data, b.cut = slices.Delete(b.data, 0, excess), true
+	}
+	return len(p), nil
+}
+
+// lastLine returns nothing for a line that has lost its start, since that start
+// may be what marks the rest as a secret.
+func (b *tailBuffer) lastLine() string {
+	lines := strings.TrimSpace(string(b.data))
+	start := strings.LastIndexByte(lines, '\n') + 1
+	if start == 0 && b.cut {
+		return ""
+	}
+	return lines[start:]
 }
 
 // A cappedBuffer calls overflow when it is given more than maxOutput.

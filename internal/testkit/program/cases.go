@@ -136,14 +136,14 @@ var cases = []nodeCase{
 		s.WriteKubeconfig()
 	}},
 	{name: "nothing listens", reason: probe.ServerUnreachable, shows: []string{"could not be tested", "refused"},
-		change: func(s *scene) { s.dial("https://" + s.closedPort()) }},
+		change: func(s *scene) { s.dial("https://" + FreeAddress()) }},
 	{name: "nothing listens at the proxy", reason: probe.ServerUnreachable, shows: []string{"through the proxy http://127."}, hides: []string{"hunter2"}, change: func(s *scene) {
-		s.Server.ProxyURL = "http://me:hunter2@" + s.closedPort()
+		s.Server.ProxyURL = "http://me:hunter2@" + FreeAddress()
 		s.WriteKubeconfig()
 	}},
 	{name: "proxy-url", reason: probe.Ready, change: func(s *scene) {
 		s.Server.ProxyURL, s.Server.TLSServerName = s.tunnel(), "localhost"
-		s.dial("https://" + s.closedPort())
+		s.dial("https://" + FreeAddress())
 	}},
 	{name: "proxy's password is part of the node's name", reason: probe.Ready, change: func(s *scene) {
 		s.Server.ProxyURL = strings.Replace(s.tunnel(), "//", "//squid:kubernetes@", 1)

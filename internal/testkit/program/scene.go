@@ -154,12 +154,6 @@ func (s *scene) unprivileged() {
 	s.user, s.stricter = &syscall.Credential{Uid: 65534, Gid: 65534}, true
 }
 
-func (s *scene) closedPort() string {
-	server := standin.Start()
-	server.Stop()
-	return strings.TrimPrefix(server.URL, "https://")
-}
-
 func (s *scene) tunnel() string { return Tunnel(s.t, s.URL) }
 
 // Tunnel returns the URL of a proxy that connects every caller to server.
@@ -200,4 +194,11 @@ func (s *scene) terminator(own *testca.Pair) string {
 	proxy.StartTLS()
 	s.t.Cleanup(proxy.Close)
 	return proxy.URL
+}
+
+// FreeAddress returns a loopback address at which nothing listens.
+func FreeAddress() string {
+	server := standin.Start()
+	server.Stop()
+	return strings.TrimPrefix(server.URL, "https://")
 }

@@ -33,6 +33,8 @@ type Server struct {
 	Token, BootstrapToken string
 	// Requests and Connections count all that have come in.
 	Requests, Connections atomic.Int64
+	// Open counts the connections that have yet to close.
+	Open atomic.Int64
 
 	address string
 	serving tls.Certificate
@@ -64,11 +66,18 @@ type State struct {
 
 // Start returns a running Server. It panics if it cannot listen.
 func Start() *Server {
+	return start(testca.New("kubernetes"), testca.New("kubernetes-clients"), rand.Text(), rand.Text())
+}
+
+// Twin returns another running server of the same cluster.
+func (s *Server) Twin() *Server { return start(s.CA, s.ClientCA, s.Token, s.BootstrapToken) }
+
+func start(ca, clientCA *testca.CA, token, bootstrapToken string) *Server {
 	s := &Server{
-		CA:             testca.New("kubernetes"),
-		ClientCA:       testca.New("kubernetes-clients"),
-		Token:          rand.Text(),
-		BootstrapToken: rand.Text(),
+		CA:             ca,
+		ClientCA:       clientCA,
+		Token:          token,
+		BootstrapToken: bootstrapToken,
 		clients:        x509.NewCertPool(),
 		changed:        make(chan struct{}),
 	}
@@ -105,8 +114,12 @@ func (s *Server) Restart() {
 		ReadHeaderTimeout: time.Minute,
 		ErrorLog:          log.New(io.Discard, "", 0),
 		ConnState: func(_ net.Conn, state http.ConnState) {
-			if state == http.StateNew {
+			switch state {
+			case http.StateNew:
 				s.Connections.Add(1)
+				s.Open.Add(1)
+			case http.StateClosed, http.StateHijacked:
+				s.Open.Add(-1)
 			}
 		},
 	}
@@ -184,5 +197,13 @@ func Stream(head, chunk string, pause time.Duration) http.HandlerFunc {
 		for _, err := io.WriteString(conn, head); err == nil; time.Sleep(pause) {
 			_, err = io.WriteString(conn, chunk)
 		}
+	}
+}
+
+// Reply answers with the given status and body.
+func Reply(code int, body string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(code)
+		_, _ = io.WriteString(w, body)
 	}
 }

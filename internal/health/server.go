@@ -1,0 +1,81 @@
+package health
+
+import (
+	"net"
+	"net/http"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	maxConnections = 128
+	// At that limit, a connection is closed to make room for a new one once it
+	// has been silent for idleGrace, or in one request for activeGrace.
+	idleGrace   = 50 * time.Millisecond
+	activeGrace = time.Second
+)
+
+// NewServer returns a server whose clients cannot use up the process's memory
+// or descriptors, and cannot keep a new client out.
+func NewServer(h *Handler) *http.Server {
+	limit := &connectionLimit{max: maxConnections, open: map[net.Conn]time.Time{}}
+	var descriptors syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &descriptors) == nil {
+		limit.max = int(max(min(descriptors.Cur/4, maxConnections), 1))
+	}
+	return &http.Server{
+		Handler:        h,
+		ConnState:      limit.track,
+		ReadTimeout:    5 * time.Second,
+		WriteTimeout:   10 * time.Second,
+		IdleTimeout:    30 * time.Second,
+		MaxHeaderBytes: 8 << 10,
+	}
+}
+
+type connectionLimit struct {
+	max  int
+	mu   sync.Mutex
+	open map[net.Conn]time.Time // from when each may be closed
+}
+
+// track is told of StateNew by the accept loop, so while it waits for room,
+// further clients stay in the kernel's queue.
+func (l *connectionLimit) track(conn net.Conn, state http.ConnState) {
+	for state == http.StateNew && !l.makeRoom() {
+		time.Sleep(time.Millisecond)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch state {
+	case http.StateNew, http.StateIdle:
+		l.open[conn] = time.Now().Add(idleGrace)
+	case http.StateActive:
+		l.open[conn] = time.Now().Add(activeGrace)
+	default:
+		delete(l.open, conn)
+	}
+}
+
+// makeRoom reports whether there is room for one more connection.
+func (l *connectionLimit) makeRoom() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.open) < l.max {
+		return true
+	}
+	var stalest net.Conn
+	earliest := time.Now()
+	for conn, from := range l.open {
+		if from.Before(earliest) {
+			stalest, earliest = conn, from
+		}
+	}
+	if stalest == nil {
+		return false
+	}
+	_ = stalest.Close()
+	delete(l.open, stalest)
+	return true
+}

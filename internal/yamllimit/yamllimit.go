@@ -1,0 +1,71 @@
+// Package yamllimit keeps a small YAML or JSON document from taking much memory.
+// Decoding takes about a kilobyte for each value, and repeats each alias in full.
+package yamllimit
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	maxBytes  = 1 << 20
+	maxValues = 10_000
+)
+
+// ErrSyntax is for a document with aliases that cannot be parsed, and so cannot be measured.
+var ErrSyntax = errors.New("is not valid YAML")
+
+// Check returns an error if data is not safe to decode. The error reads on from
+// the document's name, and quotes nothing.
+func Check(data []byte) error {
+	if len(data) > maxBytes {
+		return fmt.Errorf("is larger than the limit of %d MiB", maxBytes>>20)
+	}
+	if separators(data) > maxValues {
+		return fmt.Errorf("has more than the limit of %d fields and list items", maxValues)
+	}
+	if !bytes.Contains(data, []byte("&")) || !bytes.Contains(data, []byte("*")) {
+		return nil
+	}
+	var root yaml.Node
+	if yaml.Unmarshal(data, &root) != nil {
+		return ErrSyntax
+	}
+	// A field is two nodes: its name and its value.
+	if left := (budget{nodes: 2 * maxValues, bytes: maxBytes}); !left.spend(&root) {
+		return fmt.Errorf("has YAML aliases that take it past the limit of %d MiB, or of %d fields and list items", maxBytes>>20, maxValues)
+	}
+	return nil
+}
+
+// separators bounds the number of values without parsing: each field and each
+// list item needs one of these characters.
+func separators(data []byte) (n int) {
+	for _, separator := range []string{":", "-", ",", "?", "[", "{"} {
+		n += bytes.Count(data, []byte(separator))
+	}
+	return n
+}
+
+type budget struct{ nodes, bytes int }
+
+// spend reports whether the budget covers node with its aliases expanded.
+func (b *budget) spend(node *yaml.Node) bool {
+	b.nodes--
+	b.bytes -= len(node.Value)
+	if b.nodes < 0 || b.bytes < 0 {
+		return false
+	}
+	if node.Alias != nil {
+		return b.spend(node.Alias)
+	}
+	for _, child := range node.Content {
+		if !b.spend(child) {
+			return false
+		}
+	}
+	return true
+}
