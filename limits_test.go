@@ -88,11 +88,12 @@ var largeKubeconfigs = map[string]struct {
 }
 
 func nestedAliases() string {
-	text := "a0: &a0 [x]\n"
+	var text strings.Builder
+	text.WriteString("a0: &a0 [x]\n")
 	for i := range 30 {
-		text += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
+		fmt.Fprintf(&text, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
-	return text
+	return text.String()
 }
 
 func withLargeKubeconfig(tb testing.TB, text string) *fixture.Node {

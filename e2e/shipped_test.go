@@ -16,7 +16,7 @@ import (
 
 // shippedFile returns a file under deploy/, with each old text replaced by the
 // new one that follows it.
-func shippedFile(t *testing.T, name string, oldNew ...string) string {
+func shippedFile(t testing.TB, name string, oldNew ...string) string {
 	t.Helper()
 	text := textOf(t, filepath.Join("../deploy", name))
 	for i := 0; i < len(oldNew); i += 2 {
@@ -28,7 +28,7 @@ func shippedFile(t *testing.T, name string, oldNew ...string) string {
 	return text
 }
 
-func textOf(t *testing.T, path string) string {
+func textOf(t testing.TB, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -37,7 +37,7 @@ func textOf(t *testing.T, path string) string {
 	return string(data)
 }
 
-func removePath(t *testing.T, path string) {
+func removePath(t testing.TB, path string) {
 	t.Helper()
 	if err := os.RemoveAll(path); err != nil {
 		t.Fatal(err)
@@ -47,7 +47,7 @@ func removePath(t *testing.T, path string) {
 // installedBinary is where the packages put the program.
 const installedBinary = "/usr/bin/kubelet-ready"
 
-func installBinary(t *testing.T) {
+func installBinary(t testing.TB) {
 	t.Helper()
 	cluster.Run(t, "install", binary, installedBinary)
 	t.Cleanup(func() { removePath(t, installedBinary) })

@@ -9,12 +9,15 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubelet-ready/kubelet-ready/e2e/internal/cluster"
@@ -43,9 +46,10 @@ func race(b *testing.B, rounds int, contenders ...contender) {
 		slices.Sort(times[i])
 		return times[i][(rounds*percentile-1)/100].Seconds() * 1000
 	}
-	fmt.Printf("%-36s %8s %8s %8s %8s   (ms, %d rounds)\n", b.Name(), "p25", "median", "p95", "ratio", rounds)
+	fmt.Printf("%-36s %8s %8s %8s %8s %8s   (ms, %d rounds)\n", b.Name(), "p25", "median", "p95", "ratio", "at p95", rounds)
 	for i, c := range contenders {
-		fmt.Printf("  %-34s %8.2f %8.2f %8.2f %8.2f\n", c.name, milliseconds(i, 25), milliseconds(i, 50), milliseconds(i, 95), milliseconds(i, 50)/milliseconds(0, 50))
+		fmt.Printf("  %-34s %8.2f %8.2f %8.2f %8.2f %8.2f\n", c.name, milliseconds(i, 25), milliseconds(i, 50), milliseconds(i, 95),
+			milliseconds(i, 50)/milliseconds(0, 50), milliseconds(i, 95)/milliseconds(0, 95))
 	}
 	b.ReportMetric(0, "ns/op")
 }
@@ -116,16 +120,69 @@ func BenchmarkSpeedOfTheGate(b *testing.B) {
 	})
 }
 
-// BenchmarkSpeedOfCheck times whole processes.
+// BenchmarkSpeedOfCheck times whole processes on a node whose kubelet runs under systemd.
 func BenchmarkSpeedOfCheck(b *testing.B) {
-	speedNode(b)
+	n := newSystemdNode(b)
+	n.Ctl("start", kubeletUnit)
+	n.cluster.Approve(n.cluster.PendingRequest().Name)
+	if r := n.run("wait", "--require=node,heartbeat", "--output=json").Exits(0).Report(); r.KubeconfigSource != "kubelet" {
+		b.Fatalf("the kubelet was not seen: %+v", r)
+	}
+	// One shell beside systemd starts them all, so that entering its namespaces is not timed.
+	command := n.Beside("sh")
+	shell := program.Command(b, command[0], command[1:]...)
+	shell.Stdout = nil
+	input, err := shell.StdinPipe()
+	fixture.Must(b, err)
+	output, err := shell.StdoutPipe()
+	fixture.Must(b, err)
+	shell.Go()
 	whole := func(name string, command ...string) contender {
 		return contender{name, func() time.Duration {
 			start := time.Now()
-			return untilExit(program.Command(b, command[0], command[1:]...).Go(), start)
+			_, err := fmt.Fprintln(input, strings.Join(command, " "), ">/dev/null; echo $?")
+			fixture.Must(b, err)
+			var status int
+			if _, err := fmt.Fscanln(output, &status); err != nil || status != 0 {
+				b.Fatalf("%s: status %d, error %v", name, status, err)
+			}
+			return time.Since(start)
 		}}
 	}
 	race(b, *rounds, whole("kubelet-ready check", binary, "check"), whole("kubectl auth whoami", whoami(b)...))
+}
+
+// BenchmarkSpeedOfTheHeartbeat times from the creation of the Lease to the exit of a
+// gate that has waited for about 6 s, and counts that gate's requests and connections.
+func BenchmarkSpeedOfTheHeartbeat(b *testing.B) {
+	c := speedNode(b)
+	apply(b, c, "{apiVersion: v1, kind: Node, metadata: {name: "+cluster.NodeName+"}}")
+	leases := c.Admin.CoordinationV1().Leases("kube-node-lease")
+	requests := func() (total float64) {
+		counters := regexp.MustCompile(`apiserver_request_total\{.*resource="(?:leases|nodes|selfsubjectreviews)".*verb="(?:GET|POST)".*\} (\d+)`)
+		for _, m := range counters.FindAllStringSubmatch(c.Kubectl("get", "--raw=/metrics"), -1) {
+			count, _ := strconv.ParseFloat(m[1], 64)
+			total += count
+		}
+		return total
+	}
+	gates, before, handshakes := max(*rounds/3, 1), requests(), 0
+	race(b, gates, contender{"kubelet-ready wait", func() time.Duration {
+		gate := run(b, "wait", "--require=node,heartbeat", "--log-level=debug").Logs("HeartbeatStale")
+		time.Sleep(5500*time.Millisecond + rand.N(time.Second))
+		start := time.Now()
+		_, err := leases.Create(b.Context(), &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Name: cluster.NodeName},
+			Spec:       coordinationv1.LeaseSpec{RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(40))},
+		}, metav1.CreateOptions{})
+		fixture.Must(b, err)
+		took := untilExit(gate, start)
+		fixture.Must(b, leases.Delete(b.Context(), cluster.NodeName, metav1.DeleteOptions{}))
+		handshakes += strings.Count(gate.Log.String(), "attempt ended")
+		return took
+	}})
+	b.ReportMetric((requests()-before)/float64(gates)-1, "requests/gate") // less the creation
+	b.ReportMetric(float64(handshakes)/float64(gates), "handshakes/gate")
 }
 
 // BenchmarkSpeedAfterAnOutage times how much later the gate opens than a client

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/e2e/internal/cluster"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
@@ -27,15 +28,15 @@ const (
 // systemdNode is a node that has yet to join, whose real kubelet is a unit.
 type systemdNode struct {
 	*cluster.Systemd
-	t       *testing.T
+	t       testing.TB
 	cluster *cluster.Cluster
 }
 
-func newSystemdNode(t *testing.T) systemdNode {
+func newSystemdNode(t testing.TB, kubeletArgs ...string) systemdNode {
 	t.Helper()
 	installBinary(t)
 	c := cluster.Start(t, cluster.Options{})
-	k := c.NewKubelet(t, cluster.KubeletOptions{})
+	k := c.NewKubelet(t, cluster.KubeletOptions{Args: kubeletArgs})
 	s := cluster.StartSystemd(t)
 	// nsenter gives the kubelet the sandbox's view of the cgroups, not systemd's.
 	// The start timeout is one that the hook has to override.
@@ -59,6 +60,12 @@ ExecStart=sleep infinity
 WantedBy=multi-user.target
 `)
 	return systemdNode{s, t, c}
+}
+
+// run starts the program on the node.
+func (n systemdNode) run(args ...string) *program.Process {
+	command := n.Beside(append([]string{binary}, args...)...)
+	return program.Command(n.t, command[0], command[1:]...).Go()
 }
 
 // ship copies a file from deploy/ into dir, below the directory of units.

@@ -2,10 +2,12 @@ package kubeconfig
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/client-go/rest"
@@ -122,14 +124,38 @@ func checkAddresses(cluster *clientcmdapi.Cluster) string {
 		return "has an http:// server, to which no credential would be sent"
 	case !strings.HasPrefix(strings.ToLower(cluster.Server), "https://"):
 		return "has a server that does not begin with https://, to which no credential would be sent"
-	case err != nil || server.Host == "":
-		return "has a server that is not a valid URL"
+	}
+	if problem := checkHost(cluster.Server); problem != "" {
+		return "has a server " + problem
 	}
 	if cluster.ProxyURL != "" {
 		proxy, err := url.Parse(cluster.ProxyURL)
 		if err != nil || !slices.Contains([]string{"http", "https", "socks5"}, proxy.Scheme) {
 			return "has a proxy-url that is not a valid http://, https:// or socks5:// URL"
 		}
+		if problem := checkHost(cluster.ProxyURL); problem != "" {
+			return "has a proxy-url " + problem
+		}
+	}
+	return ""
+}
+
+// checkHost says what is wrong with the host and port of a URL that has a scheme.
+func checkHost(address string) string {
+	_, rest, _ := strings.Cut(address, "://")
+	authority, _, _ := strings.Cut(rest, "/")
+	hostAndPort := authority[strings.LastIndex(authority, "@")+1:]
+	parsed, err := url.Parse(address)
+	switch {
+	case strings.Count(hostAndPort, ":") > 1 && !strings.HasPrefix(hostAndPort, "[") && !strings.Contains(hostAndPort, "."):
+		return "whose IPv6 address needs brackets, as in https://[2001:db8::1]:6443"
+	case err != nil:
+		return "that is not a valid URL"
+	case parsed.Hostname() == "":
+		return "that has no host"
+	}
+	if port, err := strconv.ParseUint(cmp.Or(parsed.Port(), "443"), 10, 16); err != nil || port == 0 {
+		return "whose port is not between 1 and 65535"
 	}
 	return ""
 }

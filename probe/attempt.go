@@ -55,8 +55,7 @@ type attempt struct {
 	wantNode bool
 	// wantStore also tries the rotating link, if the kubeconfig does not name it.
 	wantStore bool
-	// refused is the fault of the attempt before, if its connection was refused.
-	refused *fault
+	plugin    *execplugin.Cache
 
 	client *apiserver.Client // from run until close
 }
@@ -87,62 +86,75 @@ func (t *attempt) close() {
 }
 
 func (t *attempt) authenticate(ctx context.Context, a *answer) *fault {
-	// Wait retries a refused connection far too often to run a plugin each time.
-	if t.files.Config.ExecProvider != nil && t.refused != nil && apiserver.Refuses(ctx, t.refused.server.RefusedBy) {
-		return t.refused
-	}
-	config, failed := t.files.credential(ctx)
+	config, kept, failed := t.files.credential(ctx, t.plugin)
 	if failed != nil {
 		return failed
 	}
+	failed = t.identify(ctx, config, a)
+	if failed.is(Unauthorized) {
+		t.plugin.Forget()
+		if kept { // the plugin may have a better one by now
+			t.close()
+			return t.authenticate(ctx, a)
+		}
+		return t.files.explainRejection(failed, config, a)
+	}
+	return cmp.Or(failed, t.files.nameFault(a.identity))
+}
+
+func (t *attempt) identify(ctx context.Context, config *rest.Config, a *answer) *fault {
 	var err error
 	if t.client, err = apiserver.New(config); err != nil {
 		return serverFault(err)
 	}
-
 	a.identity, err = t.client.Identify(ctx)
 	a.verifiedAt = t.now()
 	if date := t.client.Date(); !date.IsZero() {
 		a.skew = a.verifiedAt.Sub(date)
 	}
-	if failed = serverFault(err); failed.is(Unauthorized) {
-		t.files.explainRejection(failed, config, a.skew)
+	if err == nil && a.identity.Username == "" && t.files.needsName() {
+		a.identity.Username = t.client.Username(ctx)
 	}
-	return cmp.Or(failed, t.files.nameFault(a.identity))
+	return serverFault(err)
 }
 
-// credential returns the config to send, with a plugin's credential in place of the plugin.
-func (f files) credential(ctx context.Context) (*rest.Config, *fault) {
+// credential returns the config to send, with a plugin's credential in place of
+// the plugin. kept says that the plugin gave it for an earlier attempt.
+func (f files) credential(ctx context.Context, cache *execplugin.Cache) (_ *rest.Config, kept bool, _ *fault) {
 	plugin := f.Config.ExecProvider
 	switch {
 	case plugin == nil:
-		return f.Config, nil
+		return f.Config, false, nil
 	case f.opts.HostRoot != "/":
-		return nil, &fault{
+		return nil, false, &fault{
 			reason:  CredentialPluginFailed,
 			message: fmt.Sprintf("the credential plugin %s is not run under --host-root", plugin.Command),
 			problem: advice.PluginUnderHostRoot,
 		}
 	}
-	config, err := execplugin.Resolve(ctx, f.Config)
+	config, kept, err := cache.Resolve(ctx, f.Config)
 	if err != nil {
-		return nil, cmp.Or(ownShortage(err), &fault{reason: CredentialPluginFailed, message: err.Error()})
+		return nil, false, cmp.Or(ownShortage(err), &fault{reason: CredentialPluginFailed, message: err.Error()})
 	}
-	return config, nil
+	return config, kept, nil
 }
 
 // explainRejection adds the likely cause to a 401. A foreign issuer is no fault
 // by itself: the kubeconfig's CA vouches for the server, not for clients.
-func (f files) explainRejection(rejection *fault, sent *rest.Config, skew time.Duration) {
+func (f files) explainRejection(rejection *fault, sent *rest.Config, a *answer) *fault {
+	if early := f.pairFault(f.Client, a.verifiedAt); early.is(CertificateNotYetValid) {
+		return early
+	}
 	leaf := apiserver.Leaf(sent.CertData)
 	shouldChain := leaf != nil && len(sent.CAData) > 0 && !f.distribution().SeparateClientCA
 	switch {
 	case shouldChain && !apiserver.ChainsTo(sent.CAData, sent.CertData):
 		rejection.message += fmt.Sprintf("; the certificate, issued by %q, does not chain to the kubeconfig's CA: "+
 			"it is from an earlier cluster, or lacks an intermediate", leaf.Issuer.String())
-	case skew.Abs() > maxClockSkew:
+	case a.skew.Abs() > maxClockSkew:
 		rejection.problem = advice.RejectedWithWrongClock
 	}
+	return rejection
 }
 
 func (t *attempt) lookUpRequired(ctx context.Context, a *answer) *fault {

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
@@ -23,21 +23,6 @@ type bootstrapStatus struct {
 	problem advice.Problem
 	request *apiserver.SigningRequest // the newest
 	pending int                       // how many requests are
-}
-
-// explainBootstrap adds to r whether waiting will bring a certificate. The
-// loop never calls it: thousands of nodes may be joining at once.
-func (e evidence) explainBootstrap(ctx context.Context, r *Report) {
-	if e.files.awaitsCertificate(r.Reason) {
-		e.describeBootstrap(e.files.askBootstrap(ctx, e.now), r)
-	}
-}
-
-// awaitsCertificate reports whether a new certificate would end reason.
-func (f files) awaitsCertificate(reason Reason) bool {
-	// Without rotation, a kubelet writes its kubeconfig after its certificate.
-	joining := reason == KubeconfigMissing && f.Bootstrap != ""
-	return joining || reason == CertificateMissing || reason == CertificateExpired
 }
 
 func (e evidence) describeBootstrap(s bootstrapStatus, r *Report) {
@@ -65,10 +50,8 @@ func (f files) askBootstrap(ctx context.Context, now time.Time) bootstrapStatus 
 	case f.opts.Offline:
 		return bootstrapUnknown("the server was not asked")
 	}
-	host, _ := os.Hostname()
-	subject := apiserver.NodePrefix + cmp.Or(f.claimedNode(), strings.ToLower(host))
-	loader := kubeconfig.Loader{HostRoot: f.opts.HostRoot, Kubeconfig: string(f.Bootstrap)}
-	requests, failed := files{loader.Load(), f.opts}.signingRequests(ctx, subject, now)
+	subject := apiserver.NodePrefix + cmp.Or(f.opts.NodeName, f.kubeletName(), f.claimedNode(), hostName())
+	requests, failed := f.bootstrapFiles().signingRequests(ctx, subject, now)
 	switch {
 	case failed.is(CertificateExpired), failed.is(Unauthorized), failed.is(Anonymous):
 		return bootstrapStatus{
@@ -80,6 +63,15 @@ func (f files) askBootstrap(ctx context.Context, now time.Time) bootstrapStatus 
 		return bootstrapUnknown(failed.message)
 	}
 	return judgeRequests(subject, requests)
+}
+
+// bootstrapFiles reads the bootstrap kubeconfig. Its snapshot is empty if there is none.
+func (f files) bootstrapFiles() files {
+	if f.Bootstrap == "" {
+		return files{Snapshot: &kubeconfig.Snapshot{}}
+	}
+	loader := kubeconfig.Loader{HostRoot: f.opts.HostRoot, Kubeconfig: string(f.Bootstrap), CertDir: string(f.CertDir)}
+	return files{Snapshot: loader.Load(), opts: f.opts}
 }
 
 func bootstrapUnknown(why string) bootstrapStatus {
@@ -101,7 +93,7 @@ func (f files) signingRequests(ctx context.Context, subject string, now time.Tim
 	}
 	ctx, cancel := context.WithTimeout(ctx, extrasTimeout)
 	defer cancel()
-	config, failed := f.credential(ctx)
+	config, _, failed := f.credential(ctx, new(execplugin.Cache))
 	if failed != nil {
 		return nil, failed
 	}

@@ -3,6 +3,8 @@ package probe
 import (
 	"context"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
 )
 
 // Check judges the node once. A node that is not ready is no error: an error
@@ -12,7 +14,7 @@ func Check(ctx context.Context, opts Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	report := readPastGap(ctx, o, rotationGap).check(ctx, time.Now)
+	report := readPastGap(ctx, newSource(ctx, o), rotationGap).check(ctx, time.Now)
 	if ctx.Err() != nil {
 		return Report{}, context.Cause(ctx)
 	}
@@ -22,21 +24,18 @@ func Check(ctx context.Context, opts Options) (Report, error) {
 func (f files) check(ctx context.Context, now func() time.Time) Report {
 	e := evidence{files: f, now: now()}
 	if !f.opts.Offline && f.usable(e.now) {
-		t := &attempt{files: f, now: now, wantNode: true, wantStore: true}
+		t := &attempt{files: f, now: now, wantNode: true, wantStore: true, plugin: new(execplugin.Cache)}
 		defer t.close()
 		e.take(t.run(ctx))
 	}
-	report := judge(e)
-	e.explainBootstrap(ctx, &report)
-	return report
+	return e.judgeWithOutlook(ctx)
 }
 
 // readPastGap reads again for as long as a rotation could explain a fault.
-func readPastGap(ctx context.Context, opts *Options, limit time.Duration) files {
+func readPastGap(ctx context.Context, s *source, limit time.Duration) files {
 	gap := gapFilter{limit: limit, expected: kubeconfigFile | clientFile | servingFile}
-	loader := opts.loader()
 	for {
-		f := files{loader.Load(), opts}
+		f := s.read()
 		if gap.accepts(f.intact(), time.Now()) || ctx.Err() != nil {
 			return f
 		}

@@ -18,6 +18,7 @@ func (e evidence) describe(r *Report) {
 		}
 	}
 	r.Kubeconfig, r.CertDir = string(f.Path), redact.Printable(f.CertDir)
+	r.KubeconfigSource = f.kubeconfigSource()
 	if f.Err != nil {
 		return
 	}

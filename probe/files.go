@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
@@ -16,9 +17,16 @@ import (
 type files struct {
 	*kubeconfig.Snapshot
 	opts *Options
+	// kubelet is set if these are known to be that kubelet's files.
+	kubelet *kubelet.Kubelet
 }
 
-func (f files) distribution() distro.Distribution { return distro.At(f.Path) }
+func (f files) distribution() distro.Distribution {
+	if f.kubelet != nil {
+		return distro.InUnit(f.kubelet.Unit, f.Path)
+	}
+	return distro.At(f.Path)
+}
 
 func (f files) server() string {
 	u, _ := url.Parse(f.Config.Host) // the loader has checked it
@@ -28,9 +36,11 @@ func (f files) server() string {
 // usesLink reports whether the kubeconfig names the kubelet's rotating link.
 func (f files) usesLink() bool { return f.Store != nil && f.Store == f.Client }
 
-// usable reports whether the credential is worth an attempt.
+// usable reports whether the credential is worth an attempt. One that is not yet
+// valid by this node's clock is, since it is the server's clock that counts.
 func (f files) usable(now time.Time) bool {
-	return f.Err == nil && f.pairFault(f.Client, now) == nil
+	found := f.pairFault(f.Client, now)
+	return f.Err == nil && (found == nil || found.is(CertificateNotYetValid) && !f.opts.Offline)
 }
 
 // valid reports whether pair exists, is intact and is in date.

@@ -33,7 +33,7 @@ type rig struct {
 func newRig(tb testing.TB, opts Options, policyOf func(*Options) policy) *rig {
 	o, err := opts.complete()
 	fixture.Must(tb, err)
-	r := &rig{tb: tb, loop: newLoop(o, policyOf(o)), done: make(chan struct{})}
+	r := &rig{tb: tb, loop: newLoop(&source{opts: o}, policyOf(o)), done: make(chan struct{})}
 	r.pollEvery(time.Hour)
 	r.loop.now = func() time.Time { return time.Now().Add(time.Duration(r.step.Load())) }
 	return r

@@ -18,7 +18,7 @@ func healthyFiles(t *testing.T, url string) files {
 	n.Join()
 	opts, err := Options{HostRoot: n.Root}.complete()
 	fixture.Must(t, err)
-	return files{opts.loader().Load(), opts}
+	return (&source{opts: opts}).read()
 }
 
 // answers are the things that a server can say in a story.

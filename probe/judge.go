@@ -18,6 +18,8 @@ type evidence struct {
 	answer *answer
 	// outage is set if the server has failed since then.
 	outage *fault
+	// outlook is set if the server was asked about a missing or expired certificate.
+	outlook *outlook
 }
 
 // take makes a the only word from the server.
@@ -35,11 +37,7 @@ func judge(e evidence) Report {
 	a := cmp.Or(e.answer, &answer{})
 
 	v.check(checkname.Kubeconfig, fileFault(f.Err))
-	if f.Err == nil && f.Client == nil {
-		v.add(checkname.Certificate, StatusSkipped)
-	} else {
-		v.check(checkname.Certificate, f.certificateFault(e.now))
-	}
+	v.checkCertificate()
 	if opts.Offline {
 		v.checkOffline()
 	} else {
@@ -91,6 +89,18 @@ func (v *verdict) check(name string, f *fault) {
 	v.cause, v.blocked = cmp.Or(v.cause, f), true
 }
 
+func (v *verdict) checkCertificate() {
+	if v.files.Err == nil && v.files.Client == nil {
+		v.add(checkname.Certificate, StatusSkipped)
+		return
+	}
+	found := v.files.certificateFault(v.now)
+	if accepted := v.answer != nil && v.answer.authFault == nil; accepted && found.is(CertificateNotYetValid) {
+		found = nil
+	}
+	v.check(checkname.Certificate, found)
+}
+
 func (v *verdict) checkServer() {
 	switch {
 	case v.blocked:
@@ -124,6 +134,9 @@ func (v *verdict) report(warnings []*fault) Report {
 		r.Reason, r.Message = Ready, v.readyMessage(r)
 	} else {
 		r.Reason, r.Message, r.Hint = v.cause.reason, redact.Printable(v.cause.message), hint(v.steps(v.cause))
+	}
+	if v.outlook != nil {
+		v.describeBootstrap(v.outlook.bootstrap, &r)
 	}
 	for _, w := range warnings {
 		r.Warnings = append(r.Warnings, Warning{w.reason, redact.Printable(w.message), hint(v.steps(w))})

@@ -37,7 +37,7 @@ func TestJudge(t *testing.T) {
 		"warning, strict":        {opts: Options{Strict: true}, answer: &answer{identity: node, skew: time.Hour}, reason: ClockSkew, statuses: "ok ok ok ok failed"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := evidence{files: files{healthy.Snapshot, &tc.opts}, now: time.Now().Add(tc.later), outage: tc.outage}
+			e := evidence{files: files{Snapshot: healthy.Snapshot, opts: &tc.opts}, now: time.Now().Add(tc.later), outage: tc.outage}
 			if tc.answer != nil {
 				e.answer = new(*tc.answer)
 				e.answer.files = e.files

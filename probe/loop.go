@@ -6,7 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
+	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/watcher"
 )
 
@@ -16,7 +17,7 @@ type loop struct {
 	opts    *Options
 	policy  policy
 	now     func() time.Time // the wall clock, for dates but not for delays
-	loader  *kubeconfig.Loader
+	source  *source
 	watcher *watcher.Watcher
 
 	files     files // what the verdict is about
@@ -24,6 +25,9 @@ type loop struct {
 	watched   []string
 	readAgain bool // the last read went through paths that were not watched yet
 	history   history
+	plugin    *execplugin.Cache // for files
+	outlooks  outlookTimer
+	kubelets  chan *kubelet.Kubelet
 
 	running  []*runningAttempt // oldest first
 	finished chan *runningAttempt
@@ -31,22 +35,25 @@ type loop struct {
 	due      time.Time // of the next attempt; zero while one on files is under way
 	backoff  backoff
 
-	nodeAppeared  chan struct{}
-	stopNodeWatch context.CancelFunc
-	hurried       bool // the newest attempt was brought forward by nodeAppeared
+	worthRetry     chan struct{} // a follow-up has seen a change
+	stopFollowUp   context.CancelFunc
+	hurried        bool // the newest attempt was brought forward by worthRetry
+	pollLeaseUntil time.Time
 }
 
-func newLoop(opts *Options, p policy) *loop {
+func newLoop(s *source, p policy) *loop {
 	l := &loop{
-		opts:          opts,
-		policy:        p,
-		now:           time.Now,
-		loader:        opts.loader(),
-		watcher:       watcher.New(watcher.Options{Logger: opts.Logger}),
-		gap:           gapFilter{limit: p.gap},
-		finished:      make(chan *runningAttempt),
-		nodeAppeared:  make(chan struct{}),
-		stopNodeWatch: func() {},
+		opts:         s.opts,
+		policy:       p,
+		now:          time.Now,
+		source:       s,
+		watcher:      watcher.New(watcher.Options{Logger: s.opts.Logger}),
+		gap:          gapFilter{limit: p.gap},
+		finished:     make(chan *runningAttempt),
+		kubelets:     make(chan *kubelet.Kubelet),
+		outlooks:     outlookTimer{first: p.firstOutlook, answers: make(chan outlookAnswer)},
+		worthRetry:   make(chan struct{}),
+		stopFollowUp: func() {},
 	}
 	l.history.policy = &l.policy
 	return l
@@ -61,11 +68,18 @@ func (l *loop) run(ctx context.Context, observe func(Update) bool) {
 
 	timer := time.NewTimer(0)
 	defer timer.Stop()
+	if first := l.source.kubelet; l.opts.canSeeKubelet() {
+		l.workers.Go(func() {
+			kubelet.Follow(ctx, first, func(k *kubelet.Kubelet) { send(ctx, l.kubelets, k) })
+		})
+	}
+
 	var took time.Duration
 	for {
 		l.read()
 		now := l.now()
 		l.schedule(ctx, now)
+		l.scheduleOutlook(ctx, now)
 		u := l.update(now, took)
 		if !observe(u) {
 			return
@@ -75,8 +89,11 @@ func (l *loop) run(ctx context.Context, observe func(Update) bool) {
 		select {
 		case <-l.watcher.Changes():
 		case <-timer.C:
-		case <-l.nodeAppeared:
+		case l.source.kubelet = <-l.kubelets:
+		case <-l.worthRetry:
 			l.hurry()
+		case answer := <-l.outlooks.answers:
+			l.outlooks.take(answer)
 		case r := <-l.finished:
 			// An attempt that ctx cut short says nothing. An answer that is
 			// recorded is also observed, even if ctx ends in between.
@@ -96,7 +113,7 @@ func (l *loop) run(ctx context.Context, observe func(Update) bool) {
 // last read.
 func (l *loop) read() {
 	l.watcher.Watch(l.watched)
-	current := files{l.loader.Load(), l.opts}
+	current := l.source.read()
 	l.readAgain = !slices.Equal(current.Visited, l.watched)
 	l.watched = current.Visited
 
@@ -109,6 +126,7 @@ func (l *loop) read() {
 	if !changed {
 		return
 	}
+	l.plugin = new(execplugin.Cache)
 	l.restartBackoff()
 	l.history.filesChanged(now)
 	for _, r := range l.running {
@@ -119,7 +137,7 @@ func (l *loop) read() {
 }
 
 func (l *loop) update(now time.Time, took time.Duration) Update {
-	e := evidence{files: l.files, now: now}
+	e := evidence{files: l.files, now: now, outlook: l.outlooks.last}
 	e.answer, e.outage = l.history.recall(l.files, time.Now())
 	u := Update{Report: judge(e), Polling: l.watcher.Polling(), Attempt: took}
 	if e.answer != nil && e.outage == nil {
@@ -141,8 +159,10 @@ func (l *loop) sleep(now, expires time.Time) time.Duration {
 	if !l.due.IsZero() && l.canAttempt(now) {
 		d = min(d, time.Until(l.due))
 	}
-	if !expires.IsZero() {
-		d = min(d, time.Until(expires))
+	for _, moment := range []time.Time{expires, l.outlooks.due} {
+		if !moment.IsZero() {
+			d = min(d, time.Until(moment))
+		}
 	}
 	return d
 }

@@ -3,6 +3,8 @@ package probe
 import (
 	"cmp"
 	"fmt"
+	"os"
+	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
@@ -17,18 +19,45 @@ func (f files) claimedNode() string {
 	return f.opts.NodeName
 }
 
+// kubeletName is the kubelet's --hostname-override, if that is known.
+func (f files) kubeletName() string {
+	if f.kubelet == nil {
+		return ""
+	}
+	return f.kubelet.HostnameOverride
+}
+
+func hostName() string {
+	name, _ := os.Hostname()
+	return strings.ToLower(name)
+}
+
 // ours reports whether pair is a node's, and this one's if its name is known.
 func (f files) ours(pair *kubeconfig.KeyPair) bool {
 	name := apiserver.NodeName(pair.Leaf.Subject.CommonName)
 	return name != "" && name == cmp.Or(f.claimedNode(), name)
 }
 
+// needsName reports whether a check depends on whose the credential is.
+func (f files) needsName() bool { return f.opts.NodeName != "" || f.opts.needsNode() }
+
+// impossibleName fails a user system:node:NAME whose NAME no kubelet can have.
+func impossibleName(who apiserver.Identity) *fault {
+	if !strings.HasPrefix(who.Username, apiserver.NodePrefix) || apiserver.NodeName(who.Username) != "" {
+		return nil
+	}
+	return &fault{reason: NotANode, message: fmt.Sprintf(
+		"the credential belongs to %q, but a node's name is never empty, and holds only lower-case letters, digits, dots and hyphens", who.Username)}
+}
+
 // nameFault holds an accepted identity against the options.
 func (f files) nameFault(who apiserver.Identity) *fault {
 	want := f.opts.NodeName
 	switch {
-	case want == "" && !f.opts.needsNode():
+	case !f.needsName():
 		return nil
+	case impossibleName(who) != nil:
+		return impossibleName(who)
 	case who.Username == "":
 		return &fault{
 			reason:  IdentityUnverified,

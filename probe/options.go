@@ -16,7 +16,6 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
-	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
 // Options says which node to judge, and how strictly. The zero value judges
@@ -26,13 +25,15 @@ type Options struct {
 	// path that is read lies inside it. Under any other root, a credential
 	// plugin is not run.
 	HostRoot string
-	// Kubeconfig defaults to the first known location that holds one.
+	// Kubeconfig defaults to that of the kubelet that systemd runs on this
+	// machine or, if none can be seen, to the first known location that holds one.
 	Kubeconfig string
-	// CertDir is the kubelet's pki directory. It defaults to the directory of
-	// the kubeconfig's rotating link, or else to the layout's usual one.
+	// CertDir is the kubelet's pki directory. It defaults to that kubelet's, if
+	// Kubeconfig is its own; or else to the directory of the kubeconfig's rotating
+	// link; or else to the distribution's usual one.
 	CertDir string
-	// BootstrapKubeconfig defaults to the layout's usual one. It is read only
-	// to fill in [Report.Bootstrap].
+	// BootstrapKubeconfig defaults to that kubelet's, or to the distribution's
+	// usual one. It is read only to fill in [Report.Bootstrap].
 	BootstrapKubeconfig string
 
 	// NodeName, if set, requires the server to see system:node:NodeName. Like
@@ -86,13 +87,3 @@ func (o Options) complete() (*Options, error) {
 
 // needsNode reports whether a required check reads the node's objects.
 func (o *Options) needsNode() bool { return o.RequireNode || o.RequireHeartbeat }
-
-func (o *Options) loader() *kubeconfig.Loader {
-	return &kubeconfig.Loader{
-		HostRoot:            o.HostRoot,
-		Kubeconfig:          o.Kubeconfig,
-		CertDir:             o.CertDir,
-		BootstrapKubeconfig: o.BootstrapKubeconfig,
-		Serving:             o.RequireServingCertificate,
-	}
-}

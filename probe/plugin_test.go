@@ -2,8 +2,10 @@ package probe
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 )
 
 // alive reports whether the process whose id is in the file still runs.
@@ -105,7 +108,39 @@ func TestPluginIsNotRunAgainWhileNothingListens(t *testing.T) {
 	time.Sleep(100 * time.Millisecond) // room for many retries
 	server.Restart()
 	g.opens()
-	if runs, _ := os.ReadFile(n.Path("/runs")); len(runs) != 2 {
-		t.Errorf("run %d times, want at the first attempt and the last", len(runs))
+	if runs, _ := os.ReadFile(n.Path("/runs")); len(runs) != 1 {
+		t.Errorf("run %d times", len(runs))
 	}
+}
+
+func TestPluginsTokenIsKeptUntilItIsRejected(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	script := fmt.Sprintf("echo >>%s\n%s", n.Path("/runs"), fixture.PrintToken(n.Token))
+	n.UsePlugin(script)
+	opts := onHost(n)
+	opts.Interval = 5 * time.Millisecond
+	r := watching(t, opts)
+	r.becomes(Ready)
+	wantRuns := func(want int) {
+		t.Helper()
+		before := server.Connections.Load()
+		fixture.Eventually(t, "ten proofs on new connections", func() bool { return server.Connections.Load() > before+10 })
+		if runs, _ := os.ReadFile(n.Path("/runs")); len(runs) != want {
+			t.Errorf("run %d times, want %d", len(runs), want)
+		}
+	}
+	n.Write("/plugin.sh", []byte("exit 1"))
+	wantRuns(1)
+
+	n.Write("/plugin.sh", []byte(script))
+	var reject sync.Once
+	server.Change(func(s *standin.State) {
+		s.Fault = func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			reject.Do(func() { next = standin.Status(401, "") })
+			next.ServeHTTP(w, r)
+		}
+	})
+	wantRuns(2)
+	r.stayedReady()
 }

@@ -36,7 +36,19 @@ type policy struct {
 	serverStartUp time.Duration
 	// needRenewal fails a Lease until it has been seen to change.
 	needRenewal bool
+	// pollLease, if set, is for how long a Lease that fails is read again and
+	// again, on the last attempt's connection. After that it follows the backoff.
+	pollLease time.Duration
+	// firstOutlook, if set, is how long a certificate is missing or expired before
+	// the server is asked why.
+	firstOutlook time.Duration
 }
+
+// firstOutlook leaves the request's own time before wait's first reminder.
+const firstOutlook = reminderPeriod - extrasTimeout
+
+// leasePause is the time between two reads of a Lease that is polled.
+func leasePause() time.Duration { return between(350*time.Millisecond, 550*time.Millisecond) }
 
 // waitPolicy keeps no old answer: a gate opens only on what is true now.
 func waitPolicy(opts *Options) policy {
@@ -49,6 +61,8 @@ func waitPolicy(opts *Options) policy {
 		gap:            rotationGap,
 		maxAge:         sum(10*time.Second, opts.RequestTimeout),
 		needRenewal:    opts.RequireHeartbeat,
+		pollLease:      time.Minute,
+		firstOutlook:   firstOutlook,
 	}
 }
 
@@ -63,6 +77,7 @@ func watchPolicy(opts *Options) policy {
 		keepReplaced:     opts.RequestTimeout,
 		toleratedOutages: 1,
 		serverStartUp:    10 * time.Second,
+		firstOutlook:     firstOutlook,
 	}
 }
 
@@ -78,17 +93,13 @@ func sum(durations ...time.Duration) (total time.Duration) {
 type backoff struct {
 	ceiling   time.Duration // of the last delay after a failure
 	succeeded bool          // the last attempt did
-	refused   *fault        // set if the last connection was refused
 }
 
 // next returns the delay after a.
 func (b *backoff) next(p policy, a *answer) time.Duration {
 	failed := cmp.Or(a.outage, a.authFault, a.node.fault, a.lease.fault)
 	succeededBefore := b.succeeded
-	b.succeeded, b.refused = failed == nil, nil
-	if failed != nil && failed.server.RefusedBy != "" {
-		b.refused = failed
-	}
+	b.succeeded = failed == nil
 
 	switch {
 	case b.succeeded && p.interval > 0:
@@ -98,7 +109,7 @@ func (b *backoff) next(p policy, a *answer) time.Duration {
 		}
 		// A fleet that starts or recovers together spreads over a whole interval.
 		return between(p.interval/2, p.interval/2*3)
-	case b.refused != nil && p.refusedDelay > 0:
+	case failed != nil && failed.server.Refused && p.refusedDelay > 0:
 		return jitter(p.refusedDelay)
 	}
 	b.ceiling = min(max(2*b.ceiling, p.firstDelay), p.longestDelay)

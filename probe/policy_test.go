@@ -25,7 +25,7 @@ func TestRejectedWaitMakesAtMostFifteenAttemptsInTenSeconds(t *testing.T) {
 func TestDelays(t *testing.T) {
 	const s = time.Second
 	serve := watchPolicy(&Options{Interval: time.Minute})
-	unreachable := &answer{outage: &fault{reason: ServerUnreachable, server: apiserver.Error{RefusedBy: "host:6443"}}}
+	unreachable := &answer{outage: &fault{reason: ServerUnreachable, server: apiserver.Error{Refused: true}}}
 	for name, tc := range map[string]struct {
 		policy    policy
 		answer    *answer

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"crypto/tls"
 	"flag"
 	"fmt"
 	"maps"
@@ -38,6 +39,16 @@ const (
 	testMaxAge       = 80 * time.Millisecond
 	testKeepReplaced = 10 * time.Millisecond
 )
+
+// serverKinds has one server for each way of proving a credential, and one on which there is none.
+var serverKinds = map[string]standin.State{
+	"current":             {},
+	"no hash":             {NoHash: true},
+	"no review":           {Old: true},
+	"open access reviews": {Old: true, OpenReviews: true, OpenDiscovery: true},
+	"dead webhook":        {DeadWebhook: true},
+	"dead webhook, open":  {DeadWebhook: true, OpenDiscovery: true},
+}
 
 // A world is a node and two servers of one cluster, to which things happen.
 type world struct {
@@ -102,12 +113,23 @@ func (w *world) act(t *rapid.T) {
 				w.WriteHeader(http.StatusServiceUnavailable)
 			})
 		},
+		"a proxy drops certificates": func() {
+			w.server.Change(func(s *standin.State) {
+				s.Fault = func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+					r.TLS = &tls.ConnectionState{}
+					next.ServeHTTP(w, r)
+				}
+			})
+			if fresh := w.freshCheck(t); fresh.Ready && fresh.Server == w.server.URL {
+				t.Fatalf("false ready: the server never saw the certificate")
+			}
+		},
 		"move to the other server": w.move,
 		"detour":                   w.detour,
 		"server stops":             w.server.Stop,
 		"server recovers":          func() { w.server.Fail(nil); w.server.Restart() },
 	}
-	names := append(slices.Sorted(maps.Keys(actions)), "swap", "join", "join", "join", "server recovers")
+	names := append(slices.Sorted(maps.Keys(actions)), "swap", "join", "join", "join", "join", "server recovers")
 	actions[rapid.SampledFrom(names).Draw(t, "action")]()
 }
 
@@ -156,6 +178,11 @@ func auditProofs(t *rapid.T, r *rig) {
 	}
 }
 
+func (w *world) freshCheck(t *rapid.T) Report {
+	l := w.rigs[0].loop
+	return (&source{opts: l.opts}).read().check(t.Context(), l.now)
+}
+
 // settle requires Watch's verdict to come to that of a fresh check, and Wait to
 // have ended if that is ready.
 func (w *world) settle(t *rapid.T) {
@@ -167,7 +194,7 @@ func (w *world) settle(t *rapid.T) {
 		}
 		return fmt.Sprintln(r.Reason, r.Message, hash)
 	}
-	fresh := files{r.loop.opts.loader().Load(), r.loop.opts}.check(t.Context(), r.loop.now)
+	fresh := w.freshCheck(t)
 	opened := func() bool { return w.rigs[1].last().Ready }
 	for deadline := time.Now().Add(*settleTime); summary(r.last()) != summary(fresh) || fresh.Ready && !opened(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -214,9 +241,9 @@ func TestNeverFalselyReady(t *testing.T) {
 		n, server := fixture.StandIn(tb)
 		w := &world{Node: n, server: server, other: server.Twin(), pairs: map[string]testca.Pair{}}
 		tb.Cleanup(w.other.Stop)
-		age := rapid.SampledFrom([]string{"no hash", "no review", "current"}).Draw(rt, "server")
+		kind := rapid.SampledFrom(slices.Sorted(maps.Keys(serverKinds))).Draw(rt, "server")
 		for _, server := range []*standin.Server{w.server, w.other} {
-			server.Change(func(s *standin.State) { s.NoHash, s.Old = age == "no hash", age == "no review" })
+			server.Change(func(s *standin.State) { *s = serverKinds[kind] })
 		}
 		polling := rapid.IntRange(0, 2).Draw(rt, "inotify") == 2
 

@@ -21,8 +21,10 @@ type Report struct {
 	// VerifiedAt is when the server accepted the credential.
 	VerifiedAt time.Time `json:"verifiedAt,omitzero"`
 	Kubeconfig string    `json:"kubeconfig,omitempty"`
-	CertDir    string    `json:"certDir,omitempty"`
-	Server     string    `json:"server,omitempty"`
+	// KubeconfigSource says who chose it: "flag" (the options), "kubelet" or "location".
+	KubeconfigSource string `json:"kubeconfigSource,omitempty"`
+	CertDir          string `json:"certDir,omitempty"`
+	Server           string `json:"server,omitempty"`
 	// Credential is "certificate", "token", "plugin" or "password".
 	Credential  string       `json:"credential,omitempty"`
 	Certificate *Certificate `json:"certificate,omitempty"`
@@ -31,8 +33,8 @@ type Report struct {
 	NodeName string `json:"nodeName,omitempty"`
 	// Node is looked up by Check, and when a node or a heartbeat is required.
 	Node *Node `json:"node,omitempty"`
-	// Bootstrap is filled in by Check and by a Wait that timed out, when the
-	// certificate is missing or expired.
+	// Bootstrap is filled in when the certificate is missing or expired: by Check,
+	// by a Wait that timed out, and by Wait and Watch once that has lasted 30 s.
 	Bootstrap *Bootstrap `json:"bootstrap,omitempty"`
 }
 

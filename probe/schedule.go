@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 )
 
 // maxRunning bounds the attempts under way. Older ones go on beside the newest,
@@ -15,8 +17,9 @@ type runningAttempt struct {
 	attempt
 	cancel   context.CancelFunc
 	replaced time.Time // when its files were replaced; zero if they were not
-	// watchNode says, once the answer is recorded, whether to go on and wait for the Node.
-	watchNode chan bool
+	// followUp takes, once the answer is recorded, what to wait for on the
+	// attempt's connection. That returns true if another attempt is worth making.
+	followUp chan func(context.Context) bool
 
 	// These are set before it is sent to loop.finished.
 	answer *answer
@@ -26,7 +29,8 @@ type runningAttempt struct {
 func (l *loop) canAttempt(now time.Time) bool { return !l.opts.Offline && l.files.usable(now) }
 
 func (l *loop) restartBackoff() {
-	l.due, l.backoff, l.hurried = time.Now(), backoff{}, false
+	l.due, l.backoff = time.Now(), backoff{}
+	l.hurried, l.pollLeaseUntil = false, time.Time{}
 }
 
 // schedule starts an attempt if one is due.
@@ -35,7 +39,7 @@ func (l *loop) schedule(ctx context.Context, now time.Time) {
 	case !l.canAttempt(now):
 		// No answer, however late, may overrule what the files say now.
 		l.cancelOldest(len(l.running))
-		l.stopNodeWatch()
+		l.stopFollowUp()
 		l.history.forget()
 		l.restartBackoff()
 	case !l.due.IsZero() && !time.Now().Before(l.due):
@@ -44,16 +48,16 @@ func (l *loop) schedule(ctx context.Context, now time.Time) {
 }
 
 func (l *loop) startAttempt(ctx context.Context) {
-	l.stopNodeWatch()
+	l.stopFollowUp()
 	if newest := maxRunning - 1; len(l.running) > newest {
 		l.running[newest].cancel()
 		l.running = l.running[:newest]
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	r := &runningAttempt{
-		attempt:   attempt{files: l.files, now: l.now, wantStore: l.policy.tryStore, refused: l.backoff.refused},
-		cancel:    cancel,
-		watchNode: make(chan bool, 1),
+		attempt:  attempt{files: l.files, now: l.now, wantStore: l.policy.tryStore, plugin: l.plugin},
+		cancel:   cancel,
+		followUp: make(chan func(context.Context) bool, 1),
 	}
 	l.running, l.due = append(l.running, r), time.Time{}
 	l.workers.Go(func() { l.work(ctx, r) })
@@ -76,9 +80,9 @@ func (l *loop) work(ctx context.Context, r *runningAttempt) {
 	}
 	select {
 	case <-ctx.Done():
-	case watch := <-r.watchNode:
-		if watch && r.client.AwaitNode(ctx, r.answer.nodeName()) {
-			send(ctx, l.nodeAppeared, struct{}{})
+	case await := <-r.followUp:
+		if await != nil && await(ctx) {
+			send(ctx, l.worthRetry, struct{}{})
 		}
 	}
 }
@@ -113,16 +117,36 @@ func (l *loop) record(r *runningAttempt) bool {
 		r.cancel()
 		return true
 	}
-	delay := l.backoff.next(l.policy, a)
+	// A server that rejects a certificate as not yet valid may accept it from its first moment.
+	delay := l.files.untilNextDate(l.now(), l.backoff.next(l.policy, a))
 	l.due = time.Now().Add(delay)
 	l.opts.Logger.Debug("attempt ended", "took", r.took.String(), "next", delay.String())
-
-	// Never twice in a row: a server whose watch and answers disagree must not
-	// set off a stream of attempts.
-	nodeMissing := a.node.known && a.node.fault != nil
-	r.watchNode <- l.opts.RequireNode && nodeMissing && !l.hurried
-	l.stopNodeWatch, l.hurried = r.cancel, false
+	r.followUp <- l.followUp(r.client, a)
+	l.stopFollowUp, l.hurried = r.cancel, false
 	return true
+}
+
+// followUp returns how to notice, sooner than the next attempt would, that a
+// required Node or Lease has come. It returns nil if there is nothing to wait for.
+func (l *loop) followUp(client *apiserver.Client, a *answer) func(context.Context) bool {
+	switch {
+	case a.node.known && a.node.fault != nil:
+		// Never twice in a row: a server whose watch and answers disagree must not
+		// set off a stream of attempts.
+		if !l.hurried {
+			return func(ctx context.Context) bool { return client.AwaitNode(ctx, a.nodeName()) }
+		}
+	case a.lease.known && a.lease.fault != nil:
+		if l.pollLeaseUntil.IsZero() {
+			l.pollLeaseUntil = time.Now().Add(l.policy.pollLease)
+		}
+		if time.Now().Before(l.pollLeaseUntil) {
+			return func(ctx context.Context) bool {
+				return client.AwaitLease(ctx, a.nodeName(), a.lease.renewed, leasePause)
+			}
+		}
+	}
+	return nil
 }
 
 // hurry brings the next attempt forward.

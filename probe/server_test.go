@@ -3,11 +3,12 @@ package probe
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
+	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
 func TestFaultyServer(t *testing.T) {
@@ -108,7 +110,7 @@ func TestFaultyTLS(t *testing.T) {
 		n.Join()
 		fixture.Contains(t, checked(t, Options{HostRoot: n.Root}, tc.reason).Message, says)
 		// A fault of the server's must not count toward --exit-after on every node.
-		config := (&Options{HostRoot: n.Root}).loader().Load().Config
+		config := (&kubeconfig.Loader{HostRoot: n.Root}).Load().Config
 		if tc.reason != Unauthorized && serverIsUp(t.Context(), config, fixture.Deadline) {
 			t.Errorf("a server that %s counts as up", says)
 		}
@@ -130,34 +132,129 @@ func TestServerWithoutSelfSubjectReview(t *testing.T) {
 
 	n.Use(clientcmdapi.AuthInfo{Token: n.Token})
 	checked(t, Options{HostRoot: n.Root}, Ready)
-	checked(t, opts, IdentityUnverified)
+	checked(t, opts, Ready)
+	checked(t, Options{HostRoot: n.Root, NodeName: "other"}, IdentityMismatch)
+}
 
-	accepted := standin.Reply(201, `{"kind":"SelfSubjectAccessReview"}`)
-	for i, tc := range []struct {
-		with, without http.HandlerFunc
-		reason        Reason
-	}{
-		{accepted, standin.Status(401, ""), Ready},
-		{accepted, accepted, IdentityUnverified},
-		{accepted, standin.Status(404, ""), IdentityUnverified},
-		{accepted, standin.Status(500, ""), ServerError},
-		{standin.Status(403, "no"), standin.Status(403, "no"), IdentityUnverified},
-		{standin.Status(403, `User "system:anonymous" cannot`), nil, Anonymous},
-		{standin.Reply(200, "welcome"), standin.Status(403, "no"), ServerError},
+// Each row gives the replies to an access review and to GET /api, with the
+// credential and without it.
+func TestProofsByComparison(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.Use(clientcmdapi.AuthInfo{Token: n.Token})
+	replies := map[string]http.HandlerFunc{
+		"yes":       standin.Reply(201, `{"kind":"SelfSubjectAccessReview","status":{"allowed":true}}`),
+		"no":        standin.Reply(201, `{"kind":"SelfSubjectAccessReview"}`),
+		"api":       standin.Reply(200, `{"kind":"APIVersions"}`),
+		"anonymous": standin.Status(403, `User "system:anonymous" cannot`),
+		"401":       standin.Status(401, ""),
+		"403":       standin.Status(403, "denied"),
+		"404":       standin.Status(404, ""),
+		"500":       standin.Status(500, ""),
+		"503":       standin.Status(503, ""),
+		"page":      standin.Reply(200, "welcome"),
+		"page403":   standin.Reply(403, "<html>"),
+	}
+	for row, reason := range map[string]Reason{
+		"yes 401 - -":           Ready,
+		"yes anonymous - -":     Ready,
+		"no anonymous - -":      Ready,
+		"yes no - -":            Ready,
+		"yes yes api anonymous": Ready,
+		"no no api 401":         Ready,
+		"500 - api anonymous":   Ready,
+		"page403 - api page403": Ready,
+		"yes yes api api":       IdentityUnverified,
+		"no no api api":         IdentityUnverified,
+		"no yes api api":        IdentityUnverified,
+		"yes 403 api api":       IdentityUnverified,
+		"yes 404 api 404":       IdentityUnverified,
+		"403 - 403 -":           IdentityUnverified,
+		"anonymous - - -":       Anonymous,
+		"500 - anonymous -":     Anonymous,
+		"500 - 401 -":           Unauthorized,
+		"yes 503 - -":           ServerError,
+		"yes page - -":          ServerError,
+		"500 - api 503":         ServerError,
+		"500 - 500 -":           ServerError,
+		"page - - -":            ServerError,
+		"403 - page anonymous":  ServerError,
+		"page403 - page403 -":   ServerError,
+		"404 - 404 -":           ServerError,
 	} {
-		t.Run(fmt.Sprint(i), func(t *testing.T) {
+		t.Run(row, func(t *testing.T) {
 			server.Fail(func(w http.ResponseWriter, r *http.Request) {
-				switch {
-				case strings.HasSuffix(r.URL.Path, "/selfsubjectreviews"):
+				column, known := map[string]int{"selfsubjectaccessreviews": 0, "api": 2}[path.Base(r.URL.Path)]
+				if r.Header.Get("Authorization") == "" {
+					column++
+				}
+				if !known {
 					http.NotFound(w, r)
-				case r.Header.Get("Authorization") != "":
-					tc.with(w, r)
-				default:
-					tc.without(w, r)
+				} else if reply := replies[strings.Fields(row)[column]]; reply != nil {
+					reply(w, r)
+				} else {
+					t.Errorf("a needless request for %s", r.URL.Path)
 				}
 			})
-			checked(t, Options{HostRoot: n.Root}, tc.reason)
+			checked(t, Options{HostRoot: n.Root}, reason)
 		})
+	}
+}
+
+func TestFrontEndThatIsNoAPIServerIsAnOutage(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.Join()
+	config := (&kubeconfig.Loader{HostRoot: n.Root}).Load().Config
+	for _, code := range []int{200, 403, 404} {
+		for _, body := range []string{"", "<html>no</html>", `{"message":"no route"}`} {
+			server.Fail(standin.Reply(code, body))
+			checked(t, Options{HostRoot: n.Root}, ServerError)
+			if serverIsUp(t.Context(), config, fixture.Deadline) {
+				t.Errorf("%d %s counts toward giving up", code, body)
+			}
+		}
+	}
+}
+
+func TestHTTP2ConnectionIsClosedAfterATimeout(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	closed := make(chan struct{}, 1)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(standin.Hang))
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{n.CA.Issue(testca.Spec{Name: "server", Hosts: []string{"127.0.0.1"}}).TLS()}}
+	server.EnableHTTP2 = true
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateClosed {
+			closed <- struct{}{}
+		}
+	}
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	n.Server.Server = server.URL
+	n.Join()
+	checked(t, Options{HostRoot: n.Root, RequestTimeout: time.Second}, ServerUnreachable)
+	receive(t, "the connection to close", closed)
+}
+
+func TestCertificateThatIsNotYetValidIsLeftToTheServer(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.WriteKubeconfig()
+	n.Install(n.Dated(-5*time.Minute, 24*time.Hour))
+	behind := func(opts Options) Report {
+		o, err := opts.complete()
+		fixture.Must(t, err)
+		return (&source{opts: o}).read().check(t.Context(), func() time.Time { return time.Now().Add(-10 * time.Minute) })
+	}
+	if r := behind(Options{HostRoot: n.Root}); !r.Ready || len(r.Warnings) != 1 || r.Warnings[0].Reason != ClockSkew {
+		t.Errorf("got %+v", r)
+	}
+	server.Fail(standin.Status(401, ""))
+	for _, offline := range []bool{false, true} {
+		if r := behind(Options{HostRoot: n.Root, Offline: offline}); r.Reason != CertificateNotYetValid {
+			t.Errorf("got %+v", r)
+		}
 	}
 }
 
@@ -188,7 +285,7 @@ func TestCheckRidesOutRotations(t *testing.T) {
 	opts, err := Options{HostRoot: n.Root}.complete()
 	fixture.Must(t, err)
 	read := make(chan files)
-	go func() { read <- readPastGap(t.Context(), opts, fixture.Deadline) }()
+	go func() { read <- readPastGap(t.Context(), &source{opts: opts}, fixture.Deadline) }()
 	time.Sleep(3 * gapPoll) // without it the test passes too easily, but still passes
 	swap(n, n.Good())
 	if f := <-read; f.Client.Err != nil {

@@ -9,9 +9,10 @@ import (
 
 // A stateLog logs changes of state, and nothing else.
 type stateLog struct {
-	log      *slog.Logger
-	reason   Reason
-	warnings []Warning
+	log       *slog.Logger
+	reason    Reason
+	bootstrap BootstrapState
+	warnings  []Warning
 }
 
 func (s *stateLog) note(r Report) {
@@ -34,4 +35,11 @@ func (s *stateLog) note(r Report) {
 		s.log.Info("not ready", "reason", r.Reason, "message", r.Message, "hint", r.Hint)
 	}
 	s.reason, s.warnings = r.Reason, r.Warnings
+
+	if b := r.Bootstrap; b == nil {
+		s.bootstrap = ""
+	} else if b.State != s.bootstrap {
+		s.bootstrap = b.State
+		s.log.Warn("still no certificate", "reason", r.Reason, "bootstrap", b.State, "outlook", b.Message, "hint", r.Hint)
+	}
 }

@@ -24,7 +24,7 @@ func Wait(ctx context.Context, opts Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	l := newLoop(o, waitPolicy(o))
+	l := newLoop(newSource(ctx, o), waitPolicy(o))
 	defer l.watcher.Close()
 	return l.wait(ctx)
 }
@@ -68,16 +68,16 @@ func (l *loop) wait(parent context.Context) (Report, error) {
 // explainTimeout sharpens the last report of a loop that has ended.
 func (l *loop) explainTimeout(ctx context.Context, report Report) Report {
 	e := evidence{files: l.files, now: l.now()}
+	if l.files.awaitsCertificate(e.now) && ctx.Err() == nil {
+		return e.judgeWithOutlook(ctx)
+	}
 	if report.Reason == Starting && len(l.running) > 0 {
 		// The attempt that was cut short knows what it was waiting for.
 		cutShort := l.running[len(l.running)-1].answer
 		if cutShort.outage != nil || cutShort.authFault != nil {
 			e.take(cutShort)
-			report = judge(e)
+			return judge(e)
 		}
-	}
-	if ctx.Err() == nil {
-		e.explainBootstrap(ctx, &report)
 	}
 	return report
 }

@@ -200,6 +200,37 @@ func TestWaitMustSeeTheHeartbeatHappen(t *testing.T) {
 	}
 }
 
+func TestLeaseIsPolledOnTheAttemptsOwnConnection(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.Join()
+	p := noRetry
+	p.needRenewal, p.pollLease = true, time.Hour
+	g := waiting(t, Options{HostRoot: n.Root, RequireHeartbeat: true}, p)
+	g.shut(HeartbeatStale)
+	server.Change(func(s *standin.State) { s.Registered = true })
+	fixture.Eventually(t, "two attempts, a watch and three polls", func() bool { return server.Requests.Load() >= 10 })
+	server.Change(func(s *standin.State) { s.Heartbeat = time.Now() })
+	g.opens()
+	if got := server.Connections.Load(); got != 3 {
+		t.Errorf("%d connections, want one each for the start, the Node and the Lease", got)
+	}
+}
+
+func TestPollingTheLeaseEnds(t *testing.T) {
+	t.Parallel()
+	l := &loop{policy: waitPolicy(&Options{})}
+	missing := &answer{lease: leaseState{known: true, fault: &fault{reason: HeartbeatStale}}}
+	synctest.Test(t, func(t *testing.T) {
+		for _, polls := range []bool{true, true, false, false} {
+			if got := l.followUp(nil, missing) != nil; got != polls {
+				t.Errorf("at %s, polling is %t", time.Now(), got)
+			}
+			time.Sleep(31 * time.Second)
+		}
+	})
+}
+
 func TestWaitForTheServingCertificate(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)

@@ -78,8 +78,13 @@ func (e evidence) insecureWarning() *fault {
 
 func (e evidence) identityWarning() *fault {
 	who := e.identity()
-	if who.Username == "" || slices.Contains(who.Groups, apiserver.NodesGroup) {
+	if who.Username == "" {
 		return nil
+	}
+	// A name without groups is one that a server gave in passing.
+	groupsUnknown := len(who.Groups) == 0 && apiserver.Claimed(e.files.Config).Username == ""
+	if groupsUnknown || slices.Contains(who.Groups, apiserver.NodesGroup) {
+		return impossibleName(who)
 	}
 	return &fault{reason: NotANode, message: fmt.Sprintf("the credential belongs to %s, who is not in %s", who.Username, apiserver.NodesGroup)}
 }

@@ -40,7 +40,7 @@ func Watch(ctx context.Context, opts Options, observe func(Update)) error {
 	if err != nil {
 		return err
 	}
-	l := newLoop(o, watchPolicy(o))
+	l := newLoop(newSource(ctx, o), watchPolicy(o))
 	defer l.watcher.Close()
 	return l.watch(ctx, observe)
 }

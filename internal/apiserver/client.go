@@ -5,6 +5,7 @@ package apiserver
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
@@ -32,6 +33,7 @@ type Client struct {
 	base      *url.URL
 	secrets   redact.Secrets
 	date      time.Time
+	close     context.CancelFunc
 }
 
 // New takes a config that names no file and no plugin. Close the client after use.
@@ -57,13 +59,34 @@ func (c *Client) configure() (err error) {
 	if c.base, err = url.Parse(c.config.Host); err != nil {
 		return err
 	}
-	c.transport = &http.Transport{Proxy: c.config.Proxy, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10}
+	c.transport = &http.Transport{
+		Proxy:                  c.config.Proxy,
+		DisableCompression:     true,
+		MaxResponseHeaderBytes: 64 << 10,
+		ForceAttemptHTTP2:      true,
+		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerStream: 256 << 10, MaxReadFrameSize: 16 << 10},
+	}
+	c.ownConnections()
 	if c.transport.TLSClientConfig, err = rest.TLSConfigFor(c.config); err != nil {
 		return err
 	}
 	c.http = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	c.http.Transport, err = rest.HTTPWrappersForConfig(c.config, c.transport)
 	return err
+}
+
+// ownConnections lets Close end every connection. CloseIdleConnections would miss
+// one that is still being made, and an HTTP/2 one whose request was just cancelled.
+func (c *Client) ownConnections() {
+	open, cancel := context.WithCancel(context.Background())
+	c.close = cancel
+	c.transport.DialContext = func(_ context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(open, network, address)
+		if err == nil {
+			context.AfterFunc(open, func() { _ = conn.Close() })
+		}
+		return conn, err
+	}
 }
 
 // WithoutCredentials returns a config for the same server.
@@ -76,7 +99,7 @@ func WithoutCredentials(config *rest.Config) *rest.Config {
 }
 
 // Close ends the client's connections.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+func (c *Client) Close() { c.close() }
 
 // Date returns the server's clock at its last reply, or zero if it gave none.
 func (c *Client) Date() time.Time { return c.date }
@@ -94,9 +117,12 @@ func (c *Client) proxy() *url.URL {
 	return proxy
 }
 
-// Ping asks for /readyz. It returns nil if the server answers, even to forbid that.
+// Ping asks for /readyz. It returns nil if an API server answers, even to forbid that.
 func (c *Client) Ping(ctx context.Context) error {
-	_, err := c.call(ctx, request{path: "/readyz"})
+	r, err := c.call(ctx, request{path: "/readyz"})
+	if err == nil && r.ok() && string(r.body) != "ok" {
+		return c.notAnAPIServer(r)
+	}
 	return err
 }
 

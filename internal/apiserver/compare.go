@@ -5,38 +5,103 @@ import (
 	"net/http"
 )
 
-var accessReview = request{
-	path: "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-	body: `{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectAccessReview","spec":{"nonResourceAttributes":{"path":"/version","verb":"get"}}}`,
+// The proofs in this file are for a server that gives no SelfSubjectReview. Each
+// is a request that is granted with the credential, and denied without it.
+
+// declined reports whether the server, or something before it, forbids or lacks this one path.
+func (r reply) declined() bool {
+	return r.code == http.StatusForbidden || r.code == http.StatusNotFound
 }
 
-// proveByComparison is the proof for a server without SelfSubjectReview: a
-// request that succeeds with the credential, and is rejected without it.
-func (c *Client) proveByComparison(ctx context.Context) error {
-	r, err := c.call(ctx, accessReview)
+// failedInAdmission reports whether an admission webhook or policy may have
+// failed a review: by its answer, by an error, or by taking too long.
+func (r reply) failedInAdmission() bool {
+	switch r.code {
+	case http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusInternalServerError, http.StatusGatewayTimeout:
+		return r.isStatus
+	}
+	return false
+}
+
+func (c *Client) proveWithoutReview(ctx context.Context) error {
+	if proved, err := c.proveByAccessReview(ctx); proved || err != nil {
+		return err
+	}
+	return c.proveByDiscovery(ctx)
+}
+
+// proveByAccessReview asks whether the caller may request a certificate, as a
+// node may. Some clusters answer that question for anyone, so the answer counts too.
+// It returns false and no error if the replies prove nothing.
+func (c *Client) proveByAccessReview(ctx context.Context) (proved bool, _ error) {
+	question := review(ctx, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+		`{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectAccessReview","spec":{"resourceAttributes":`+
+			`{"group":"certificates.k8s.io","resource":"certificatesigningrequests","verb":"create"}}}`)
+	r, err := c.call(ctx, question)
+	switch {
+	case r.anonymous():
+		return false, c.anonymous()
+	case r.declined() || r.failedInAdmission():
+		return false, nil
+	case err != nil:
+		return false, err
+	}
+	allowed, err := c.allowed(r)
+	if err != nil {
+		return false, err
+	}
+
+	r, err = c.callWithoutCredentials(ctx, question)
+	switch {
+	case KindOf(err) == Rejected, r.anonymous():
+		return true, nil
+	case r.declined() || r.failedInAdmission(): // a webhook's 403 says nothing about the caller
+		return false, nil
+	case err != nil:
+		return false, err
+	}
+	anyoneAllowed, err := c.allowed(r)
+	return err == nil && allowed && !anyoneAllowed, err
+}
+
+func (c *Client) allowed(r reply) (bool, error) {
+	answer, err := decode[struct{ Status struct{ Allowed bool } }](c, r, "SelfSubjectAccessReview")
+	return answer.Status.Allowed, err
+}
+
+// proveByDiscovery uses a GET, which admission never sees.
+func (c *Client) proveByDiscovery(ctx context.Context) error {
+	discovery := request{path: "/api"}
+	r, err := c.call(ctx, discovery)
 	switch {
 	case err != nil:
 		return err
 	case r.anonymous():
 		return c.anonymous()
+	case r.code == http.StatusForbidden:
+		return c.fail(ProofForbidden, "gives no SelfSubjectReview, and answers GET /api with "+c.status(r))
 	case !r.ok():
-		return c.fail(ProofForbidden, "gives no SelfSubjectReview, and answers a SelfSubjectAccessReview with "+c.status(r))
+		return c.notAnAPIServer(r)
 	}
-	if _, err := decode[struct{}](c, r, "SelfSubjectAccessReview"); err != nil {
+	if _, err := decode[struct{}](c, r, "APIVersions"); err != nil {
 		return err
 	}
 
-	stranger, err := New(WithoutCredentials(c.config))
-	if err != nil {
-		return err
-	}
-	defer stranger.Close()
-	r, err = stranger.call(ctx, accessReview)
+	r, err = c.callWithoutCredentials(ctx, discovery)
 	switch {
-	case KindOf(err) == Rejected, err == nil && r.code == http.StatusForbidden:
+	case KindOf(err) == Rejected, r.code == http.StatusForbidden:
 		return nil
 	case err != nil:
 		return err
 	}
-	return c.fail(ProofInconclusive, "gives no SelfSubjectReview, and does not reject a SelfSubjectAccessReview from a caller without credentials")
+	return c.fail(ProofInconclusive, "gives no SelfSubjectReview, and answers a caller without credentials just as it answers this one")
+}
+
+func (c *Client) callWithoutCredentials(ctx context.Context, req request) (reply, error) {
+	stranger, err := New(WithoutCredentials(c.config))
+	if err != nil {
+		return reply{}, err
+	}
+	defer stranger.Close()
+	return stranger.call(ctx, req)
 }

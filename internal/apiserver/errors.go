@@ -49,8 +49,8 @@ type Error struct {
 	Kind Kind
 	// RetryAfter is the pause that the server asked for.
 	RetryAfter time.Duration
-	// RefusedBy is the address that refused the connection, if one did.
-	RefusedBy string
+	// Refused is set if nothing listens at the server's address, or at its proxy's.
+	Refused bool
 	// Certificate is the server's, if that is what failed.
 	Certificate *x509.Certificate
 

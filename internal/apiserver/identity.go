@@ -3,8 +3,12 @@ package apiserver
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/url"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
@@ -20,12 +24,18 @@ const (
 	anonymousUser  = "system:anonymous"
 	anonymousGroup = "system:unauthenticated"
 	maxGroups      = 32
+	maxReviewTime  = 3 * time.Second
 )
 
-// The server evaluates a review and does not store it.
-var selfReview = request{
-	path: "/apis/authentication.k8s.io/v1/selfsubjectreviews",
-	body: `{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`,
+// review returns a request that the server evaluates and does not store. It
+// passes through admission, so it tells the server to give up on a webhook that
+// hangs while there is still time for another proof.
+func review(ctx context.Context, path, body string) request {
+	timeout := maxReviewTime
+	if deadline, ok := ctx.Deadline(); ok {
+		timeout = min(timeout, time.Until(deadline)/3)
+	}
+	return request{path: path, body: body, query: url.Values{"timeout": {timeout.Round(time.Millisecond).String()}}}
 }
 
 // Identity is who a server takes the caller for.
@@ -34,9 +44,10 @@ type Identity struct {
 	Groups   []string
 }
 
-// NodeName returns the NAME of a user system:node:NAME, or "" for any other user.
+// NodeName returns the NAME of a user system:node:NAME. It returns "" for any
+// other user, and for a NAME that no Node can have.
 func NodeName(username string) string {
-	if name, ok := strings.CutPrefix(username, NodePrefix); ok {
+	if name, ok := strings.CutPrefix(username, NodePrefix); ok && len(validation.IsDNS1123Subdomain(name)) == 0 {
 		return name
 	}
 	return ""
@@ -57,19 +68,35 @@ func Claimed(config *rest.Config) Identity {
 // Identify proves that the server accepts the credential. The identity is empty
 // where the server does not tell it, and may be set beside an error.
 func (c *Client) Identify(ctx context.Context) (Identity, error) {
-	r, err := c.call(ctx, selfReview)
+	r, err := c.call(ctx, review(ctx, "/apis/authentication.k8s.io/v1/selfsubjectreviews",
+		`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`))
 	switch {
-	case err != nil:
-		return Identity{}, err
-	case r.ok():
-		return c.readReview(r)
 	case r.anonymous():
 		return Identity{}, c.anonymous()
+	case r.failedInAdmission():
+		err = c.proveByDiscovery(ctx)
+	case r.declined():
+		err = c.proveWithoutReview(ctx)
+	case err == nil:
+		return c.readReview(r)
 	}
-	if err := c.proveByComparison(ctx); err != nil {
+	if err != nil {
 		return Identity{}, err
 	}
 	return Claimed(c.config), nil
+}
+
+// Username asks for a path that no role grants, since the server names the
+// caller when it forbids that. It returns "" if that does not work.
+func (c *Client) Username(ctx context.Context) string {
+	r, _ := c.call(ctx, request{path: "/kubelet-ready/whoami"})
+	_, rest, _ := strings.Cut(r.message, "User ")
+	quoted, _ := strconv.QuotedPrefix(rest)
+	name, _ := strconv.Unquote(quoted)
+	if r.code != http.StatusForbidden || r.anonymous() {
+		return ""
+	}
+	return c.safeUsername(name)
 }
 
 type userInfo struct {
@@ -106,7 +133,7 @@ func (c *Client) readReview(r reply) (Identity, error) {
 // safeUsername leaves a node's name whole even if some password is a part of
 // it, since that name is compared and passed on.
 func (c *Client) safeUsername(username string) string {
-	if len(validation.IsDNS1123Subdomain(NodeName(username))) == 0 {
+	if NodeName(username) != "" {
 		return username
 	}
 	return c.secrets.Name(username)

@@ -53,12 +53,8 @@ func (c *Client) unreachable(err error) *Error {
 	default:
 		cause = c.secrets.Quote(innermost(err).Error())
 	}
-	failure := &Error{Kind: Unreachable, message: fmt.Sprintf("cannot reach %s: %s", c, cause), cause: err}
-	if errors.Is(err, syscall.ECONNREFUSED) {
-		firstHop := cmp.Or(c.proxy(), c.base)
-		failure.RefusedBy = net.JoinHostPort(firstHop.Hostname(), cmp.Or(firstHop.Port(), firstHop.Scheme))
-	}
-	return failure
+	message := fmt.Sprintf("cannot reach %s: %s", c, cause)
+	return &Error{Kind: Unreachable, Refused: errors.Is(err, syscall.ECONNREFUSED), message: message, cause: err}
 }
 
 func innermost(err error) error {
@@ -95,13 +91,4 @@ func namesIn(leaf *x509.Certificate) string {
 		names = append(names, ip.String())
 	}
 	return cmp.Or(strings.Join(names, ", "), "no name at all")
-}
-
-// Refuses reports whether nothing listens at an Error's RefusedBy.
-func Refuses(ctx context.Context, address string) bool {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	if err == nil {
-		_ = conn.Close()
-	}
-	return errors.Is(err, syscall.ECONNREFUSED)
 }

@@ -44,6 +44,26 @@ func get[T any](ctx context.Context, c *Client, collection, kind, name string) (
 	return decode[T](c, r, kind)
 }
 
+// AwaitLease reads the node's Lease until its RenewTime is another than last, and
+// reports whether that happened before ctx ended or a request failed. It has to
+// poll, since a node may not watch its Lease.
+func (c *Client) AwaitLease(ctx context.Context, name string, last time.Time, pause func() time.Duration) bool {
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(pause()):
+		}
+		switch lease, err := c.Lease(ctx, name); {
+		case KindOf(err) == NotFound:
+		case err != nil:
+			return false
+		case !lease.RenewTime.Equal(last):
+			return true
+		}
+	}
+}
+
 // AwaitNode watches for the Node of that name, and reports whether it appeared
 // before ctx or the watch ended.
 func (c *Client) AwaitNode(ctx context.Context, name string) bool {

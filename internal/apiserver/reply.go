@@ -22,9 +22,10 @@ const (
 
 // A reply is a whole response.
 type reply struct {
-	code    int
-	body    []byte
-	message string // of a failure; it may hold a secret
+	code     int
+	body     []byte
+	isStatus bool   // the body is the API's own form of a failure
+	message  string // of that failure; it may hold a secret
 }
 
 func (r reply) ok() bool { return r.code/100 == 2 }
@@ -35,7 +36,7 @@ func (r reply) anonymous() bool {
 }
 
 // call makes one request. It returns an error for any status but a success,
-// 403 and 404, which are answers about that one request.
+// and an API server's own 403 and 404, which are answers about that one request.
 func (c *Client) call(ctx context.Context, req request) (reply, error) {
 	response, err := c.send(ctx, req)
 	if err != nil {
@@ -60,19 +61,25 @@ func (c *Client) call(ctx context.Context, req request) (reply, error) {
 		return r, nil
 	}
 
-	var status struct{ Message string }
+	var status struct{ Kind, Message string }
 	if json.Unmarshal(r.body, &status) == nil {
-		r.message = status.Message
+		r.isStatus, r.message = status.Kind == "Status", status.Message
 	}
-	switch {
-	case r.code == http.StatusForbidden || r.code == http.StatusNotFound:
+	switch declined := r.code == http.StatusForbidden || r.code == http.StatusNotFound; {
+	case declined && r.isStatus:
 		return r, nil
+	case declined:
+		return r, c.notAnAPIServer(r)
 	case r.code/100 == 3:
 		return r, c.fail(BadAnswer, fmt.Sprintf("answered with a redirect (%d), which a credential is not sent after", r.code))
 	}
 	failure := c.fail(BadAnswer, "answered "+c.status(r))
 	failure.RetryAfter = retryAfter(response.Header.Get("Retry-After"), cmp.Or(c.date, time.Now()))
 	return r, failure
+}
+
+func (c *Client) notAnAPIServer(r reply) *Error {
+	return c.fail(BadAnswer, fmt.Sprintf("answered %s, but not as an API server does: a load balancer or proxy may have no route to one", c.status(r)))
 }
 
 // status describes a reply that is no success.

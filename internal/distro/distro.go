@@ -4,9 +4,14 @@ package distro
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 )
+
+// CertDir is the default of the kubelet's --cert-dir.
+const CertDir hostfs.Path = "/var/lib/kubelet/pki"
 
 // The names in a kubelet's pki directory, on every distribution.
 const (
@@ -38,6 +43,9 @@ type Distribution struct {
 	// Bootstrap lists the places of the bootstrap kubeconfig.
 	Bootstrap []hostfs.Path
 
+	// Units are the systemd services that run a process named kubelet, if their
+	// names do not say so.
+	Units []string
 	// Restart and Log are shell commands that restart the kubelet and show its log.
 	Restart, Log string
 	Renewal      Renewal
@@ -50,6 +58,11 @@ type Distribution struct {
 func (d Distribution) IssuesCertificates() bool {
 	return d.Renewal == ByRestart || d.Renewal == ByCommand
 }
+
+// UsesKubeletService reports whether the kubelet is a service of its own.
+func (d Distribution) UsesKubeletService() bool { return d.Restart == usualRestart }
+
+const usualRestart = "systemctl restart kubelet"
 
 // Known is in the order in which the locations are searched. For a row with
 // its defaults filled in, use At.
@@ -95,6 +108,7 @@ var Known = []Distribution{
 		Name:             "RKE2",
 		Kubeconfig:       "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
 		CertDir:          "/var/lib/rancher/rke2/agent",
+		Units:            []string{"rke2-agent.service", "rke2-server.service"},
 		Restart:          "systemctl try-restart 'rke2-*.service'",
 		Log:              "tail -n 50 /var/lib/rancher/rke2/agent/logs/kubelet.log",
 		Renewal:          ByRestart,
@@ -105,6 +119,7 @@ var Known = []Distribution{
 		Kubeconfig: "/var/lib/k0s/kubelet.conf",
 		CertDir:    "/var/lib/k0s/kubelet/pki",
 		Bootstrap:  []hostfs.Path{"/var/lib/k0s/kubelet-bootstrap.conf"},
+		Units:      []string{"k0sworker.service", "k0scontroller.service"},
 		Restart:    "systemctl restart k0sworker",
 		Log:        "journalctl -u k0sworker",
 	},
@@ -132,9 +147,25 @@ var Known = []Distribution{
 // path at all gets every known bootstrap kubeconfig.
 func At(path hostfs.Path) Distribution {
 	d := find(path)
-	d.CertDir = cmp.Or(d.CertDir, "/var/lib/kubelet/pki")
-	d.Restart = cmp.Or(d.Restart, "systemctl restart kubelet")
+	d.CertDir = cmp.Or(d.CertDir, CertDir)
+	d.Restart = cmp.Or(d.Restart, usualRestart)
 	d.Log = cmp.Or(d.Log, "journalctl -u kubelet")
+	return d
+}
+
+// InUnit is At for a kubelet that is known to run in that systemd service.
+func InUnit(unit string, path hostfs.Path) Distribution {
+	d := At(path)
+	for _, known := range Known {
+		if slices.Contains(known.Units, unit) {
+			d = At(known.Kubeconfig)
+		}
+	}
+	name := strings.TrimSuffix(unit, ".service")
+	d.Restart = "systemctl restart " + name
+	if strings.HasPrefix(d.Log, "journalctl") {
+		d.Log = "journalctl -u " + name
+	}
 	return d
 }
 
@@ -150,4 +181,12 @@ func find(path hostfs.Path) Distribution {
 		return Distribution{Bootstrap: everyBootstrap}
 	}
 	return Distribution{Bootstrap: []hostfs.Path{path.Dir().Join("bootstrap-kubelet.conf")}}
+}
+
+// RunsKubelet reports whether a system service of that name is meant to run the
+// node's kubelet. An instance of a template is not, since others than root may
+// choose the part of its name after the @.
+func RunsKubelet(unit string) bool {
+	listed := slices.ContainsFunc(Known, func(d Distribution) bool { return slices.Contains(d.Units, unit) })
+	return listed || strings.Contains(unit, "kubelet") && !strings.Contains(unit, "@")
 }

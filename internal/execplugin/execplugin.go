@@ -30,19 +30,6 @@ import (
 
 type credential = clientauthentication.ExecCredentialStatus
 
-// Resolve returns config with its plugin's credential in place of the plugin.
-// Its errors hold no secret, and never quote the plugin's standard output.
-func Resolve(ctx context.Context, config *rest.Config) (*rest.Config, error) {
-	given, err := obtain(ctx, config)
-	if err != nil {
-		return nil, fmt.Errorf("the credential plugin %s %w", config.ExecProvider.Command, err)
-	}
-	resolved := *config
-	resolved.ExecProvider, resolved.BearerToken = nil, given.Token
-	resolved.CertData, resolved.KeyData = []byte(given.ClientCertificateData), []byte(given.ClientKeyData)
-	return &resolved, nil
-}
-
 // obtain speaks the ExecCredential protocol.
 func obtain(ctx context.Context, config *rest.Config) (*credential, error) {
 	plugin := config.ExecProvider

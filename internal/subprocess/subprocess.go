@@ -18,6 +18,9 @@ const (
 	keptErrors = 64 << 10
 )
 
+// ErrNotFound is Run's error for a program that does not exist.
+var ErrNotFound = errors.New("was not found")
+
 // Output is what a program printed. It may hold secrets.
 type Output struct {
 	Stdout []byte
@@ -41,7 +44,7 @@ func Run(ctx context.Context, env []string, name string, args ...string) (Output
 	orphans.pause()
 	defer orphans.resume()
 	if err := cmd.Start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return Output{}, errors.New("was not found")
+		return Output{}, ErrNotFound
 	} else if err != nil {
 		return Output{}, fmt.Errorf("cannot be started: %w", err)
 	}

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -30,6 +31,7 @@ type Systemd struct {
 	tb    testing.TB
 	units string
 	env   []string
+	pid   int
 }
 
 // StartSystemd returns once the manager takes commands.
@@ -43,6 +45,8 @@ func StartSystemd(tb testing.TB) *Systemd {
 	// Hardened units mount these placeholders, which a system manager would have made.
 	check(tb, os.Symlink(runtimeDir+"/systemd/inaccessible", "/run/systemd/inaccessible"))
 
+	// A plain systemctl then talks to this manager.
+	check(tb, os.Symlink(runtimeDir+"/systemd/private", "/run/systemd/private"))
 	home := tb.TempDir()
 	s := &Systemd{tb: tb, units: filepath.Join(home, ".config/systemd/user")}
 	s.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "XDG_RUNTIME_DIR=" + runtimeDir, "SYSTEMD_UNIT_PATH=" + s.units}
@@ -62,7 +66,14 @@ func StartSystemd(tb testing.TB) *Systemd {
 	receiveJournal(tb, d.log)
 	d.start("env", slices.Concat([]string{"-i"}, s.env, []string{"sh", "-ec", systemdScript, "sh", cgroup})...)
 	d.await("systemd to take commands", func() bool { return s.Try("is-active", "default.target") == nil })
+	s.pid = d.process.Pid
 	return s
+}
+
+// Beside returns a command line that runs command as on a machine that this
+// manager has booted: its cgroups are the only ones to be seen.
+func (s *Systemd) Beside(command ...string) []string {
+	return append([]string{"nsenter", "--target", strconv.Itoa(s.pid), "--mount", "--cgroup"}, command...)
 }
 
 // Install writes a unit or a drop-in, named as under /etc/systemd/system.

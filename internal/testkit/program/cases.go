@@ -1,6 +1,7 @@
 package program
 
 import (
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -48,6 +49,9 @@ var cases = []nodeCase{
 		change: func(s *scene) { s.dial(strings.Replace(s.URL, "https", "http", 1)) }},
 	{name: "server without a scheme", reason: probe.KubeconfigInvalid, shows: []string{"no credential would be sent"},
 		change: func(s *scene) { s.dial(strings.TrimPrefix(s.URL, "https://")) }},
+	{name: "server without a host", reason: probe.KubeconfigInvalid, shows: []string{"has no host"}, change: func(s *scene) { s.dial("https://:6443") }},
+	{name: "IPv6 server without brackets", reason: probe.KubeconfigInvalid, shows: []string{"needs brackets"}, change: func(s *scene) { s.dial("https://::1:6443") }},
+	{name: "server with an impossible port", reason: probe.KubeconfigInvalid, shows: []string{"port"}, change: func(s *scene) { s.dial("https://127.0.0.1:66443") }},
 	{name: "directory for a kubeconfig", reason: probe.NotAFile, shows: []string{"mount made before the file existed"}, change: func(s *scene) {
 		s.Remove(fixture.Kubeconfig)
 		fixture.Must(s.t, os.Mkdir(s.Path(fixture.Kubeconfig), 0o755))
@@ -151,10 +155,16 @@ var cases = []nodeCase{
 		s.Install(s.CA.Issue(testca.Node("kubernetes-1")))
 		s.flags = append(s.flags, "--node-name=kubernetes-1")
 	}},
-	{name: "a proxy ends TLS", reason: probe.Anonymous, change: func(s *scene) { s.dial(s.terminator(nil)) }},
+	{name: "a front end that speaks only HTTP/2", reason: probe.Ready, change: func(s *scene) {
+		s.withoutPKI().User = clientcmdapi.AuthInfo{Token: s.Token}
+		s.dial(s.frontEnd(onlyHTTP2(s.forward(nil))))
+	}},
+	{name: "a front end with no route", reason: probe.ServerError, shows: []string{"404", "load balancer"}, hides: []string{"basic-user"},
+		change: func(s *scene) { s.dial(s.frontEnd(http.NotFoundHandler())) }},
+	{name: "a proxy ends TLS", reason: probe.Anonymous, change: func(s *scene) { s.dial(s.frontEnd(s.forward(nil))) }},
 	{name: "a proxy ends TLS and shows its own certificate", reason: probe.IdentityMismatch, change: func(s *scene) {
 		own := s.Good()
-		s.dial(s.terminator(&own))
+		s.dial(s.frontEnd(s.forward(&own)))
 		s.stricter = true
 	}},
 	{name: "another node's certificate", reason: probe.IdentityMismatch, shows: []string{"system:node:node-1", "system:node:node-2"},
@@ -185,6 +195,12 @@ var cases = []nodeCase{
 	}},
 	{name: "administrator's certificate", reason: probe.Ready, warning: probe.NotANode,
 		change: func(s *scene) { s.Install(s.CA.Issue(testca.Spec{Name: "admin", Groups: []string{"system:masters"}})) }},
+	{name: "node without a name", reason: probe.Ready, warning: probe.NotANode, change: func(s *scene) { s.Install(s.CA.Issue(testca.Node(""))) }},
+	{name: "node's name in upper case", reason: probe.Ready, warning: probe.NotANode, change: func(s *scene) { s.Install(s.CA.Issue(testca.Node("Lab-Box"))) }},
+	{name: "node's name in upper case, and required", reason: probe.NotANode, hides: []string{"copied"}, change: func(s *scene) {
+		s.Install(s.CA.Issue(testca.Node("Lab-Box")))
+		s.flags, s.stricter = append(s.flags, "--node-name=Lab-Box"), true
+	}},
 	{name: "350 of 365 days used", reason: probe.Ready, warning: probe.RenewalOverdue, change: func(s *scene) { s.Install(s.Dated(-350*day, 15*day)) }},
 	{name: "320 of 365 days used", reason: probe.Ready, change: func(s *scene) { s.Install(s.Dated(-320*day, 45*day)) }},
 	{name: "insecure-skip-tls-verify", reason: probe.Ready, warning: probe.InsecureServer, change: func(s *scene) {

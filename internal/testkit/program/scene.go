@@ -177,9 +177,8 @@ func Tunnel(tb testing.TB, server string) string {
 	return proxy.URL
 }
 
-// terminator returns the URL of a proxy that ends TLS, and goes on to the
-// server with its own certificate or with none.
-func (s *scene) terminator(own *testca.Pair) string {
+// forward passes requests on to the server, with its own certificate or with none.
+func (s *scene) forward(own *testca.Pair) http.Handler {
 	upstream, err := url.Parse(s.URL)
 	fixture.Must(s.t, err)
 	config := &tls.Config{RootCAs: x509.NewCertPool()}
@@ -189,7 +188,22 @@ func (s *scene) terminator(own *testca.Pair) string {
 	}
 	handler := httputil.NewSingleHostReverseProxy(upstream)
 	handler.Transport = &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}
+	return handler
+}
+
+func onlyHTTP2(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ProtoMajor != 2 {
+			panic(http.ErrAbortHandler)
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// frontEnd returns the URL of a server that ends TLS with a certificate of the cluster's.
+func (s *scene) frontEnd(handler http.Handler) string {
 	proxy := httptest.NewUnstartedServer(handler)
+	proxy.EnableHTTP2 = true
 	proxy.TLS = &tls.Config{Certificates: []tls.Certificate{s.CA.Issue(testca.Spec{Name: "proxy", Hosts: []string{"127.0.0.1"}}).TLS()}}
 	proxy.StartTLS()
 	s.t.Cleanup(proxy.Close)

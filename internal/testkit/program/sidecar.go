@@ -1,6 +1,7 @@
 package program
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -29,7 +30,9 @@ func Serve(tb testing.TB, binary string, args ...string) *Sidecar {
 
 // Get returns a route's status and body, or 0 and the error. Any goroutine may call it.
 func (s *Sidecar) Get(route string) (int, string) {
-	request, err := http.NewRequestWithContext(s.tb.Context(), http.MethodGet, s.URL+route, nil)
+	ctx, cancel := context.WithTimeout(s.tb.Context(), fixture.Deadline)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL+route, nil)
 	if err != nil {
 		return 0, err.Error()
 	}

@@ -57,14 +57,18 @@ func (s *Server) api(w http.ResponseWriter, r *http.Request) {
 		Status(http.StatusUnauthorized, "Unauthorized")(w, r)
 	case resource == "readyz":
 		_, _ = fmt.Fprint(w, "ok")
-	case who.Username == anonymous || r.Header.Get("Impersonate-User") != "" || resource == "selfsubjectreviews" && state.Old:
-		Status(http.StatusForbidden, fmt.Sprintf("User %q cannot use %s", who.Username, resource))(w, r)
+	case !state.allows(who, r):
+		Status(http.StatusForbidden, fmt.Sprintf("forbidden: User %q cannot use %s", who.Username, resource))(w, r)
+	case r.Method == http.MethodPost && state.DeadWebhook:
+		Status(http.StatusInternalServerError, "Internal error occurred: failed calling webhook")(w, r)
+	case resource == "api":
+		_, _ = fmt.Fprint(w, `{"kind":"APIVersions"}`)
 	case resource == "selfsubjectreviews":
 		w.WriteHeader(http.StatusCreated)
 		_, _ = fmt.Fprintf(w, `{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview","status":{"userInfo":%s}}`, encode(who))
 	case resource == "selfsubjectaccessreviews":
 		w.WriteHeader(http.StatusCreated)
-		_, _ = fmt.Fprint(w, `{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectAccessReview","status":{"allowed":true}}`)
+		_, _ = fmt.Fprintf(w, `{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectAccessReview","status":{"allowed":%t}}`, who.Username != anonymous)
 	case resource == "nodes" && r.URL.Query().Has("watch"):
 		s.watchNode(w, r)
 	case parent == "nodes" && state.Registered:
@@ -76,6 +80,16 @@ func (s *Server) api(w http.ResponseWriter, r *http.Request) {
 	default:
 		Status(http.StatusNotFound, "not found")(w, r)
 	}
+}
+
+func (s State) allows(who user, r *http.Request) bool {
+	switch resource := path.Base(r.URL.Path); {
+	case r.Header.Get("Impersonate-User") != "", resource == "whoami", resource == "selfsubjectreviews" && s.Old:
+		return false
+	case resource == "selfsubjectaccessreviews" && s.OpenReviews, resource == "api" && s.OpenDiscovery:
+		return true
+	}
+	return who.Username != anonymous
 }
 
 // Status answers with a failure in the API's form.

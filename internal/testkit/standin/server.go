@@ -51,6 +51,11 @@ type Server struct {
 type State struct {
 	// Old forbids SelfSubjectReviews with 403, as Kubernetes 1.25 does.
 	Old bool
+	// OpenReviews lets a caller without credentials create access reviews, and
+	// OpenDiscovery lets it read /api.
+	OpenReviews, OpenDiscovery bool
+	// DeadWebhook fails every review in admission.
+	DeadWebhook bool
 	// NoHash leaves the certificate's hash out of a SelfSubjectReview.
 	NoHash bool
 	// Registered says whether the Node exists.

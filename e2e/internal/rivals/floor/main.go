@@ -28,9 +28,11 @@ func main() {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(must(os.ReadFile(caFile)))
 	events := must(syscall.InotifyInit())
-	must(syscall.InotifyAddWatch(events, filepath.Dir(link), syscall.IN_MOVED_TO))
+	watch := must(syscall.InotifyAddWatch(events, filepath.Dir(link), syscall.IN_MOVED_TO))
 	log.Print("waiting")
 	must(syscall.Read(events, make([]byte, 4096)))
+	// The kernel then frees the watch during the request, and the exit need not wait for that.
+	must(syscall.InotifyRmWatch(events, uint32(watch)))
 
 	config := &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(link, link))}}
 	request := must(http.NewRequestWithContext(context.Background(), http.MethodPost, server+"/apis/authentication.k8s.io/v1/selfsubjectreviews",

@@ -1,0 +1,47 @@
+package kubelet
+
+import (
+	"io"
+	"path"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
+	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+)
+
+// parseFlags reads arguments with the kubelet's own flag library. Relative paths
+// start from dir. It fails where the kubelet would not run with these arguments.
+func parseFlags(args []string, dir string) (_ Flags, ok bool) {
+	set := pflag.NewFlagSet("kubelet", pflag.ContinueOnError)
+	set.SetOutput(io.Discard)
+	set.ParseErrorsAllowlist.UnknownFlags = true
+	set.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
+	})
+	pathFlag := func(target *hostfs.Path, name string) {
+		set.Func(name, "", func(value string) error {
+			*target = absolute(value, dir)
+			return nil
+		})
+	}
+	f := Flags{CertDir: distro.CertDir}
+	pathFlag(&f.Kubeconfig, "kubeconfig")
+	pathFlag(&f.Bootstrap, "bootstrap-kubeconfig")
+	pathFlag(&f.CertDir, "cert-dir")
+	name := set.String("hostname-override", "", "")
+	err := set.Parse(args)
+	f.HostnameOverride = strings.ToLower(strings.TrimSpace(*name))
+	return f, err == nil
+}
+
+func absolute(name, dir string) hostfs.Path {
+	switch {
+	case name == "":
+		return ""
+	case path.IsAbs(name):
+		return hostfs.Path(path.Clean(name))
+	}
+	return hostfs.Path(dir).Join(name)
+}

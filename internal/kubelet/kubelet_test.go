@@ -1,0 +1,195 @@
+package kubelet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+)
+
+// A layout is a machine in a directory. The e2e tests hold the same rules
+// against the real kernel and systemd.
+type layout struct {
+	machine
+	t *testing.T
+}
+
+func newLayout(t *testing.T) layout {
+	l := layout{machine{t.TempDir()}, t}
+	l.write("/run/systemd/system/.keep", "")
+	return l
+}
+
+func (l layout) write(path, text string) {
+	fixture.Must(l.t, os.MkdirAll(filepath.Dir(l.path(path)), 0o755))
+	fixture.Must(l.t, os.WriteFile(l.path(path), []byte(text), 0o755))
+}
+
+// answer makes one of systemd's programs print text.
+func (l layout) answer(program, text string) {
+	l.write("/"+program+".out", text)
+	l.write("/usr/bin/"+program, fmt.Sprintf("#!/bin/sh\nexec /bin/cat '%s'\n", l.path(program+".out")))
+}
+
+type process struct{ cgroup, name, uids, pids, args string }
+
+func (l layout) start(pid string, p process) {
+	l.write("/sys/fs/cgroup/"+cmp.Or(p.cgroup, "system.slice/kubelet.service")+"/cgroup.procs", "1\n"+pid+"\n")
+	l.write("/proc/"+pid+"/status", fmt.Sprintf("Name:\t%s\nUid:\t%s\nNSpid:\t%s\n", cmp.Or(p.name, "kubelet"), cmp.Or(p.uids, "0\t0\t0\t0"), cmp.Or(p.pids, pid)))
+	l.write("/proc/"+pid+"/cmdline", "kubelet\x00"+strings.ReplaceAll(cmp.Or(p.args, "--kubeconfig=/own"), " ", "\x00")+"\x00")
+	fixture.Must(l.t, os.Symlink("/work", l.path("/proc", pid, "cwd")))
+}
+
+func TestOnlyASystemServicesKubeletIsBelieved(t *testing.T) {
+	for name, tc := range map[string]struct {
+		process
+		believed bool
+	}{
+		"kubelet.service":        {process{}, true},
+		"in another slice":       {process{cgroup: "runtime.slice/kubelet.service"}, true},
+		"a snap":                 {process{cgroup: "system.slice/snap.kubelet-eks.daemon.service"}, true},
+		"a child of k0s":         {process{cgroup: "system.slice/k0sworker.service"}, true},
+		"the hook":               {process{name: "kubelet-ready"}, false},
+		"without a kubeconfig":   {process{args: "--version"}, false},
+		"an ordinary user's":     {process{uids: "1000\t1000\t1000\t1000"}, false},
+		"a setuid program":       {process{uids: "1000\t0\t0\t0"}, false},
+		"started by cron":        {process{cgroup: "system.slice/cron.service"}, false},
+		"a template's instance":  {process{cgroup: "system.slice/sshd@kubelet.service"}, false},
+		"a user's service":       {process{cgroup: "user.slice/user-1000.slice/user@1000.service/app.slice/kubelet.service"}, false},
+		"a pod with hostPID":     {process{cgroup: "kubepods.slice/kubepods-pod1.slice/cri-containerd-kubelet.scope"}, false},
+		"a kind node":            {process{cgroup: "system.slice/docker-1.scope/kubelet.slice/kubelet.service"}, false},
+		"a nested PID namespace": {process{pids: "7\t1"}, false},
+	} {
+		l := newLayout(t)
+		l.start("7", tc.process)
+		if k := l.find(t.Context()); (k != nil) != tc.believed || k != nil && (k.PID != 7 || k.Kubeconfig != "/own") {
+			t.Errorf("%s: got %+v", name, k)
+		}
+	}
+}
+
+func TestCgroupV1(t *testing.T) {
+	l := newLayout(t)
+	l.write("/sys/fs/cgroup/systemd/init.scope/cgroup.procs", "1\n")
+	l.start("7", process{cgroup: "systemd/system.slice/kubelet.service"})
+	if l.find(t.Context()) == nil {
+		t.Error("no kubelet")
+	}
+}
+
+func TestNoKubeletIsSeenWithoutSystemdOrAmongSeveral(t *testing.T) {
+	l := newLayout(t)
+	l.start("7", process{cgroup: "system.slice/kubelet-a.service"})
+	l.start("8", process{cgroup: "system.slice/kubelet-b.service"})
+	if k := l.find(t.Context()); k != nil {
+		t.Errorf("of two, got %+v", k)
+	}
+	l.start("9", process{})
+	if k := l.find(t.Context()); k == nil || k.PID != 9 {
+		t.Errorf("want that of kubelet.service, got %+v", k)
+	}
+	fixture.Must(t, os.RemoveAll(l.path("/run")))
+	if k := l.find(t.Context()); k != nil {
+		t.Errorf("in a container, got %+v", k)
+	}
+}
+
+func paths(k *Kubelet) string {
+	if k == nil {
+		return "none"
+	}
+	return fmt.Sprintf("%s|%s|%s", k.Kubeconfig, k.Bootstrap, k.CertDir)
+}
+
+func TestArgumentsAreReadAsTheKubeletReadsThem(t *testing.T) {
+	for args, want := range map[string]string{
+		"--kubeconfig /a --cert-dir /b --bootstrap-kubeconfig /c":                   "/a|/c|/b",
+		"--kubeconfig=/a --kubeconfig=/b":                                           "/b||/var/lib/kubelet/pki",
+		"--kubeconfig=a --cert_dir=../pki":                                          "/work/a||/pki",
+		"--bootstrap-kubeconfig=/c --bootstrap-kubeconfig= --kubeconfig=/a":         "/a||/var/lib/kubelet/pki",
+		"-v 2 --fail-swap-on --kubeconfig /a --node-ip 192.0.2.1 --cert-dir /b -v3": "/a||/b",
+		"--node-labels=x=--kubeconfig=/b --kubeconfig=/a":                           "/a||/var/lib/kubelet/pki",
+		"--kubeconfig": "none",
+	} {
+		l := newLayout(t)
+		l.start("7", process{args: args})
+		if got := paths(l.find(t.Context())); got != want {
+			t.Errorf("%s: got %s, want %s", args, got, want)
+		}
+	}
+}
+
+func execStart(command string) string {
+	return "ExecStart={ path=/x ; argv[]=" + command + " ; ignore_errors=no ; start_time=[n/a] ; pid=0 }\n"
+}
+
+func TestKubeletThatSystemdStartsNext(t *testing.T) {
+	const file = "EnvironmentFiles=/missing (ignore_errors=yes)\nEnvironmentFiles=/env (ignore_errors=no)\n"
+	for name, tc := range map[string]struct{ show, file, want string }{
+		"kubeadm": {
+			execStart("/usr/bin/kubelet $A $UNSET $B") + `Environment="A=--bootstrap-kubeconfig=/c --kubeconfig=/a" B=--v=1` + "\n" + file,
+			"# B=--cert-dir=/old\nB=\"--cert-dir=/b\"\n", "/a|/c|/b",
+		},
+		"continued lines":   {execStart("/bin/kubelet $A") + file, "A=\"--v=2 \\\n--kubeconfig=/a\n  --cert-dir '/b c'\"\n", "/a||/b c"},
+		"no quotes":         {execStart("/bin/kubelet $A") + file, " A = --kubeconfig=/a \\\n --cert-dir=/b \r\n", "/a||/b"},
+		"braces":            {execStart("/bin/kubelet --kubeconfig=${D}/a --cert-dir ${D}$$") + file, "D='/x y'", "/x y/a||/x y$"},
+		"spaces":            {execStart("/bin/kubelet --kubeconfig=/x y/a --cert-dir /b c d --v=2"), "", "/x y/a||/b c d"},
+		"working directory": {execStart("/bin/kubelet --kubeconfig=a --cert-dir=b") + "WorkingDirectory=!/w\n", "", "/w/a||/w/b"},
+		"behind a wrapper":  {execStart("/bin/nsenter --target 1 /opt/kubelet --kubeconfig=/a --cert-dir=/b"), "", "/a||/b"},
+		"a script":          {execStart("/opt/start.sh --kubeconfig=/a"), "", "none"},
+		"a shell":           {execStart("/bin/sh -c . /env; exec /bin/kubelet --kubeconfig=$X"), "", "none"},
+		"no such unit":      {"MainPID=0\n", "", "none"},
+	} {
+		l := newLayout(t)
+		l.answer("systemctl", tc.show)
+		l.write("/env", tc.file)
+		if got := paths(l.find(t.Context())); got != tc.want {
+			t.Errorf("%s: got %s, want %s", name, got, tc.want)
+		}
+	}
+}
+
+func TestMainProcessThatLeftItsCgroup(t *testing.T) {
+	l := newLayout(t)
+	l.start("7", process{cgroup: "kubelet"})
+	l.answer("systemctl", "MainPID=7\n")
+	if k := l.find(t.Context()); k == nil || k.PID != 7 {
+		t.Errorf("got %+v", k)
+	}
+}
+
+func TestFollowNoticesALateKubeletAndKeepsItWhileItIsGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLayout(t)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		seen := make(chan string, 10)
+		go l.follow(ctx, nil, func(k *Kubelet) { seen <- string(k.Kubeconfig) })
+		expect := func(want string) {
+			t.Helper()
+			time.Sleep(time.Minute)
+			synctest.Wait()
+			var got string
+			for len(seen) > 0 {
+				got += <-seen
+			}
+			if got != want {
+				t.Errorf("got %q, want %q", got, want)
+			}
+		}
+		expect("")
+		l.start("7", process{args: "--kubeconfig=/a"})
+		expect("/a")
+		fixture.Must(t, os.RemoveAll(l.path("/proc/7")))
+		expect("")
+		l.start("8", process{args: "--kubeconfig=/b"})
+		expect("/b")
+	})
+}

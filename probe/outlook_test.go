@@ -1,0 +1,47 @@
+package probe
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+)
+
+func TestWaitSaysThatWaitingWillNotHelp(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.WriteKubeconfig()
+	n.WriteBootstrap("expired")
+	g := waiting(t, Options{HostRoot: n.Root}, policy{firstOutlook: time.Millisecond})
+	fixture.Eventually(t, "the outlook", func() bool { return strings.Contains(g.log.String(), "waiting will not help") })
+	n.Install(n.Good())
+	if r := g.opens(); r.Bootstrap != nil || strings.Count(g.log.String(), "waiting will not help") != 1 {
+		t.Errorf("got %+v, and the log:\n%s", r.Bootstrap, g.log)
+	}
+}
+
+func TestOutlookIsAskedForEverMoreRarelyAndFollowsTheToken(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.WriteKubeconfig()
+	n.WriteBootstrap("expired")
+	const first = 3 * time.Millisecond
+	start := time.Now()
+	r := newRig(t, Options{HostRoot: n.Root}, func(*Options) policy { return policy{firstOutlook: first} }).watch()
+	shows := func(state BootstrapState) {
+		fixture.Eventually(t, string(state), func() bool { b := r.last().Bootstrap; return b != nil && b.State == state })
+	}
+	shows(CredentialRejected)
+	fixture.Eventually(t, "eight questions", func() bool { return server.Requests.Load() >= 8 })
+	if took, least := time.Since(start), 255*first*2/3; took < least {
+		t.Errorf("eight questions in %s, want delays that double and so at least %s", took, least)
+	}
+	before := len(r.history())
+	n.WriteBootstrap(n.BootstrapToken)
+	fixture.Eventually(t, "the old outlook to go", func() bool {
+		return slices.ContainsFunc(r.history()[before:], func(r Report) bool { return r.Bootstrap == nil })
+	})
+	shows(NoRequest)
+}
