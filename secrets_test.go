@@ -113,7 +113,7 @@ var leaks = map[string]struct {
 	"issuer":          {probe.Unauthorized, func(l leak) { l.Install(testca.New(escapes).Issue(testca.Node(escapes))) }},
 	"expired subject": {probe.CertificateExpired, func(l leak) { l.Install(l.CA.Issue(testca.Node(escapes).Valid(-2*time.Hour, -time.Hour))) }},
 	"401":             {probe.Unauthorized, func(l leak) { l.answer(401, `{"message":%s}`) }},
-	"403":             {probe.IdentityUnverified, func(l leak) { l.answer(403, `{"message":%s}`) }},
+	"403":             {probe.IdentityUnverified, func(l leak) { l.answer(403, `{"status":"Failure","message":%s}`) }},
 	"500":             {probe.ServerError, func(l leak) { l.answer(500, `{"message":%s}`) }},
 	"502 page":        {probe.ServerError, func(l leak) { l.answer(502, `<html>%s`) }},
 	"redirect":        {probe.ServerError, func(l leak) { l.answer(307, `%s`) }},
@@ -131,7 +131,7 @@ var leaks = map[string]struct {
 	}},
 	"bootstrap is forbidden": {probe.CertificateMissing, func(l leak) {
 		user := l.User
-		l.answer(403, `{"message":%s}`)
+		l.answer(403, `{"status":"Failure","message":%s}`)
 		l.Use(user)
 		l.Remove(fixture.Link)
 		l.WriteBootstrap(l.token)

@@ -24,7 +24,7 @@ func apply(t testing.TB, c *cluster.Cluster, manifest string) {
 }
 
 // wantEachCredentialTold requires that good credentials pass under their name, and that no others do.
-func wantEachCredentialTold(t *testing.T, n *fixture.Node, ofNobody probe.Reason) {
+func wantEachCredentialTold(t *testing.T, n *fixture.Node) {
 	t.Helper()
 	good, foreign := n.Good(), n.Foreign()
 	for _, tc := range []struct {
@@ -36,7 +36,7 @@ func wantEachCredentialTold(t *testing.T, n *fixture.Node, ofNobody probe.Reason
 		{clientcmdapi.AuthInfo{Token: n.BootstrapToken}, probe.IdentityMismatch},
 		{clientcmdapi.AuthInfo{ClientCertificateData: foreign.Cert, ClientKeyData: foreign.Key}, probe.Unauthorized},
 		{clientcmdapi.AuthInfo{Token: "wrong"}, probe.Unauthorized},
-		{clientcmdapi.AuthInfo{Username: "nobody", Password: "knows"}, ofNobody},
+		{clientcmdapi.AuthInfo{Username: "nobody", Password: "knows"}, probe.Anonymous},
 	} {
 		n.Use(tc.user)
 		r := run(t, "check", "--host-root", n.Root, "--output=json", "--strict", "--node-name", cluster.NodeName).Report()
@@ -79,7 +79,7 @@ func TestDeadWebhookDoesNotHoldTheGate(t *testing.T) {
 				return program.Command(t, cluster.Bin("kubectl"), "--kubeconfig", c.AdminKubeconfig, "--cache-dir", t.TempDir(),
 					"--request-timeout=2s", "auth", "can-i", "get", "/").Run() != nil
 			})
-			wantEachCredentialTold(t, n, probe.Anonymous)
+			wantEachCredentialTold(t, n)
 		})
 	}
 }
@@ -93,8 +93,7 @@ func TestOldServerThatAnswersAnyonesAccessReview(t *testing.T) {
 	cluster.Eventually(t, "anyone to be answered", func() bool {
 		return program.Command(t, cluster.Bin("kubectl"), "--kubeconfig", n.Path(fixture.Kubeconfig), "get", "--raw", "/api").Run() == nil
 	})
-	// This server treats a caller without credentials like any other, so that one cannot be named.
-	wantEachCredentialTold(t, n, probe.IdentityUnverified)
+	wantEachCredentialTold(t, n)
 }
 
 func TestPluginIsRunOnceForManyProofs(t *testing.T) {

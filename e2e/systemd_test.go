@@ -44,7 +44,7 @@ func newSystemdNode(t testing.TB, kubeletArgs ...string) systemdNode {
 [Unit]
 StartLimitIntervalSec=0
 [Service]
-ExecStart=nsenter --target %d --mount --cgroup %s
+ExecStart=nsenter --target %d --mount --cgroup --wd=. %s
 Restart=always
 RestartSec=200ms
 TimeoutStartSec=1s

@@ -131,6 +131,8 @@ type request struct {
 	path  string
 	query url.Values
 	body  string
+	// timeout is set if the query gives the server one.
+	timeout time.Duration
 }
 
 // send returns once the response's headers are in.

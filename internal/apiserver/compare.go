@@ -17,10 +17,10 @@ func (r reply) declined() bool {
 // failed a review: by its answer, by an error, or by taking too long.
 func (r reply) failedInAdmission() bool {
 	switch r.code {
-	case http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusInternalServerError, http.StatusGatewayTimeout:
-		return r.isStatus
+	case http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusInternalServerError:
+		return r.isStatus || r.timedOut
 	}
-	return false
+	return r.timedOut
 }
 
 func (c *Client) proveWithoutReview(ctx context.Context) error {

@@ -35,7 +35,8 @@ func review(ctx context.Context, path, body string) request {
 	if deadline, ok := ctx.Deadline(); ok {
 		timeout = min(timeout, time.Until(deadline)/3)
 	}
-	return request{path: path, body: body, query: url.Values{"timeout": {timeout.Round(time.Millisecond).String()}}}
+	timeout = timeout.Truncate(time.Millisecond)
+	return request{path: path, body: body, timeout: timeout, query: url.Values{"timeout": {timeout.String()}}}
 }
 
 // Identity is who a server takes the caller for.

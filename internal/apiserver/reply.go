@@ -24,6 +24,7 @@ const (
 type reply struct {
 	code     int
 	body     []byte
+	timedOut bool   // the server gave up: with a 504, or by resetting the stream
 	isStatus bool   // the body is the API's own form of a failure
 	message  string // of that failure; it may hold a secret
 }
@@ -38,6 +39,13 @@ func (r reply) anonymous() bool {
 // call makes one request. It returns an error for any status but a success,
 // and an API server's own 403 and 404, which are answers about that one request.
 func (c *Client) call(ctx context.Context, req request) (reply, error) {
+	start := time.Now()
+	r, err := c.exchange(ctx, req)
+	r.timedOut = err != nil && ctx.Err() == nil && req.timeout > 0 && time.Since(start) >= req.timeout
+	return r, err
+}
+
+func (c *Client) exchange(ctx context.Context, req request) (reply, error) {
 	response, err := c.send(ctx, req)
 	if err != nil {
 		return reply{}, err
@@ -61,9 +69,9 @@ func (c *Client) call(ctx context.Context, req request) (reply, error) {
 		return r, nil
 	}
 
-	var status struct{ Kind, Message string }
+	var status struct{ Status, Message string }
 	if json.Unmarshal(r.body, &status) == nil {
-		r.isStatus, r.message = status.Kind == "Status", status.Message
+		r.isStatus, r.message = status.Status == "Failure", status.Message
 	}
 	switch declined := r.code == http.StatusForbidden || r.code == http.StatusNotFound; {
 	case declined && r.isStatus:

@@ -195,7 +195,10 @@ var cases = []nodeCase{
 	}},
 	{name: "administrator's certificate", reason: probe.Ready, warning: probe.NotANode,
 		change: func(s *scene) { s.Install(s.CA.Issue(testca.Spec{Name: "admin", Groups: []string{"system:masters"}})) }},
-	{name: "node without a name", reason: probe.Ready, warning: probe.NotANode, change: func(s *scene) { s.Install(s.CA.Issue(testca.Node(""))) }},
+	{name: "node without a name", reason: probe.Ready, warning: probe.NotANode, change: func(s *scene) {
+		s.Install(s.CA.Issue(testca.Node("")))
+		s.noReview = true
+	}},
 	{name: "node's name in upper case", reason: probe.Ready, warning: probe.NotANode, change: func(s *scene) { s.Install(s.CA.Issue(testca.Node("Lab-Box"))) }},
 	{name: "node's name in upper case, and required", reason: probe.NotANode, hides: []string{"copied"}, change: func(s *scene) {
 		s.Install(s.CA.Issue(testca.Node("Lab-Box")))

@@ -35,6 +35,8 @@ type scene struct {
 	oracle string
 	// stricter is set where the clientset authenticates, and we fail on purpose.
 	stricter bool
+	// noReview is set where a real server's admission refuses the clientset's review.
+	noReview bool
 }
 
 // RunCases checks each known state of a node against c, with a full clientset
@@ -53,6 +55,9 @@ func RunCases(t *testing.T, binary string, c fixture.Cluster) {
 				t.Error("the node's files have changed")
 			}
 
+			if s.noReview {
+				return
+			}
 			who, err := fixture.WhoAmI(t.Context(), cmp.Or(s.oracle, s.Path(s.Kubeconfig)))
 			if (err == nil) != (report.Ready || s.stricter) || report.Ready && who != report.Identity.Username {
 				t.Errorf("a clientset disagrees: it is %q, with the error %v", who, err)
