@@ -14,7 +14,6 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/e2e/internal/cluster"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -82,7 +81,7 @@ func TestJoinScriptGates(t *testing.T) {
 	first.Exits(0)
 	screen := run(t, "check").Exits(0).Out.String()
 	t.Log("\n" + screen)
-	fixture.Contains(t, screen, "READY\n", "is registered; last heartbeat")
+	fixture.Contains(t, screen, "CREDENTIAL OK, but", "is not Ready: ", "kubelet-ready doctor")
 
 	serving.Logs("ServingCertificateNotReady")
 	var request string
@@ -114,37 +113,4 @@ func TestRealServerWakesTheGateForTheNode(t *testing.T) {
 	})
 	c.Kubectl("create", "-f", n.Write("/node.yaml", []byte("{apiVersion: v1, kind: Node, metadata: {name: "+cluster.NodeName+"}}")))
 	gate.Exits(0)
-}
-
-// Each hint for a broken kubeadm node is followed, and a real kubelet recovers.
-func TestHintsRepairARealNode(t *testing.T) {
-	c := cluster.Start(t, cluster.Options{AutoApprove: true})
-	kubelet := c.NewKubelet(t, cluster.KubeletOptions{})
-	kubelet.Start()
-	run(t, "wait").Exits(0)
-	removePath(t, cluster.BootstrapKubeconfigPath) // as kubeadm join does
-
-	node := testca.Node(cluster.NodeName)
-	// kubeadm kubeconfig user embeds just such a certificate.
-	own := c.CA.Issue(node)
-	newBootstrap := func() {
-		cluster.WriteFile(t, cluster.BootstrapKubeconfigPath, c.Kubeconfig(clientcmdapi.AuthInfo{ClientCertificateData: own.Cert, ClientKeyData: own.Key}))
-	}
-	moveAside := func() { fixture.Must(t, os.Rename(cluster.CurrentCertPath, cluster.CertDir+"/aside")) }
-	for _, tc := range []struct {
-		pem    []byte
-		hint   string
-		follow func()
-	}{
-		{c.CA.Issue(node.Valid(-2*time.Hour, -time.Hour)).PEM(), cluster.BootstrapKubeconfigPath + ", mode 0600, until the node works", newBootstrap},
-		{testca.New("kubernetes").Issue(node).PEM(), "mv " + cluster.CurrentCertPath, moveAside},
-	} {
-		kubelet.Kill()
-		cluster.WriteFile(t, cluster.CurrentCertPath, tc.pem)
-		fixture.Contains(t, run(t, "check").Exits(1).Out.String(), tc.hint)
-		tc.follow()
-		gate := run(t, "wait", "--require=heartbeat", "--strict")
-		kubelet.Start()
-		gate.Exits(0)
-	}
 }

@@ -193,7 +193,21 @@ func TestHookDoesNotHoldUpAKubeletThatExitsAtOnce(t *testing.T) {
 	}
 }
 
-func TestCrashLoopDropInStartsTheKubeletWhenItsFileAppears(t *testing.T) {
+func TestHookDoesNotHoldUpAControlPlaneJoin(t *testing.T) {
+	n := newSystemdNode(t)
+	n.ship("kubelet.service.d", hookDropIn, "--timeout=60s", "--timeout=1s")
+	n.want(kubeletUnit, "TimeoutStartUSec", "10min")
+	// No request is approved, so a hook that waits gives up.
+	cluster.WriteFile(t, cluster.StaticPodDir+"/kube-apiserver.yaml", nil)
+	n.Ctl("restart", kubeletUnit)
+	n.wantHookEnd("code=exited ; status=0")
+
+	cluster.WriteFile(t, cluster.StaticPodDir+"/etcd.yaml", nil)
+	n.Ctl("restart", kubeletUnit)
+	n.wantHookEnd("code=exited ; status=124")
+}
+
+func TestCrashLoopDropInKeepsTheKubeletStoppedUntilAJoin(t *testing.T) {
 	n := newSystemdNode(t)
 	config := []byte(textOf(t, cluster.KubeletConfigPath))
 	removePath(t, cluster.KubeletConfigPath)
@@ -202,26 +216,14 @@ func TestCrashLoopDropInStartsTheKubeletWhenItsFileAppears(t *testing.T) {
 	n.Ctl("stop", kubeletUnit)
 
 	n.ship("kubelet.service.d", "systemd/kubeadm/30-wait-for-join.conf")
-	n.ship(".", "systemd/kubeadm/kubelet-config.path")
-	n.Ctl("enable", "--now", "kubelet-config.path")
+	n.Ctl("start", kubeletUnit)
+	n.want(kubeletUnit, "ConditionResult", "no")
+	n.want(kubeletUnit, "MainPID", "0")
 
-	// The second round is a new join after kubeadm reset.
-	for range 2 {
-		n.Ctl("start", kubeletUnit)
-		n.want(kubeletUnit, "ConditionResult", "no")
-		n.want(kubeletUnit, "MainPID", "0")
-
-		n.Await("kubelet-config.path", "SubState", "waiting")
-		cluster.WriteFile(t, cluster.KubeletConfigPath, config)
-		n.Await(kubeletUnit, "SubState", "running")
-		n.cluster.PendingRequest()
-
-		// The path unit must not undo a stop.
-		n.Ctl("stop", kubeletUnit)
-		n.Await("kubelet-config.path", "SubState", "waiting")
-		n.want(kubeletUnit, "MainPID", "0")
-		removePath(t, cluster.KubeletConfigPath)
-	}
+	// kubeadm writes the file, and then restarts the kubelet itself.
+	cluster.WriteFile(t, cluster.KubeletConfigPath, config)
+	n.Ctl("restart", kubeletUnit)
+	n.cluster.PendingRequest()
 }
 
 func TestOneshotHoldsItsDependentsButNotTheBoot(t *testing.T) {
@@ -290,7 +292,6 @@ func TestUnitsPassSystemdAnalyzeVerify(t *testing.T) {
 		"kubelet.service.d/20.conf":   shippedFile(t, hookDropIn),
 		"kubelet.service.d/30.conf":   shippedFile(t, "systemd/kubeadm/30-wait-for-join.conf"),
 		"agent.service.d/10.conf":     shippedFile(t, "systemd/drop-ins/require-kubelet-ready.conf"),
-		"kubelet-config.path":         shippedFile(t, "systemd/kubeadm/kubelet-config.path"),
 		"kubelet-ready.service":       shippedFile(t, "systemd/kubelet-ready.service"),
 		"kubelet-ready-serve.service": shippedFile(t, "systemd/kubelet-ready-serve.service"),
 	} {

@@ -2,9 +2,9 @@ package kubeconfig
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
-	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
@@ -15,9 +15,9 @@ import (
 // not the one that the kubelet reads.
 func (p *pass) discover() *document {
 	var (
-		chosen *document
-		files  []Path // after links, so that two names for one file count once
-		looked []string
+		chosen  *document
+		files   []Path // after links, so that two names for one file count once
+		foreign string
 	)
 	for _, d := range distro.Known {
 		doc := p.document(d.Kubeconfig)
@@ -26,9 +26,8 @@ func (p *pass) discover() *document {
 		case errors.Is(doc.err, hostfs.ErrNoRoot):
 			return &document{err: doc.err}
 		case errors.Is(doc.err, fs.ErrNotExist):
-			looked = append(looked, string(d.Kubeconfig))
 		case doc.foreign:
-			looked = append(looked, string(d.Kubeconfig)+" (another kind of document)")
+			foreign = fmt.Sprintf("; %s is another kind of document", d.Kubeconfig)
 		case chosen == nil:
 			chosen, files = doc, append(files, doc.file)
 		case unread == nil && !slices.Contains(files, doc.file):
@@ -38,5 +37,6 @@ func (p *pass) discover() *document {
 	if chosen != nil {
 		return chosen
 	}
-	return &document{err: &fault{kind: ErrMissing, message: "no kubeconfig" + p.files.Where() + " at any of " + strings.Join(looked, ", ")}}
+	message := fmt.Sprintf("no kubeconfig%s at %s or any other known location%s", p.files.Where(), distro.Known[0].Kubeconfig, foreign)
+	return &document{err: &fault{kind: ErrMissing, message: message}}
 }

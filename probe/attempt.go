@@ -11,6 +11,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
+	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
 // extrasTimeout bounds the requests that the verdict does not depend on.
@@ -26,25 +27,43 @@ type answer struct {
 	identity   apiserver.Identity
 	verifiedAt time.Time
 
-	skew  time.Duration // the node's clock minus the server's
-	store storeResult   // of the rotating link, if the kubeconfig names another certificate
+	clock clock
+	store trial // of the rotating link, if the kubeconfig names another certificate
 	node  nodeState
 	lease leaseState
+
+	servingRequests []apiserver.SigningRequest // only for Diagnose
 }
 
-type storeResult int
+// A clock is how this node's clock compares with the server's.
+type clock struct {
+	known bool
+	skew  time.Duration // the node's minus the server's
+}
+
+func compareClocks(node, server time.Time) clock {
+	if server.IsZero() {
+		return clock{}
+	}
+	return clock{known: true, skew: node.Sub(server)}
+}
+
+func (c clock) wrong() bool { return c.skew.Abs() > maxClockSkew }
+
+// A trial is how a second certificate fared.
+type trial int
 
 const (
-	storeUntried storeResult = iota
-	storeAccepted
-	storeRejected
+	untried trial = iota
+	accepted
+	rejected
 )
 
 func (a *answer) nodeName() string {
 	if a.authFault != nil {
 		return a.files.opts.NodeName
 	}
-	return apiserver.NodeName(a.identity.Username)
+	return cmp.Or(apiserver.NodeName(a.identity.Username), a.files.doctor.nodeName())
 }
 
 // An attempt shows usable files to the server once, on a new connection.
@@ -99,6 +118,9 @@ func (t *attempt) authenticate(ctx context.Context, a *answer) *fault {
 		}
 		return t.files.explainRejection(failed, config, a)
 	}
+	if failed.is(ServerUntrusted) {
+		t.explainDistrust(ctx, failed, a)
+	}
 	return cmp.Or(failed, t.files.nameFault(a.identity))
 }
 
@@ -109,9 +131,7 @@ func (t *attempt) identify(ctx context.Context, config *rest.Config, a *answer) 
 	}
 	a.identity, err = t.client.Identify(ctx)
 	a.verifiedAt = t.now()
-	if date := t.client.Date(); !date.IsZero() {
-		a.skew = a.verifiedAt.Sub(date)
-	}
+	a.clock = compareClocks(a.verifiedAt, t.client.Date())
 	if err == nil && a.identity.Username == "" && t.files.needsName() {
 		a.identity.Username = t.client.Username(ctx)
 	}
@@ -132,29 +152,11 @@ func (f files) credential(ctx context.Context, cache *execplugin.Cache) (_ *rest
 			problem: advice.PluginUnderHostRoot,
 		}
 	}
-	config, kept, err := cache.Resolve(ctx, f.Config)
+	config, kept, err := cache.Resolve(ctx, f.Config, f.doctor.environment())
 	if err != nil {
 		return nil, false, cmp.Or(ownShortage(err), &fault{reason: CredentialPluginFailed, message: err.Error()})
 	}
 	return config, kept, nil
-}
-
-// explainRejection adds the likely cause to a 401. A foreign issuer is no fault
-// by itself: the kubeconfig's CA vouches for the server, not for clients.
-func (f files) explainRejection(rejection *fault, sent *rest.Config, a *answer) *fault {
-	if early := f.pairFault(f.Client, a.verifiedAt); early.is(CertificateNotYetValid) {
-		return early
-	}
-	leaf := apiserver.Leaf(sent.CertData)
-	shouldChain := leaf != nil && len(sent.CAData) > 0 && !f.distribution().SeparateClientCA
-	switch {
-	case shouldChain && !apiserver.ChainsTo(sent.CAData, sent.CertData):
-		rejection.message += fmt.Sprintf("; the certificate, issued by %q, does not chain to the kubeconfig's CA: "+
-			"it is from an earlier cluster, or lacks an intermediate", leaf.Issuer.String())
-	case a.skew.Abs() > maxClockSkew:
-		rejection.problem = advice.RejectedWithWrongClock
-	}
-	return rejection
 }
 
 func (t *attempt) lookUpRequired(ctx context.Context, a *answer) *fault {
@@ -179,24 +181,26 @@ func (t *attempt) lookUpExtras(ctx context.Context, a *answer) {
 			_ = t.lookUpLease(ctx, a)
 		}
 	}
-	if t.wantStore && !f.usesLink() && f.valid(f.Store, t.now()) {
-		a.store = f.tryStore(ctx)
+	if t.wantStore && f.Store != f.Client && f.valid(f.Store, t.now()) {
+		a.store = f.try(ctx, f.Store)
+	}
+	if f.doctor != nil && f.servingFault(t.now()).is(ServingCertificateNotReady) {
+		a.servingRequests, _ = t.client.SigningRequests(ctx, apiserver.ServingSigner, apiserver.NodePrefix+a.nodeName())
 	}
 }
 
-func (f files) tryStore(ctx context.Context) storeResult {
-	config := apiserver.WithoutCredentials(f.Config)
-	config.CertData, config.KeyData = f.Store.CertPEM, f.Store.KeyPEM
-	client, err := apiserver.New(config)
+// try shows the server another certificate than the one being judged.
+func (f files) try(ctx context.Context, pair *kubeconfig.KeyPair) trial {
+	client, err := apiserver.New(apiserver.WithCertificateAlone(f.Config, pair.CertPEM, pair.KeyPEM))
 	if err != nil {
-		return storeUntried
+		return untried
 	}
 	defer client.Close()
 	switch _, err := client.Identify(ctx); {
 	case err == nil:
-		return storeAccepted
+		return accepted
 	case apiserver.KindOf(err) == apiserver.Rejected:
-		return storeRejected
+		return rejected
 	}
-	return storeUntried
+	return untried
 }

@@ -23,23 +23,15 @@ type bootstrapStatus struct {
 	problem advice.Problem
 	request *apiserver.SigningRequest // the newest
 	pending int                       // how many requests are
+	group   string                    // the narrowest of the bootstrap credential, if it may not ask
 }
 
-func (e evidence) describeBootstrap(s bootstrapStatus, r *Report) {
-	r.Bootstrap = &Bootstrap{State: s.state, Message: redact.Printable(s.message), Kubeconfig: redact.Printable(e.files.Bootstrap)}
-	facts := e.facts(r.Reason)
+func (s *bootstrapStatus) describe(kubeconfig kubeconfig.Path) *Bootstrap {
+	b := &Bootstrap{State: s.state, Message: redact.Printable(s.message), Kubeconfig: redact.Printable(kubeconfig)}
 	if request := s.request; request != nil {
-		r.Bootstrap.Request = &SigningRequest{redact.Printable(request.Name), redact.Printable(request.Requester), request.Created}
-		if s.pending == 1 {
-			facts.Request, facts.Requester = request.Name, request.Requester
-		}
+		b.Request = &SigningRequest{redact.Printable(request.Name), redact.Printable(request.Requester), request.Created}
 	}
-	// The reason's own advice is better where a good certificate is already at
-	// hand, or where a restart would make the missing request.
-	restartHelps := s.state == NoRequest && r.Reason == CertificateExpired
-	if s.problem != "" && !facts.LinkWorks && !restartHelps {
-		r.Hint = hint(advice.For(s.problem, facts))
-	}
+	return b
 }
 
 // askBootstrap lists this node's signing requests with the bootstrap credential.
@@ -51,18 +43,45 @@ func (f files) askBootstrap(ctx context.Context, now time.Time) bootstrapStatus 
 		return bootstrapUnknown("the server was not asked")
 	}
 	subject := apiserver.NodePrefix + cmp.Or(f.opts.NodeName, f.kubeletName(), f.claimedNode(), hostName())
-	requests, failed := f.bootstrapFiles().signingRequests(ctx, subject, now)
+	client, failed := f.bootstrapFiles().connect(ctx, now)
+	if failed != nil {
+		return bootstrapFailed(failed)
+	}
+	defer client.Close()
+	requests, err := client.SigningRequests(ctx, apiserver.ClientSigner, subject)
 	switch {
-	case failed.is(CertificateExpired), failed.is(Unauthorized), failed.is(Anonymous):
+	case apiserver.KindOf(err) == apiserver.Forbidden && client.MayNotRequestCertificates(ctx):
+		who, _ := client.Identify(ctx)
+		return bootstrapForbidden(who)
+	case err != nil:
+		return bootstrapFailed(serverFault(err))
+	}
+	return judgeRequests(subject, requests)
+}
+
+func bootstrapFailed(failed *fault) bootstrapStatus {
+	if failed.is(CertificateExpired) || failed.is(Unauthorized) || failed.is(Anonymous) {
 		return bootstrapStatus{
 			state:   CredentialRejected,
 			message: "waiting will not help: the bootstrap credential does not work: " + failed.message,
 			problem: advice.BootstrapRejected,
 		}
-	case failed != nil:
-		return bootstrapUnknown(failed.message)
 	}
-	return judgeRequests(subject, requests)
+	return bootstrapUnknown(failed.message)
+}
+
+func bootstrapForbidden(who apiserver.Identity) bootstrapStatus {
+	s := bootstrapStatus{
+		state:   RequestForbidden,
+		message: "waiting will not help: the bootstrap credential is accepted, but lacks the role system:node-bootstrapper, so it may not ask for a certificate",
+		problem: advice.RequestForbidden,
+	}
+	for _, group := range who.Groups {
+		if strings.HasPrefix(group, "system:bootstrappers") && len(group) > len(s.group) {
+			s.group = group
+		}
+	}
+	return s
 }
 
 // bootstrapFiles reads the bootstrap kubeconfig. Its snapshot is empty if there is none.
@@ -71,7 +90,7 @@ func (f files) bootstrapFiles() files {
 		return files{Snapshot: &kubeconfig.Snapshot{}}
 	}
 	loader := kubeconfig.Loader{HostRoot: f.opts.HostRoot, Kubeconfig: string(f.Bootstrap), CertDir: string(f.CertDir)}
-	return files{Snapshot: loader.Load(), opts: f.opts}
+	return files{Snapshot: loader.Load(), opts: f.opts, doctor: f.doctor}
 }
 
 func bootstrapUnknown(why string) bootstrapStatus {
@@ -86,24 +105,20 @@ func (f files) withoutBootstrap() string {
 	return fmt.Sprintf("waiting will not help: there is no %s with which the kubelet could ask for a certificate", what)
 }
 
-// signingRequests lists the requests for subject with f's credential.
-func (f files) signingRequests(ctx context.Context, subject string, now time.Time) ([]apiserver.SigningRequest, *fault) {
+// connect returns a client with f's credential.
+func (f files) connect(ctx context.Context, now time.Time) (*apiserver.Client, *fault) {
 	if failed := cmp.Or(fileFault(f.Err), f.pairFault(f.Client, now)); failed != nil {
 		return nil, failed
 	}
-	ctx, cancel := context.WithTimeout(ctx, extrasTimeout)
-	defer cancel()
 	config, _, failed := f.credential(ctx, new(execplugin.Cache))
 	if failed != nil {
 		return nil, failed
 	}
-	client, err := apiserver.New(config)
-	if err != nil {
-		return nil, serverFault(err)
+	if k := f.doctor.seen(); k != nil && config.Proxy == nil {
+		config = apiserver.WithProxyOf(config, k.Environment)
 	}
-	defer client.Close()
-	requests, err := client.SigningRequests(ctx, apiserver.ClientSigner, subject)
-	return requests, serverFault(err)
+	client, err := apiserver.New(config)
+	return client, serverFault(err)
 }
 
 // judgeRequests goes by the newest request, the one that a kubelet waits on.

@@ -14,7 +14,11 @@ func Check(ctx context.Context, opts Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	report := readPastGap(ctx, newSource(ctx, o), rotationGap).check(ctx, time.Now)
+	f := readPastGap(ctx, newSource(ctx, o), rotationGap)
+	report := f.check(ctx, time.Now)
+	if k := f.kubelet; k != nil {
+		report.Kubelet = &Kubelet{State: string(k.State), PID: k.PID}
+	}
 	if ctx.Err() != nil {
 		return Report{}, context.Cause(ctx)
 	}
@@ -27,6 +31,9 @@ func (f files) check(ctx context.Context, now func() time.Time) Report {
 		t := &attempt{files: f, now: now, wantNode: true, wantStore: true, plugin: new(execplugin.Cache)}
 		defer t.close()
 		e.take(t.run(ctx))
+	}
+	if f.doctor != nil {
+		e.examineFurther(ctx)
 	}
 	return e.judgeWithOutlook(ctx)
 }

@@ -1,6 +1,8 @@
 package probe
 
 import (
+	"cmp"
+
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
@@ -19,6 +21,9 @@ func (e evidence) describe(r *Report) {
 	}
 	r.Kubeconfig, r.CertDir = string(f.Path), redact.Printable(f.CertDir)
 	r.KubeconfigSource = f.kubeconfigSource()
+	if f.doctor != nil {
+		r.Kubelet = e.describeKubelet()
+	}
 	if f.Err != nil {
 		return
 	}
@@ -38,7 +43,19 @@ func (a *answer) describe(r *Report) {
 	}
 	if a.node.known {
 		r.Node = &Node{Registered: a.node.fault == nil, LastHeartbeat: a.lease.renewed.UTC()}
+		r.Node.Ready, r.Node.Message = a.node.Ready, redact.Printable(a.node.Message)
+	} else if a.node.fault != nil {
+		r.NodeError = redact.Printable(a.node.fault.message)
 	}
+}
+
+func (e evidence) describeKubelet() *Kubelet {
+	k := e.files.doctor.seen()
+	if k == nil {
+		return &Kubelet{State: "unknown"}
+	}
+	lastError := e.quoteLog(cmp.Or(k.LastError, e.logged))
+	return &Kubelet{string(k.State), k.PID, k.Restarts, redact.Printable(k.NodeName), redact.Printable(lastError)}
 }
 
 func describeCertificate(pair *kubeconfig.KeyPair) *Certificate {

@@ -24,6 +24,14 @@ type fault struct {
 
 func (f *fault) is(reason Reason) bool { return f != nil && f.reason == reason }
 
+// broken reports whether f is about a certificate that was read and cannot be used.
+func (f *fault) broken() bool { return f.is(CertificateInvalid) || f.is(KeyMismatch) }
+
+// wantsCertificate reports whether f is of a kind that a kubelet ends by getting a certificate.
+func (f *fault) wantsCertificate() bool {
+	return f.is(KubeconfigMissing) || f.is(CertificateMissing) || f.is(CertificateExpired)
+}
+
 // outage reports whether f leaves the credential untested.
 func (f *fault) outage() bool { return f.is(ServerUnreachable) || f.is(ServerError) || f.is(Starting) }
 

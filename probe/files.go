@@ -19,6 +19,11 @@ type files struct {
 	opts *Options
 	// kubelet is set if these are known to be that kubelet's files.
 	kubelet *kubelet.Kubelet
+	// doctor is set by Diagnose.
+	doctor *examination
+	// named is the certificate that the kubeconfig names, if Diagnose has put the
+	// store's in its place as Client.
+	named *kubeconfig.KeyPair
 }
 
 func (f files) distribution() distro.Distribution {
@@ -34,7 +39,7 @@ func (f files) server() string {
 }
 
 // usesLink reports whether the kubeconfig names the kubelet's rotating link.
-func (f files) usesLink() bool { return f.Store != nil && f.Store == f.Client }
+func (f files) usesLink() bool { return f.Store != nil && f.Store == f.Client && f.named == nil }
 
 // usable reports whether the credential is worth an attempt. One that is not yet
 // valid by this node's clock is, since it is the server's clock that counts.
@@ -73,6 +78,9 @@ func (f files) name(pair *kubeconfig.KeyPair) string {
 
 func (f files) certificateFault(now time.Time) *fault {
 	found := f.pairFault(f.Client, now)
+	if found != nil && f.named != nil {
+		found.message += "; the kubelet reads it in preference to the kubeconfig's certificate"
+	}
 	if found != nil && f.spareHelps(found.reason, now) {
 		found.message += fmt.Sprintf("; %s is still valid by its dates", f.Spare.CertPath)
 	}

@@ -2,10 +2,13 @@ package probe
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/checkname"
+	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
@@ -20,7 +23,13 @@ type evidence struct {
 	outage *fault
 	// outlook is set if the server was asked about a missing or expired certificate.
 	outlook *outlook
+	// namedTrial is how files.named fared, if the store's certificate failed.
+	namedTrial trial
+	// logged is the running kubelet's own last word on a Node or a Lease that fails.
+	logged string
 }
+
+func (e evidence) authenticated() bool { return e.answer != nil && e.answer.authFault == nil }
 
 // take makes a the only word from the server.
 func (e *evidence) take(a *answer) {
@@ -36,22 +45,28 @@ func judge(e evidence) Report {
 	v := verdict{evidence: e}
 	a := cmp.Or(e.answer, &answer{})
 
-	v.check(checkname.Kubeconfig, fileFault(f.Err))
+	v.check(checkname.Kubeconfig, f.kubeconfigFault())
 	v.checkCertificate()
 	if opts.Offline {
 		v.checkOffline()
 	} else {
 		v.checkServer()
-		v.check(checkname.Authentication, a.authFault)
+		v.check(checkname.Authentication, e.explainClock(a.authFault))
+	}
+	if f.doctor != nil {
+		v.checkKubelet()
 	}
 	if opts.RequireNode {
-		v.check(checkname.Node, a.node.fault)
+		v.check(checkname.Node, e.nodeFault(a))
 	}
 	if opts.RequireHeartbeat {
-		v.check(checkname.Heartbeat, a.lease.fault)
+		v.check(checkname.Heartbeat, e.heartbeatFault(a))
+	}
+	if opts.RequireNodeReady {
+		v.check(checkname.NodeReady, cmp.Or(a.node.fault, a.node.notReady, e.runtimeFault()))
 	}
 	if opts.RequireServingCertificate {
-		v.check(checkname.ServingCertificate, f.servingFault(e.now))
+		v.check(checkname.ServingCertificate, explainServing(f.servingFault(e.now), a.servingRequests))
 	}
 	warnings := e.warnings()
 	if opts.Strict {
@@ -81,12 +96,22 @@ func (v *verdict) check(name string, f *fault) {
 	case f == nil:
 		v.add(name, StatusOK)
 		return
-	case f.reason == Starting: // nothing is known to be wrong
+	case v.undecided(f):
 		v.add(name, StatusBlocked)
 	default:
 		v.checks = append(v.checks, CheckResult{name, StatusFailed, f.reason, redact.Printable(f.message)})
 	}
 	v.cause, v.blocked = cmp.Or(v.cause, f), true
+}
+
+// undecided reports whether f leaves nothing known to be wrong. For Diagnose, that
+// includes what keeps this process from seeing the node.
+func (v *verdict) undecided(f *fault) bool {
+	if f.is(Starting) || v.files.doctor == nil {
+		return f.is(Starting)
+	}
+	blind := f.problem == advice.PluginUnderHostRoot || f.problem == advice.LinkMountedElsewhere || errors.Is(v.files.Err, hostfs.ErrNoRoot)
+	return blind || f.is(PermissionDenied) || f.is(StaleMount) || f.is(IdentityUnverified) || f.is(Undetermined)
 }
 
 func (v *verdict) checkCertificate() {
@@ -95,10 +120,10 @@ func (v *verdict) checkCertificate() {
 		return
 	}
 	found := v.files.certificateFault(v.now)
-	if accepted := v.answer != nil && v.answer.authFault == nil; accepted && found.is(CertificateNotYetValid) {
+	if v.authenticated() && found.is(CertificateNotYetValid) {
 		found = nil
 	}
-	v.check(checkname.Certificate, found)
+	v.check(checkname.Certificate, v.explainClock(found))
 }
 
 func (v *verdict) checkServer() {
@@ -106,7 +131,7 @@ func (v *verdict) checkServer() {
 	case v.blocked:
 		v.add(checkname.Server, StatusBlocked)
 	case v.outage != nil:
-		v.check(checkname.Server, v.outage)
+		v.check(checkname.Server, v.files.explainOutage(v.outage))
 		// The later checks show the answer from before the outage, if there is one.
 		v.blocked = v.answer == nil
 	case v.answer == nil:
@@ -128,18 +153,24 @@ func (v *verdict) checkOffline() {
 }
 
 func (v *verdict) report(warnings []*fault) Report {
-	r := Report{Ready: v.cause == nil, Checks: v.checks, Warnings: []Warning{}}
+	r := Report{Ready: v.cause == nil, Steps: []Step{}, Checks: v.checks, Warnings: []Warning{}}
 	v.describe(&r)
 	if r.Ready {
 		r.Reason, r.Message = Ready, v.readyMessage(r)
 	} else {
-		r.Reason, r.Message, r.Hint = v.cause.reason, redact.Printable(v.cause.message), hint(v.steps(v.cause))
+		r.Reason, r.Message = v.cause.reason, redact.Printable(v.cause.message)
+		r.Steps, r.Hint = v.advise(v.cause)
 	}
-	if v.outlook != nil {
-		v.describeBootstrap(v.outlook.bootstrap, &r)
+	if s := v.bootstrapFor(v.cause); s != nil {
+		r.Bootstrap = s.describe(v.files.Bootstrap)
+	}
+	if len(warnings) > 0 {
+		r.WarningSteps = map[Reason][]Step{}
 	}
 	for _, w := range warnings {
-		r.Warnings = append(r.Warnings, Warning{w.reason, redact.Printable(w.message), hint(v.steps(w))})
+		steps, hint := v.advise(w)
+		r.Warnings = append(r.Warnings, Warning{w.reason, redact.Printable(w.message), hint})
+		r.WarningSteps[w.reason] = steps
 	}
 	return r
 }
@@ -148,6 +179,8 @@ func (e evidence) readyMessage(r Report) string {
 	switch {
 	case e.files.opts.Offline:
 		return "the files are in order; the server was not asked"
+	case e.files.doctor != nil:
+		return fmt.Sprintf("the node %s is Ready, and its heartbeat reaches %s", r.NodeName, r.Server)
 	case r.Identity == nil:
 		return fmt.Sprintf("%s accepts the %s", r.Server, r.Credential)
 	}

@@ -33,8 +33,8 @@ func TestJudge(t *testing.T) {
 		"offline, another name":  {opts: Options{Offline: true, NodeName: "other"}, reason: IdentityMismatch, statuses: "ok ok skipped failed"},
 		"Node not required":      {answer: noNode, reason: Ready, statuses: "ok ok ok ok"},
 		"Node required":          {opts: Options{RequireNode: true, RequireHeartbeat: true}, answer: noNode, reason: NodeNotRegistered, statuses: "ok ok ok ok failed blocked"},
-		"warning":                {answer: &answer{identity: node, skew: time.Hour}, reason: Ready, statuses: "ok ok ok ok"},
-		"warning, strict":        {opts: Options{Strict: true}, answer: &answer{identity: node, skew: time.Hour}, reason: ClockSkew, statuses: "ok ok ok ok failed"},
+		"warning":                {answer: &answer{identity: node, clock: clock{true, time.Hour}}, reason: Ready, statuses: "ok ok ok ok"},
+		"warning, strict":        {opts: Options{Strict: true}, answer: &answer{identity: node, clock: clock{true, time.Hour}}, reason: ClockSkew, statuses: "ok ok ok ok failed"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := evidence{files: files{Snapshot: healthy.Snapshot, opts: &tc.opts}, now: time.Now().Add(tc.later), outage: tc.outage}

@@ -58,6 +58,8 @@ func (f files) nameFault(who apiserver.Identity) *fault {
 		return nil
 	case impossibleName(who) != nil:
 		return impossibleName(who)
+	case want == "" && f.doctor.nodeName() != "": // the kubelet's own name will do
+		return nil
 	case who.Username == "":
 		return &fault{
 			reason:  IdentityUnverified,

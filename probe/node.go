@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -13,6 +14,9 @@ import (
 type nodeState struct {
 	known bool // the server said whether it exists
 	fault *fault
+	apiserver.Node
+	// notReady is set only if the Node is required to be Ready.
+	notReady *fault
 }
 
 // leaseState is what the server said of the node's Lease.
@@ -24,17 +28,33 @@ type leaseState struct {
 
 // lookUpNode fills in a.node. It returns a fault only if the request failed.
 func (t *attempt) lookUpNode(ctx context.Context, a *answer) *fault {
-	_, err := t.client.Node(ctx, a.nodeName())
-	switch apiserver.KindOf(err) {
-	case apiserver.NotFound:
+	node, err := t.client.Node(ctx, a.nodeName())
+	switch kind := apiserver.KindOf(err); {
+	case kind == apiserver.NotFound:
 		a.node = nodeState{known: true, fault: &fault{reason: NodeNotRegistered, message: err.Error()}}
-	case apiserver.Forbidden:
+	case kind == apiserver.Forbidden:
 		a.node.fault = &fault{reason: NodeNotRegistered, message: err.Error(), problem: advice.ReadForbidden}
+	case err != nil:
+		a.node.fault = readFault(err)
+		return a.node.fault
 	default:
-		a.node.known = err == nil
-		return serverFault(err)
+		a.node = nodeState{known: true, Node: node}
+		if t.files.opts.RequireNodeReady && !node.Ready {
+			a.node.notReady = &fault{reason: NodeNotReady, message: fmt.Sprintf("the Node %s is not Ready: %s", a.nodeName(), node.Message)}
+		}
 	}
 	return nil
+}
+
+// readFault is for a read that fails just after the credential was accepted. An
+// API server authenticates without etcd, but cannot read without it.
+func readFault(err error) *fault {
+	found := serverFault(err)
+	if found.is(ServerError) || errors.Is(err, context.DeadlineExceeded) {
+		found.reason, found.problem = ServerError, advice.ServerCannotRead
+		found.message = "the server accepts the credential, but cannot read the node's objects: " + found.message
+	}
+	return found
 }
 
 // lookUpLease fills in a.lease. It returns a fault only if the request failed.
@@ -48,7 +68,7 @@ func (t *attempt) lookUpLease(ctx context.Context, a *answer) *fault {
 	case kind == apiserver.Forbidden:
 		a.lease.fault = &fault{reason: HeartbeatStale, message: err.Error(), problem: advice.ReadForbidden}
 	case err != nil:
-		return serverFault(err)
+		return readFault(err)
 	default:
 		a.lease = leaseState{known: true, renewed: lease.RenewTime, fault: leaseFault(name, lease, t.now())}
 	}

@@ -3,8 +3,9 @@
 // "Ready" means that the credential which the kubelet's kubeconfig names, as
 // it was read from disk, was accepted by the API server on a new connection at
 // [Report.VerifiedAt]. [Check] judges once, [Wait] blocks until the verdict is
-// ready, and [Watch] keeps judging. None of them changes a file or stores
-// anything in the cluster.
+// ready, and [Watch] keeps judging. [Diagnose] asks another question: whether
+// the whole node works. None of them changes a file or stores anything in the
+// cluster.
 package probe
 
 import (
@@ -46,6 +47,9 @@ type Options struct {
 	// RequireHeartbeat requires a Lease that has not expired. Wait must also
 	// see it created or renewed, since a dead kubelet's Lease lasts a while.
 	RequireHeartbeat bool
+	// RequireNodeReady requires the Node's Ready condition to be True, which on most
+	// clusters it is not until a network plugin runs.
+	RequireNodeReady bool
 	// RequireServingCertificate requires a valid kubelet-server-current.pem.
 	RequireServingCertificate bool
 	// Strict fails on any warning.
@@ -86,4 +90,4 @@ func (o Options) complete() (*Options, error) {
 }
 
 // needsNode reports whether a required check reads the node's objects.
-func (o *Options) needsNode() bool { return o.RequireNode || o.RequireHeartbeat }
+func (o *Options) needsNode() bool { return o.RequireNode || o.RequireHeartbeat || o.RequireNodeReady }

@@ -4,13 +4,16 @@ import (
 	"context"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
 // An outlook is what the server says about a certificate that is missing or
 // expired, with which no attempt can be made.
 type outlook struct {
-	bootstrap bootstrapStatus
+	clock clock
+	// bootstrap is nil if the clock alone is at fault.
+	bootstrap *bootstrapStatus
 }
 
 // awaitsCertificate reports whether a new certificate would end the files' fault.
@@ -24,7 +27,16 @@ func (f files) awaitsCertificate(now time.Time) bool {
 }
 
 func (f files) askOutlook(ctx context.Context, now time.Time) *outlook {
-	return &outlook{bootstrap: f.askBootstrap(ctx, now)}
+	ctx, cancel := context.WithTimeout(ctx, extrasTimeout)
+	defer cancel()
+	var o outlook
+	if f.Err == nil && f.pairFault(f.Client, now).is(CertificateExpired) && !f.opts.Offline {
+		o.clock = compareClocks(now, apiserver.Clock(ctx, f.Config))
+	}
+	if !f.expiredByOwnClockOnly(o.clock, now) {
+		o.bootstrap = new(f.askBootstrap(ctx, now))
+	}
+	return &o
 }
 
 // judgeWithOutlook is judge, after asking for the outlook if there is one to be had.

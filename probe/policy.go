@@ -48,7 +48,7 @@ type policy struct {
 const firstOutlook = reminderPeriod - extrasTimeout
 
 // leasePause is the time between two reads of a Lease that is polled.
-func leasePause() time.Duration { return between(350*time.Millisecond, 550*time.Millisecond) }
+func leasePause() time.Duration { return between(300*time.Millisecond, 500*time.Millisecond) }
 
 // waitPolicy keeps no old answer: a gate opens only on what is true now.
 func waitPolicy(opts *Options) policy {
@@ -97,7 +97,7 @@ type backoff struct {
 
 // next returns the delay after a.
 func (b *backoff) next(p policy, a *answer) time.Duration {
-	failed := cmp.Or(a.outage, a.authFault, a.node.fault, a.lease.fault)
+	failed := cmp.Or(a.outage, a.authFault, a.node.fault, a.lease.fault, a.node.notReady)
 	succeededBefore := b.succeeded
 	b.succeeded = failed == nil
 

@@ -59,7 +59,17 @@ const (
 const (
 	NodeNotRegistered          Reason = "NodeNotRegistered"
 	HeartbeatStale             Reason = "HeartbeatStale"
+	NodeNotReady               Reason = "NodeNotReady"
 	ServingCertificateNotReady Reason = "ServingCertificateNotReady"
+)
+
+// Reasons that only Diagnose gives. The last two are warnings.
+const (
+	KubeletNotRunning    Reason = "KubeletNotRunning"
+	NodeNameMismatch     Reason = "NodeNameMismatch"
+	Undetermined         Reason = "Undetermined"
+	RotationOff          Reason = "RotationOff"
+	NodeClaimedElsewhere Reason = "NodeClaimedElsewhere"
 )
 
 // Warnings. With Options.Strict, the first one is the verdict.
@@ -80,6 +90,7 @@ type BootstrapState string
 const (
 	NoBootstrapKubeconfig BootstrapState = "NoBootstrapKubeconfig"
 	CredentialRejected    BootstrapState = "CredentialRejected"
+	RequestForbidden      BootstrapState = "RequestForbidden"
 	NoRequest             BootstrapState = "NoRequest"
 	RequestPending        BootstrapState = "RequestPending"
 	RequestDenied         BootstrapState = "RequestDenied"

@@ -13,10 +13,13 @@ type Report struct {
 	// Reason is Ready, Starting or the first failure.
 	Reason  Reason `json:"reason"`
 	Message string `json:"message"`
-	// Hint is the next step. Every verdict but Ready has one.
+	// Hint is Steps on one line. Every verdict but Ready has one.
 	Hint     string        `json:"hint,omitempty"`
+	Steps    []Step        `json:"steps"`
 	Checks   []CheckResult `json:"checks"`
 	Warnings []Warning     `json:"warnings"`
+	// WarningSteps holds the steps behind each warning's hint.
+	WarningSteps map[Reason][]Step `json:"warningSteps,omitempty"`
 
 	// VerifiedAt is when the server accepted the credential.
 	VerifiedAt time.Time `json:"verifiedAt,omitzero"`
@@ -33,18 +36,33 @@ type Report struct {
 	NodeName string `json:"nodeName,omitempty"`
 	// Node is looked up by Check, and when a node or a heartbeat is required.
 	Node *Node `json:"node,omitempty"`
+	// NodeError says why the Node could not be read.
+	NodeError string `json:"nodeError,omitempty"`
+	// Kubelet is filled in by Diagnose. Check gives its state and PID, if it sees one.
+	Kubelet *Kubelet `json:"kubelet,omitempty"`
 	// Bootstrap is filled in when the certificate is missing or expired: by Check,
 	// by a Wait that timed out, and by Wait and Watch once that has lasted 30 s.
 	Bootstrap *Bootstrap `json:"bootstrap,omitempty"`
 }
 
+// Step is one thing to do.
+type Step struct {
+	Text string `json:"text"`
+	// Command, if there is one, can be pasted into a root shell. The word TOKEN
+	// in it stands for what an earlier step printed.
+	Command string `json:"command,omitempty"`
+	// On is "node" or "control-plane".
+	On string `json:"on"`
+}
+
 // CheckResult is the outcome of one check.
 type CheckResult struct {
 	// Name is kubeconfig, certificate, server, authentication, or, if asked
-	// for, node, heartbeat, serving-certificate or warnings.
+	// for, kubelet, node, heartbeat, node-ready, serving-certificate or warnings.
 	Name   string `json:"name"`
 	Status Status `json:"status"`
-	// Reason and Message are set if the check failed.
+	// Reason and Message are set if the check failed. Message also says why the
+	// kubelet check was skipped.
 	Reason  Reason `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
 }
@@ -98,6 +116,21 @@ type Node struct {
 	Registered bool `json:"registered"`
 	// LastHeartbeat is when the node's Lease was last renewed.
 	LastHeartbeat time.Time `json:"lastHeartbeat,omitzero"`
+	// Ready is whether its Ready condition is True, and Message what that says.
+	Ready   bool   `json:"ready"`
+	Message string `json:"message,omitempty"`
+}
+
+// Kubelet is what was seen of the node's kubelet.
+type Kubelet struct {
+	// State is "running", "stopped", "crash-looping" or "unknown".
+	State string `json:"state"`
+	PID   int    `json:"pid,omitempty"`
+	// Restarts counts those that systemd has made since it was last started by hand.
+	Restarts int    `json:"restarts,omitempty"`
+	NodeName string `json:"nodeName,omitempty"`
+	// LastError is from its own log.
+	LastError string `json:"lastError,omitempty"`
 }
 
 // Bootstrap says how the kubelet's request for a certificate stands.

@@ -117,36 +117,41 @@ func (l *loop) record(r *runningAttempt) bool {
 		r.cancel()
 		return true
 	}
+	delay := l.backoff.next(l.policy, a)
+	await := l.followUp(r.client, a)
+	if polling := await != nil && a.node.fault == nil && a.lease.fault != nil; polling {
+		delay = max(delay, l.policy.longestDelay)
+	}
 	// A server that rejects a certificate as not yet valid may accept it from its first moment.
-	delay := l.files.untilNextDate(l.now(), l.backoff.next(l.policy, a))
+	delay = l.files.untilNextDate(l.now(), delay)
 	l.due = time.Now().Add(delay)
 	l.opts.Logger.Debug("attempt ended", "took", r.took.String(), "next", delay.String())
-	r.followUp <- l.followUp(r.client, a)
+	r.followUp <- await
 	l.stopFollowUp, l.hurried = r.cancel, false
 	return true
 }
 
-// followUp returns how to notice, sooner than the next attempt would, that a
-// required Node or Lease has come. It returns nil if there is nothing to wait for.
+// followUp returns how to notice, sooner than the next attempt would, that the
+// Node or the Lease has become what is required. It returns nil if there is no way.
 func (l *loop) followUp(client *apiserver.Client, a *answer) func(context.Context) bool {
-	switch {
-	case a.node.known && a.node.fault != nil:
-		// Never twice in a row: a server whose watch and answers disagree must not
-		// set off a stream of attempts.
-		if !l.hurried {
-			return func(ctx context.Context) bool { return client.AwaitNode(ctx, a.nodeName()) }
-		}
-	case a.lease.known && a.lease.fault != nil:
+	nodeMissing := a.node.known && a.node.fault != nil
+	if !nodeMissing && a.lease.known && a.lease.fault != nil {
 		if l.pollLeaseUntil.IsZero() {
 			l.pollLeaseUntil = time.Now().Add(l.policy.pollLease)
 		}
-		if time.Now().Before(l.pollLeaseUntil) {
-			return func(ctx context.Context) bool {
-				return client.AwaitLease(ctx, a.nodeName(), a.lease.renewed, leasePause)
-			}
+		if !time.Now().Before(l.pollLeaseUntil) {
+			return nil
+		}
+		return func(ctx context.Context) bool {
+			return client.AwaitLease(ctx, a.nodeName(), a.lease.renewed, leasePause)
 		}
 	}
-	return nil
+	// Never twice in a row: a server whose watch and answers disagree must not
+	// set off a stream of attempts.
+	if l.hurried || !nodeMissing && a.node.notReady == nil {
+		return nil
+	}
+	return func(ctx context.Context) bool { return client.AwaitNode(ctx, a.nodeName(), !nodeMissing) }
 }
 
 // hurry brings the next attempt forward.

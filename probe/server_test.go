@@ -92,8 +92,8 @@ func TestFaultyTLS(t *testing.T) {
 		config *tls.Config
 		reason Reason
 	}{
-		"does not speak TLS": {nil, ServerError},
-		"valid only from":    {&tls.Config{Certificates: []tls.Certificate{n.CA.Issue(serving.Valid(-2*time.Hour, -time.Hour)).TLS()}}, ServerUntrusted},
+		"does not speak TLS":     {nil, ServerError},
+		"certificate expired on": {&tls.Config{Certificates: []tls.Certificate{n.CA.Issue(serving.Valid(-2*time.Hour, -time.Hour)).TLS()}}, ServerUntrusted},
 		"in the handshake": {&tls.Config{
 			Certificates: []tls.Certificate{n.CA.Issue(serving).TLS()}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: x509.NewCertPool(), MaxVersion: tls.VersionTLS12,
 		}, Unauthorized},

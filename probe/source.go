@@ -38,7 +38,7 @@ func (s *source) read() files {
 		return s.load(nil)
 	}
 	own := s.load(k)
-	if k.PID != 0 || s.opts.Kubeconfig != "" || !errors.Is(own.Err, kubeconfig.ErrMissing) {
+	if k.State == kubelet.Running || s.opts.Kubeconfig != "" || !errors.Is(own.Err, kubeconfig.ErrMissing) {
 		return own
 	}
 	// An unused kubelet.service may be left on a node of another distribution.

@@ -27,7 +27,7 @@ func TestOptionsBeatTheKubeletWhichBeatsTheKnownLocations(t *testing.T) {
 		"a kubelet":              {kubelet: &kubelet.Kubelet{Flags: own}, want: [4]string{"kubelet", "/own", "/own-pki", "/own-bootstrap"}},
 		"its file is missing":    {kubelet: &kubelet.Kubelet{Flags: absent}, want: [4]string{"kubelet", "/absent", "/own-pki", ""}},
 		"left over on k3s":       {kubelet: &kubelet.Kubelet{Flags: absent}, known: k3s, want: [4]string{"location", k3s, "", ""}},
-		"running beside k3s":     {kubelet: &kubelet.Kubelet{PID: 7, Flags: absent}, known: k3s, want: [4]string{"kubelet", "/absent", "/own-pki", ""}},
+		"running beside k3s":     {kubelet: &kubelet.Kubelet{State: kubelet.Running, Flags: absent}, known: k3s, want: [4]string{"kubelet", "/absent", "/own-pki", ""}},
 		"it has no bootstrap":    {kubelet: &kubelet.Kubelet{Flags: kubelet.Flags{Kubeconfig: fixture.Kubeconfig}}, want: [4]string{"kubelet", fixture.Kubeconfig, fixture.CertDir, ""}},
 		"its own file by flag":   {opts: Options{Kubeconfig: "/./own"}, kubelet: &kubelet.Kubelet{Flags: own}, want: [4]string{"flag", "/own", "/own-pki", "/own-bootstrap"}},
 		"another file by flag":   {opts: Options{Kubeconfig: fixture.Kubeconfig}, kubelet: &kubelet.Kubelet{Flags: own}, want: [4]string{"flag", fixture.Kubeconfig, fixture.CertDir, fixture.Bootstrap}},

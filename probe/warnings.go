@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 )
@@ -24,6 +25,8 @@ func (e evidence) warnings() []*fault {
 		e.identityWarning(),
 		e.locationWarning(),
 		e.heartbeatWarning(),
+		e.rotationWarning(),
+		e.claimWarning(),
 	}
 	return slices.DeleteFunc(all, func(w *fault) bool { return w == nil })
 }
@@ -34,7 +37,11 @@ func (e evidence) renewalWarning() *fault {
 		return nil
 	}
 	leaf := f.Client.Leaf
-	if leaf.NotAfter.Sub(e.now) >= leaf.NotAfter.Sub(leaf.NotBefore)/10 {
+	lifetime := leaf.NotAfter.Sub(leaf.NotBefore)
+	if f.distribution().IssuesCertificates() { // these copy their CA's NotBefore
+		lifetime = min(lifetime, 365*24*time.Hour)
+	}
+	if leaf.NotAfter.Sub(e.now) >= lifetime/10 {
 		return nil
 	}
 	return &fault{reason: RenewalOverdue, message: fmt.Sprintf("%s is past 90%% of its lifetime and expires at %s", f.name(f.Client), stamp(leaf.NotAfter))}
@@ -42,14 +49,17 @@ func (e evidence) renewalWarning() *fault {
 
 func (e evidence) storeWarning() *fault {
 	f := e.files
-	if f.Store == nil || !f.usable(e.now) {
+	storeAtFault := f.named != nil && !e.authenticated()
+	if f.Store == nil || !f.usable(e.now) || storeAtFault || f.distribution().IssuesCertificates() {
 		return nil
 	}
 	// The kubeconfig may reach the pki directory through a link of its own.
 	file := cmp.Or(f.Store.Target, f.Store.CertPath)
 	switch {
-	case e.answer != nil && e.answer.store == storeRejected:
+	case e.answer != nil && e.answer.store == rejected:
 		return &fault{reason: StoreCertificateRejected, message: fmt.Sprintf("the server rejects %s, which the kubelet prefers at its next start", f.Store.CertPath)}
+	case !f.usesLink() && fileFault(f.Store.Err).broken():
+		return &fault{reason: StoreCertificateRejected, message: fmt.Sprintf("%s, and a kubelet that rotates its certificate cannot start with that", f.Store.Err)}
 	case !f.usesLink():
 		return &fault{reason: NotRotating, message: fmt.Sprintf("%s does not name %s, so it misses the kubelet's renewals", f.Path, f.Store.CertPath)}
 	case file.Base() == distro.ClientLink:
@@ -59,14 +69,10 @@ func (e evidence) storeWarning() *fault {
 }
 
 func (e evidence) clockWarning() *fault {
-	if e.answer == nil || e.answer.skew.Abs() <= maxClockSkew {
+	if a := e.answer; a == nil || !a.clock.wrong() || a.authFault != nil && a.authFault.problem == advice.WrongClock {
 		return nil
 	}
-	skew, direction := e.answer.skew, "ahead of"
-	if skew < 0 {
-		direction = "behind"
-	}
-	return &fault{reason: ClockSkew, message: fmt.Sprintf("this node's clock is about %s %s the server's", skew.Abs().Round(time.Minute), direction)}
+	return &fault{reason: ClockSkew, message: e.answer.clock.String()}
 }
 
 func (e evidence) insecureWarning() *fault {
@@ -95,7 +101,7 @@ func (e evidence) identity() apiserver.Identity {
 	switch {
 	case e.files.opts.Offline && e.files.usable(e.now):
 		return apiserver.Claimed(e.files.Config)
-	case e.answer != nil && e.answer.authFault == nil:
+	case e.authenticated():
 		return e.answer.identity
 	}
 	return apiserver.Identity{}

@@ -159,7 +159,7 @@ func TestStepOfTheClockIsNoticed(t *testing.T) {
 		r.step.Store(int64(tc.step))
 		r.becomes(tc.reason)
 	}
-	if w := r.last().Warnings; len(w) != 1 || w[0].Message != "this node's clock is about 2h0m0s behind the server's" {
+	if w := r.last().Warnings; len(w) != 1 || w[0].Message != "this node's clock is about 120m behind the server's" {
 		t.Errorf("the warnings are %+v", w)
 	}
 }

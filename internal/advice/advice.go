@@ -34,11 +34,13 @@ type Facts struct {
 	Distribution distro.Distribution
 	NodeName     string
 	Kubeconfig   hostfs.Path
-	// Bootstrap is the bootstrap kubeconfig, if one exists.
-	Bootstrap hostfs.Path
-	// Link is the kubelet's rotating link, whether or not it exists.
+	// Bootstrap is the bootstrap kubeconfig, if one exists. BootstrapPlace is
+	// where the kubelet looks for one, if it does.
+	Bootstrap, BootstrapPlace hostfs.Path
+	// Link is the kubelet's rotating link, and HasLink says that it exists.
 	Link hostfs.Path
 
+	HasLink bool
 	// HasCertificate is set if the kubeconfig names a client certificate.
 	HasCertificate bool
 	// UsesLink is set if that certificate is Link.
@@ -46,13 +48,48 @@ type Facts struct {
 	// LinkWorks is set if Link is unused, and there is reason to think that the
 	// server accepts it.
 	LinkWorks bool
+	// WorksWithoutLink is set if the kubelet prefers Link to another certificate,
+	// which the kubeconfig names and which is good.
+	WorksWithoutLink bool
 	// Spare is an older certificate to which Link could point.
 	Spare hostfs.Path
 
 	// Request is the name of the node's only pending signing request, and
 	// Requester the user who made it.
 	Request, Requester string
+	// BootstrapGroup is the narrowest group of the bootstrap credential.
+	BootstrapGroup string
+
+	Clock Clock
+	// ServerHost is the server's name or address, and Proxy that of a proxy before it.
+	ServerHost, Proxy string
+
+	// Diagnosing is set in doctor's own advice. Kubelet is known only then.
+	Diagnosing bool
+	Kubelet    Kubelet
 }
+
+// Kubelet is what was seen of the kubelet and its unit.
+type Kubelet struct {
+	Unit   string
+	Masked bool
+	// NameOverridden is set if it has --hostname-override.
+	NameOverridden bool
+	// NameFile and ProxyFile are where that flag and HTTPS_PROXY are set.
+	NameFile, ProxyFile string
+	// DeadRuntime is the container runtime's socket, if nothing listens there.
+	DeadRuntime string
+}
+
+// Clock is how this node's clock compares with the server's.
+type Clock int
+
+// The results of that comparison.
+const (
+	ClockUnchecked Clock = iota
+	ClockRight
+	ClockWrong
+)
 
 // For returns the steps for a problem. It returns none for a problem that it
 // does not know: no repair is safe by default.
@@ -68,6 +105,9 @@ func Line(steps []Step) string {
 	var parts []string
 	for i, step := range steps {
 		text := step.Text
+		if step.On == ControlPlane {
+			text = "on a control plane, " + text
+		}
 		if step.Command != "" {
 			text += ": " + step.Command
 		}

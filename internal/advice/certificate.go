@@ -21,6 +21,9 @@ func rejectedCredential(f Facts) []Step {
 	if !f.HasCertificate {
 		return []Step{onControlPlane("check that the token is current and that the cluster maps it to a node (on EKS, an access entry or aws-auth)", "")}
 	}
+	if f.WorksWithoutLink {
+		return rejectedStore(f)
+	}
 	return after(onNode("if other nodes are rejected too, the fault is the server's; if not, go on", ""), badCertificate)(f)
 }
 
@@ -30,7 +33,7 @@ func missingCertificate(f Facts) []Step {
 	}
 	return []Step{
 		onControlPlane("the kubelet writes it once its signing request is approved and signed", "kubectl get csr"),
-		onNode("read the kubelet's log", f.Distribution.Log),
+		f.readLog(),
 	}
 }
 
@@ -39,8 +42,13 @@ func expiredCertificate(f Facts) []Step { return f.replaceCertificate() }
 // badCertificate moves the certificate away, since a kubelet asks for a new one
 // only in place of one that is missing or expired.
 func badCertificate(f Facts) []Step {
-	if f.UsesLink {
+	switch {
+	case f.WorksWithoutLink:
+		return rejectedStore(f)
+	case f.UsesLink:
 		return f.replaceCertificate(moveAway(f.Link))
+	case f.HasLink:
+		return f.replaceCertificate(moveAway(f.Kubeconfig), moveAway(f.Link))
 	}
 	return f.replaceCertificate(moveAway(f.Kubeconfig))
 }
@@ -48,26 +56,39 @@ func badCertificate(f Facts) []Step {
 // replaceCertificate takes the steps in makeRoom only once the kubelet has a
 // bootstrap kubeconfig: without one it cannot get another certificate.
 func (f Facts) replaceCertificate(makeRoom ...Step) []Step {
-	if steps := f.shortcut(); steps != nil {
+	switch steps := f.shortcut(); {
+	case steps != nil:
 		return steps
-	}
-	var getBootstrap []Step
-	switch {
+	case f.Distribution.Renewal == distro.ByJoinToken:
+		return f.withJoinToken()
 	case f.Bootstrap != "":
-		getBootstrap = []Step{onNode(fmt.Sprintf("make sure that the credential in %s still works, since the kubelet asks for a new certificate with it", f.Bootstrap), "")}
-	case f.Distribution.Renewal == distro.ByKubeadm:
-		getBootstrap = f.kubeadmBootstrap()
-	default:
-		return []Step{onNode("the kubelet has no bootstrap kubeconfig with which to get a new certificate: keep the files, and have the node's provisioner issue a new credential or replace the node", "")}
+		check := onNode(fmt.Sprintf("make sure that the credential in %s still works, since the kubelet asks for a new certificate with it", f.Bootstrap), "")
+		return slices.Concat([]Step{check}, makeRoom, []Step{f.restart()})
+	case f.Distribution.Renewal == distro.ByKubeadm && f.BootstrapPlace != "":
+		return f.withBootstrapToken(makeRoom)
 	}
-	return slices.Concat(getBootstrap, makeRoom, []Step{f.restart()})
+	return []Step{onNode("the kubelet has no bootstrap kubeconfig with which to get a new certificate: keep the files, and have the node's provisioner issue a new credential or replace the node", "")}
+}
+
+// withJoinToken moves the distribution's own kubeconfig, of which the kubelet's may be a copy.
+func (f Facts) withJoinToken() []Step {
+	d := f.Distribution
+	steps := []Step{
+		onControlPlane("make a join token, unless this node is a controller too", d.Renew),
+		onNode("put that token into the file that the service names with --token-file", ""),
+		onNode(fmt.Sprintf("move the kubeconfig away, since %s asks for a certificate only without one", d.Name), moveAway(d.Kubeconfig).Command),
+	}
+	if f.HasLink {
+		steps = append(steps, moveAway(f.Link))
+	}
+	return append(steps, f.restart())
 }
 
 // shortcut returns a repair that needs no bootstrap kubeconfig, if there is one.
 func (f Facts) shortcut() []Step {
 	switch {
 	case f.Distribution.IssuesCertificates():
-		return []Step{f.reissue()}
+		return f.reissue()
 	case f.LinkWorks:
 		return []Step{f.pointAtLink(), f.restart()}
 	case f.Spare != "":
@@ -79,38 +100,27 @@ func (f Facts) shortcut() []Step {
 	return nil
 }
 
-func (f Facts) kubeadmBootstrap() []Step {
-	user := "system:node:NAME"
-	if f.NodeName != "" {
-		user = quote("system:node:" + f.NodeName)
+func (f Facts) reissue() []Step {
+	switch d := f.Distribution; d.Renewal {
+	case distro.ByRestart:
+		return []Step{onNode(fmt.Sprintf("restart %s, which renews its certificates as it starts", d.Name), d.Restart)}
+	case distro.ByRejoin:
+		return []Step{
+			onNode(fmt.Sprintf("let this node leave the cluster, since %s renews a kubelet's credential only together with the whole cluster's CA", d.Name), ""),
+			onControlPlane("remove the Node, and print the command that joins it again", d.Renew),
+		}
 	}
-	return []Step{
-		onControlPlane("the kubelet has no bootstrap kubeconfig with which to get a new certificate, so make one on a control-plane node",
-			"kubeadm kubeconfig user --org system:nodes --client-name "+user),
-		onNode("save the output here as /etc/kubernetes/bootstrap-kubelet.conf, mode 0600, until the node works", ""),
-	}
-}
-
-func (f Facts) reissue() Step {
-	d := f.Distribution
-	if d.Renewal == distro.ByRestart {
-		return onNode(fmt.Sprintf("restart %s, which renews its certificates as it starts", d.Name), d.Restart)
-	}
-	return onNode("issue a new credential", d.Renew)
-}
-
-func (f Facts) pointAtLink() Step {
-	return onNode(fmt.Sprintf("point the kubeconfig at the link: keep a copy of %s, and in it set client-certificate and client-key to %s, in place of any -data fields", f.Kubeconfig, f.Link), "")
+	return []Step{onControlPlane("issue a new credential, from the machine that installed the cluster", f.Distribution.Renew)}
 }
 
 func moveAway(path hostfs.Path) Step {
-	return onNode("move the bad file away", fmt.Sprintf("mv %s %s", quote(path), quote(path+".bak")))
+	return onNode("move "+path.Base()+" away", fmt.Sprintf("mv %s %s", quote(path), quote(path+".bak")))
 }
 
 func overdueRenewal(f Facts) []Step {
 	switch {
 	case f.Distribution.IssuesCertificates():
-		return []Step{f.reissue()}
+		return f.reissue()
 	case f.UsesLink:
 		return []Step{
 			onControlPlane("look for a pending request", "kubectl get csr"),
@@ -133,7 +143,5 @@ func notRotating(f Facts) []Step {
 }
 
 func rejectedStore(f Facts) []Step {
-	move := moveAway(f.Link)
-	move.Text = "keep the kubeconfig, which works, and " + move.Text
-	return []Step{move, f.restart()}
+	return []Step{onNode("keep the kubeconfig, whose own certificate is good, and move the other one away", moveAway(f.Link).Command), f.restart()}
 }

@@ -15,12 +15,24 @@ const (
 	ServerMisnamed           Problem = "ServerMisnamed"
 	ServerCertificateExpired Problem = "ServerCertificateExpired"
 	ProxyShowsOwnCertificate Problem = "ProxyShowsOwnCertificate"
-	RejectedWithWrongClock   Problem = "RejectedWithWrongClock"
+	WrongClock               Problem = "WrongClock"
+	OldEmbeddedCA            Problem = "OldEmbeddedCA"
+	OtherIssuer              Problem = "OtherIssuer"
+	LoopbackRefused          Problem = "LoopbackRefused"
+	ProxyURLIgnored          Problem = "ProxyURLIgnored"
+	ServerCannotRead         Problem = "ServerCannotRead"
 	NameNotTold              Problem = "NameNotTold"
 	NameOfNoNode             Problem = "NameOfNoNode"
 	ReadForbidden            Problem = "ReadForbidden"
 	PluginUnderHostRoot      Problem = "PluginUnderHostRoot"
 
+	NeverJoined          Problem = "NeverJoined"
+	KubeletFails         Problem = "KubeletFails"
+	RegistrationRefused  Problem = "RegistrationRefused"
+	CopiedCredential     Problem = "CopiedCredential"
+	ServingRequestDenied Problem = "ServingRequestDenied"
+
+	RequestForbidden  Problem = "RequestForbidden"
 	BootstrapRejected Problem = "BootstrapRejected"
 	NoRequest         Problem = "NoRequest"
 	RequestPending    Problem = "RequestPending"
@@ -30,8 +42,9 @@ const (
 )
 
 var table = map[Problem]func(Facts) []Step{
-	"Starting":  say("wait for the server's answer"),
-	OwnShortage: say("this says nothing about the node: raise kubelet-ready's limits on open files, memory and processes"),
+	"Undetermined": say("run doctor without --offline"),
+	"Starting":     say("wait for the server's answer"),
+	OwnShortage:    say("this says nothing about the node: raise kubelet-ready's limits on open files, memory and processes"),
 
 	// Any file.
 	"PermissionDenied":   say("run as root (uid 0); do not loosen the mode of a key"),
@@ -45,6 +58,7 @@ var table = map[Problem]func(Facts) []Step{
 
 	// The kubeconfig.
 	"KubeconfigMissing":  say("the kubelet writes it when the node joins; if it is at another path use --kubeconfig, and in a container check the mounts and --host-root"),
+	NeverJoined:          say("join it to a cluster; if it has joined one, name its kubeconfig with --kubeconfig"),
 	"KubeconfigInvalid":  say("correct the file or restore it from a backup; if it is empty, a starting kubelet may be about to fill it"),
 	"NoCredentials":      say("give that user the kubelet's client-certificate and client-key, a token or an exec plugin"),
 	"CAInvalid":          say("copy the cluster's CA certificate from a working node; in a container, mount its directory too"),
@@ -54,7 +68,7 @@ var table = map[Problem]func(Facts) []Step{
 	// The client certificate.
 	"CertificateMissing":       missingCertificate,
 	CertDirMissing:             after(onNode("in a container, check the mount of that directory and --host-root; on the node, go on", ""), missingCertificate),
-	"CertificateExpired":       expiredCertificate,
+	"CertificateExpired":       clockFirst(expiredCertificate),
 	"CertificateInvalid":       badCertificate,
 	"KeyMismatch":              badCertificate,
 	"CertificateNotYetValid":   always(onNode("keep the certificate, which needs no repair, and set the clock", "timedatectl")),
@@ -63,16 +77,23 @@ var table = map[Problem]func(Facts) []Step{
 	"StoreCertificateRejected": rejectedStore,
 
 	// The server.
-	"ServerUnreachable":      say("the server did not answer, so the credential could not be tested: check that the API server is up, and the route, DNS, firewall and proxy on the way"),
+	"ServerUnreachable":      unreachableServer,
+	LoopbackRefused:          say("that address is on this node, so start what should listen there: on a worker, its own load balancer, such as an nginx or haproxy static pod; on a control plane, its API server"),
+	ProxyURLIgnored:          ignoredProxyURL,
+	ServerCannotRead:         always(onControlPlane("check etcd and the API server; this node needs no repair", "kubectl get --raw '/readyz?verbose'")),
 	"ServerError":            say("the server failed, so the credential could not be tested: check the API server's health and log, and any load balancer before it"),
 	"ServerUntrusted":        say("compare the kubeconfig's CA with a working node's; if the cluster was rebuilt, join this node again"),
 	ServerMisnamed:           say("use one of those names in the kubeconfig's server or tls-server-name, or add this one to the API server's certificate"),
-	ServerCertificateExpired: say("check this node's clock; if that is right, renew the certificate on the control plane, and leave this node's alone"),
-	"ClockSkew":              always(onNode("check time synchronization on this node and on the control plane", "timedatectl")),
+	ServerCertificateExpired: clockFirst(always(onControlPlane("renew that certificate, and then restart the API server; leave this node's files alone", ""))),
+	OldEmbeddedCA:            oldEmbeddedCA,
+	OtherIssuer:              say("that issuer is not the cluster's, so a load balancer or proxy probably ends TLS: make it pass TLS through, and leave this node's files alone"),
+	WrongClock: func(f Facts) []Step {
+		return []Step{setClock, onNode("once the clock is right, restart the kubelet", f.Distribution.Restart)}
+	},
+	"ClockSkew": always(onNode("check time synchronization on this node and on the control plane", "timedatectl")),
 
 	// Authentication.
 	"Unauthorized":           rejectedCredential,
-	RejectedWithWrongClock:   always(onNode("the clocks of this node and the server disagree, which makes a good credential look out of date, so set them first", "timedatectl")),
 	"Anonymous":              say("make the proxy or load balancer pass TLS through, or point the kubeconfig at the API server itself; check the server's --client-ca-file"),
 	"IdentityMismatch":       say("check --node-name; if it is right, this credential was copied from elsewhere and the node needs its own"),
 	ProxyShowsOwnCertificate: say("a proxy ends TLS and shows its own certificate: make it pass TLS through, or point the kubeconfig at the API server itself"),
@@ -83,14 +104,28 @@ var table = map[Problem]func(Facts) []Step{
 	"CredentialPluginFailed": say("run the kubeconfig's exec command by hand, as root, with the kubelet's environment"),
 	PluginUnderHostRoot:      say("run kubelet-ready on the host itself, or check the files alone with --offline"),
 
-	// The Node.
-	"NodeNotRegistered": silentKubelet,
-	"HeartbeatStale":    silentKubelet,
-	ReadForbidden:       always(onControlPlane("a node may read its own only where the API server's authorization modes include Node, or RBAC allows it", "")),
+	// The kubelet and its Node.
+	"KubeletNotRunning": stoppedKubelet,
+	KubeletFails:        failingKubelet,
+	"NodeNameMismatch":  wrongName,
+	CopiedCredential:    say("another machine is that node, so this one's credential is a copy: do not rename this host; reset it, and join it under its own name"),
+	"NodeNotRegistered": doctorOr(unregistered),
+	RegistrationRefused: func(f Facts) []Step { return []Step{correctCause, f.readLog()} },
+	"HeartbeatStale":    doctorOr(silentKubelet),
+	"NodeNotReady":      doctorOr(unreadyNode),
+	"RotationOff": func(f Facts) []Step {
+		return []Step{onNode("set rotateCertificates: true in the kubelet's configuration", ""), f.restart()}
+	},
+	"NodeClaimedElsewhere": say("two machines use one node's name and credential: stop the kubelet on the copy, and join that machine under its own name"),
+	ReadForbidden:          always(onControlPlane("add Node to the API server's --authorization-mode, as in Node,RBAC, and check that the credential is in the group system:nodes", "")),
 	"ServingCertificateNotReady": always(onControlPlane("the kubelet needs serverTLSBootstrap: true, and someone must approve its request",
 		"kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving")),
+	ServingRequestDenied: func(f Facts) []Step {
+		return []Step{correctCause, onNode("restart the kubelet, so that it asks again", f.Distribution.Restart)}
+	},
 
 	// The kubelet's request for a certificate.
+	RequestForbidden:  forbiddenRequest,
 	BootstrapRejected: rejectedBootstrap,
 	NoRequest:         noRequest,
 	RequestPending:    pendingRequest,
@@ -114,15 +149,32 @@ func after(first Step, rest func(Facts) []Step) func(Facts) []Step {
 
 func (f Facts) restart() Step { return onNode("restart the kubelet", f.Distribution.Restart) }
 
-func silentKubelet(f Facts) []Step {
-	return []Step{onNode("the credential works, so check that the kubelet is running, and read its log", f.Distribution.Log)}
+func (f Facts) readLog() Step { return onNode("read the kubelet's log", f.Distribution.Log) }
+
+func forbiddenRequest(f Facts) []Step {
+	const text = "bind the role system:node-bootstrapper to the bootstrap credential's group"
+	if f.BootstrapGroup == "" {
+		return []Step{onControlPlane(text, "")}
+	}
+	return []Step{onControlPlane(text, "kubectl create clusterrolebinding kubelet-bootstrap --clusterrole=system:node-bootstrapper --group="+quote(f.BootstrapGroup))}
 }
 
-func rejectedBootstrap(f Facts) []Step {
-	return []Step{
-		onNode(fmt.Sprintf("put a new bootstrap token into %s (kubeadm token create makes one)", f.Bootstrap), ""),
-		f.restart(),
+var setClock = onNode("keep the certificates, and set the clock that is wrong: this node's, or else the control plane's", "timedatectl")
+
+// clockFirst is for a date that has passed, which a wrong clock can explain.
+func clockFirst(rest func(Facts) []Step) func(Facts) []Step {
+	return func(f Facts) []Step { return f.AfterClock(rest(f)) }
+}
+
+// AfterClock puts a look at the clock before steps, unless it is known to be right.
+func (f Facts) AfterClock(steps []Step) []Step {
+	switch f.Clock {
+	case ClockUnchecked:
+		return append([]Step{onNode("check that this node's clock is right; if it is not, set it and stop here", "timedatectl")}, steps...)
+	case ClockWrong:
+		return append([]Step{onNode("set the clock, which differs from the server's", "timedatectl")}, steps...)
 	}
+	return steps
 }
 
 func noRequest(f Facts) []Step {

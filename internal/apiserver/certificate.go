@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/hex"
@@ -42,4 +43,16 @@ func ChainsTo(caPEM, certPEM []byte) bool {
 	_, err := leaf.Verify(options)
 	_, unknown := errors.AsType[x509.UnknownAuthorityError](err)
 	return !unknown
+}
+
+// IssuedBy reports whether an authority in caPEM has the name of cert's issuer,
+// and whether one has signed cert.
+func IssuedBy(caPEM []byte, cert *x509.Certificate) (named, signed bool) {
+	for block, rest := pem.Decode(caPEM); block != nil; block, rest = pem.Decode(rest) {
+		if ca, err := x509.ParseCertificate(block.Bytes); err == nil {
+			named = named || bytes.Equal(ca.RawSubject, cert.RawIssuer)
+			signed = signed || cert.CheckSignatureFrom(ca) == nil
+		}
+	}
+	return named, signed
 }

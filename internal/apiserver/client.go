@@ -3,6 +3,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -13,10 +14,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/http/httpproxy"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
 )
 
 // Client makes requests on connections of its own. It is not safe for
@@ -95,6 +98,25 @@ func WithoutCredentials(config *rest.Config) *rest.Config {
 	if u, err := url.Parse(config.Host); err == nil {
 		config.Host = redact.URL(u)
 	}
+	return config
+}
+
+// WithCertificateAlone returns a config for the same server, with no other credential.
+func WithCertificateAlone(config *rest.Config, certPEM, keyPEM []byte) *rest.Config {
+	config = WithoutCredentials(config)
+	config.CertData, config.KeyData = certPEM, keyPEM
+	return config
+}
+
+// WithProxyOf returns a config that uses the proxy which a program with the
+// settings env would use.
+func WithProxyOf(config *rest.Config, env []string) *rest.Config {
+	get := func(name string) string {
+		return cmp.Or(subprocess.Getenv(env, name), subprocess.Getenv(env, strings.ToLower(name)))
+	}
+	choose := (&httpproxy.Config{HTTPSProxy: get("HTTPS_PROXY"), NoProxy: get("NO_PROXY")}).ProxyFunc()
+	config = new(*config)
+	config.Proxy = func(r *http.Request) (*url.URL, error) { return choose(r.URL) }
 	return config
 }
 

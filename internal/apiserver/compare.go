@@ -34,9 +34,7 @@ func (c *Client) proveWithoutReview(ctx context.Context) error {
 // node may. Some clusters answer that question for anyone, so the answer counts too.
 // It returns false and no error if the replies prove nothing.
 func (c *Client) proveByAccessReview(ctx context.Context) (proved bool, _ error) {
-	question := review(ctx, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-		`{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectAccessReview","spec":{"resourceAttributes":`+
-			`{"group":"certificates.k8s.io","resource":"certificatesigningrequests","verb":"create"}}}`)
+	question := mayRequestCertificates(ctx)
 	r, err := c.call(ctx, question)
 	switch {
 	case r.anonymous():

@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/pem"
@@ -8,8 +9,11 @@ import (
 	"time"
 )
 
-// ClientSigner signs a kubelet's client certificate.
-const ClientSigner = "kubernetes.io/kube-apiserver-client-kubelet"
+// The signers of a kubelet's client and serving certificates.
+const (
+	ClientSigner  = "kubernetes.io/kube-apiserver-client-kubelet"
+	ServingSigner = "kubernetes.io/kubelet-serving"
+)
 
 const maxRequestPages = 5
 
@@ -19,6 +23,8 @@ type SigningRequest struct {
 	// Created is in whole seconds.
 	Created                          time.Time
 	Approved, Denied, Failed, Signed bool
+	// Why is what was said of a denial or a failure.
+	Why string
 }
 
 // Pending reports whether no one has decided on s.
@@ -40,7 +46,7 @@ type signingRequestObject struct {
 	}
 	Status struct {
 		Certificate []byte
-		Conditions  []struct{ Type string }
+		Conditions  []struct{ Type, Reason, Message string }
 	}
 }
 
@@ -67,6 +73,23 @@ func (c *Client) SigningRequests(ctx context.Context, signer, subject string) ([
 	return nil, &Error{Kind: TooMany, message: "the cluster has too many signing requests to read them all"}
 }
 
+// MayNotRequestCertificates reports whether the server says that the caller may
+// not create a signing request.
+func (c *Client) MayNotRequestCertificates(ctx context.Context) bool {
+	r, err := c.call(ctx, mayRequestCertificates(ctx))
+	if err != nil || !r.ok() {
+		return false
+	}
+	allowed, err := c.allowed(r)
+	return err == nil && !allowed
+}
+
+func mayRequestCertificates(ctx context.Context) request {
+	return review(ctx, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+		`{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectAccessReview","spec":{"resourceAttributes":`+
+			`{"group":"certificates.k8s.io","resource":"certificatesigningrequests","verb":"create"}}}`)
+}
+
 func (c *Client) signingRequestPage(ctx context.Context, query url.Values) (page signingRequestList, _ error) {
 	r, err := c.call(ctx, request{path: "/apis/certificates.k8s.io/v1/certificatesigningrequests", query: query})
 	switch {
@@ -88,6 +111,9 @@ func (c *Client) signingRequest(object signingRequestObject) SigningRequest {
 		Signed:    len(object.Status.Certificate) > 0,
 	}
 	for _, condition := range object.Status.Conditions {
+		if condition.Type != "Approved" {
+			s.Why = c.secrets.Quote(cmp.Or(condition.Message, condition.Reason, "no reason was given"))
+		}
 		switch condition.Type {
 		case "Approved":
 			s.Approved = true

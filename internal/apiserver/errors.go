@@ -51,6 +51,8 @@ type Error struct {
 	RetryAfter time.Duration
 	// Refused is set if nothing listens at the server's address, or at its proxy's.
 	Refused bool
+	// Proxy is the address of the proxy through which the server was not reached.
+	Proxy string
 	// Certificate is the server's, if that is what failed.
 	Certificate *x509.Certificate
 

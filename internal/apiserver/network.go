@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // explain names the cause of a request that got no whole response.
@@ -54,7 +56,11 @@ func (c *Client) unreachable(err error) *Error {
 		cause = c.secrets.Quote(innermost(err).Error())
 	}
 	message := fmt.Sprintf("cannot reach %s: %s", c, cause)
-	return &Error{Kind: Unreachable, Refused: errors.Is(err, syscall.ECONNREFUSED), message: message, cause: err}
+	failure := &Error{Kind: Unreachable, Refused: errors.Is(err, syscall.ECONNREFUSED), message: message, cause: err}
+	if proxy := c.proxy(); proxy != nil {
+		failure.Proxy = redact.URL(proxy)
+	}
+	return failure
 }
 
 func innermost(err error) error {
@@ -75,8 +81,15 @@ func (c *Client) untrusted(err *tls.CertificateVerificationError) *Error {
 		failure.message = fmt.Sprintf("the certificate of %s is not for %s, but for: %s", c, name.Host, namesIn(leaf))
 	case invalid.Cert != nil && invalid.Reason == x509.Expired:
 		failure.Kind = OutOfDate
-		failure.message = fmt.Sprintf("%s is vouched for by %q, which is valid only from %s to %s", c,
-			invalid.Cert.Subject.String(), invalid.Cert.NotBefore.Format(time.RFC3339), invalid.Cert.NotAfter.Format(time.RFC3339))
+		whose := "its certificate"
+		if !invalid.Cert.Equal(leaf) {
+			whose = fmt.Sprintf("the certificate of its CA %q", invalid.Cert.Subject.String())
+		}
+		when := "expired on " + invalid.Cert.NotAfter.Format(time.RFC3339)
+		if time.Now().Before(invalid.Cert.NotBefore) {
+			when = "is valid only from " + invalid.Cert.NotBefore.Format(time.RFC3339)
+		}
+		failure.message = fmt.Sprintf("%s cannot be trusted: %s %s", c, whose, when)
 	case len(c.config.CAData) == 0:
 		failure.message = fmt.Sprintf("the certificate of %s, issued by %q, does not chain to the system's roots, and the kubeconfig names no CA", c, leaf.Issuer.String())
 	default:

@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,8 +11,34 @@ import (
 	"time"
 )
 
+// maxWatch is room for many versions of a Node.
+const maxWatch = 512 << 10
+
 // Node is the part of a Node object that matters here.
-type Node struct{}
+type Node struct {
+	// Ready is whether the Ready condition is True, and Message what it says.
+	Ready   bool
+	Message string
+	BootID  string
+}
+
+type nodeObject struct {
+	Status struct {
+		Conditions []struct{ Type, Status, Reason, Message string }
+		NodeInfo   struct{ BootID string }
+	}
+}
+
+func (c *Client) node(object nodeObject) Node {
+	node := Node{BootID: object.Status.NodeInfo.BootID, Message: "its kubelet has reported no status"}
+	for _, condition := range object.Status.Conditions {
+		if condition.Type == "Ready" {
+			node.Ready = condition.Status == "True"
+			node.Message = c.secrets.QuoteLog(cmp.Or(condition.Message, condition.Reason))
+		}
+	}
+	return node
+}
 
 // Lease is a node's heartbeat.
 type Lease struct {
@@ -22,7 +49,8 @@ type Lease struct {
 
 // Node reads the Node of that name.
 func (c *Client) Node(ctx context.Context, name string) (Node, error) {
-	return get[Node](ctx, c, "/api/v1/nodes/", "Node", name)
+	object, err := get[nodeObject](ctx, c, "/api/v1/nodes/", "Node", name)
+	return c.node(object), err
 }
 
 // Lease reads the Lease of the node of that name.
@@ -39,7 +67,7 @@ func get[T any](ctx context.Context, c *Client, collection, kind, name string) (
 	case r.code == http.StatusNotFound:
 		return object, &Error{Kind: NotFound, message: fmt.Sprintf("there is no %s named %s", kind, name)}
 	case !r.ok():
-		return object, &Error{Kind: Forbidden, message: fmt.Sprintf("cannot read the node's %s: %s answered %s", kind, c, c.status(r))}
+		return object, &Error{Kind: Forbidden, message: fmt.Sprintf("the credential may not act as a node, since it may not read its own %s: %s answered %s", kind, c, c.status(r))}
 	}
 	return decode[T](c, r, kind)
 }
@@ -64,16 +92,26 @@ func (c *Client) AwaitLease(ctx context.Context, name string, last time.Time, pa
 	}
 }
 
-// AwaitNode watches for the Node of that name, and reports whether it appeared
-// before ctx or the watch ended.
-func (c *Client) AwaitNode(ctx context.Context, name string) bool {
+// AwaitNode watches the Node of that name, and reports whether it existed, and
+// was Ready if that is asked for, before ctx or the watch ended.
+func (c *Client) AwaitNode(ctx context.Context, name string, ready bool) bool {
 	query := url.Values{"watch": {"true"}, "resourceVersion": {"0"}, "fieldSelector": {"metadata.name=" + name}}
 	response, err := c.send(ctx, request{path: "/api/v1/nodes", query: query})
 	if err != nil {
 		return false
 	}
 	defer func() { _ = response.Body.Close() }()
-	var event struct{ Type string }
-	err = json.NewDecoder(io.LimitReader(response.Body, maxReply)).Decode(&event)
-	return err == nil && event.Type == "ADDED"
+	events := json.NewDecoder(io.LimitReader(response.Body, maxWatch))
+	for {
+		var event struct {
+			Type   string
+			Object nodeObject
+		}
+		if events.Decode(&event) != nil || event.Type != "ADDED" && event.Type != "MODIFIED" {
+			return false
+		}
+		if !ready || c.node(event.Object).Ready {
+			return true
+		}
+	}
 }

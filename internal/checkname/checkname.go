@@ -8,8 +8,10 @@ const (
 	Certificate        = "certificate"
 	Server             = "server"
 	Authentication     = "authentication"
+	Kubelet            = "kubelet"
 	Node               = "node"
 	Heartbeat          = "heartbeat"
+	NodeReady          = "node-ready"
 	ServingCertificate = "serving-certificate"
 	Warnings           = "warnings"
 )

@@ -7,13 +7,18 @@ import (
 	"io"
 	"regexp"
 	"strings"
-	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/screen"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
+// check is the commands check and doctor.
 func (c *command) check(ctx context.Context, stdout io.Writer) int {
-	report, err := probe.Check(ctx, c.Options)
+	doctor, judge := c.name == "doctor", probe.Check
+	if doctor {
+		judge = probe.Diagnose
+	}
+	report, err := judge(ctx, c.Options)
 	if signal, ok := signalled(ctx); ok {
 		return exitSignal + int(signal)
 	}
@@ -28,12 +33,17 @@ func (c *command) check(ctx context.Context, stdout io.Writer) int {
 	case "line":
 		text = asLine(report)
 	default:
-		text = asScreen(report, time.Now(), wantsColour(stdout))
+		text = screen.Render(report, doctor, screen.For(stdout))
 	}
-	if !c.print(stdout, text) || !report.Ready {
+	switch {
+	case !c.print(stdout, text):
 		return exitFailure
+	case report.Ready:
+		return exitOK
+	case doctor && screen.CannotTell(report):
+		return exitCannotTell
 	}
-	return exitOK
+	return exitFailure
 }
 
 func (c *command) print(stdout io.Writer, text string) bool {

@@ -24,13 +24,14 @@ import (
 
 // The exit statuses follow timeout(1) and the shell.
 const (
-	exitOK        = 0
-	exitFailure   = 1
-	exitUsage     = 2
-	exitTimeout   = 124
-	exitCannotRun = 126
-	exitNotFound  = 127
-	exitSignal    = 128
+	exitOK         = 0
+	exitFailure    = 1
+	exitUsage      = 2
+	exitCannotTell = 3
+	exitTimeout    = 124
+	exitCannotRun  = 126
+	exitNotFound   = 127
+	exitSignal     = 128
 )
 
 // Signal is the cause with which to cancel Run's context on a signal.
@@ -86,7 +87,7 @@ func (c *command) run(ctx context.Context, version string, stdout io.Writer) int
 	switch c.name {
 	case "wait":
 		return c.wait(ctx, stdout)
-	case "check":
+	case "check", "doctor":
 		return c.check(ctx, stdout)
 	case "serve":
 		return c.serve(ctx, version)

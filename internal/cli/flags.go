@@ -36,7 +36,7 @@ type command struct {
 
 func parse(args []string) (*command, error) {
 	if len(args) == 0 {
-		return nil, errors.New("no command: use wait, check or serve")
+		return nil, errors.New("no command: use doctor, check, wait or serve")
 	}
 	c := &command{name: args[0]}
 	switch c.name {
@@ -44,12 +44,12 @@ func parse(args []string) (*command, error) {
 		return nil, pflag.ErrHelp
 	case "--version":
 		c.name = "version"
-	case "wait", "check", "serve", "version":
+	case "doctor", "check", "wait", "serve", "version":
 	default:
 		if strings.HasPrefix(c.name, "-") {
-			return nil, errors.New("flags come after the command: use wait, check or serve")
+			return nil, errors.New("flags come after the command: use doctor, check, wait or serve")
 		}
-		return nil, fmt.Errorf("unknown command %q: use wait, check or serve", c.name)
+		return nil, fmt.Errorf("unknown command %q: use doctor, check, wait or serve", c.name)
 	}
 
 	if pid := os.Getenv("MAINPID"); pid != "" && c.name == "wait" {
@@ -73,8 +73,8 @@ func parse(args []string) (*command, error) {
 		return nil, fmt.Errorf("unexpected argument %q: a command to run comes after --", c.then[0])
 	case len(c.then) == 0 && flags.ArgsLenAtDash() == 0:
 		return nil, errors.New("no command follows --")
-	case c.Offline && (c.RequireNode || c.RequireHeartbeat):
-		return nil, errors.New("--require=node and --require=heartbeat need the server, which --offline rules out")
+	case c.Offline && (c.RequireNode || c.RequireHeartbeat || c.RequireNodeReady):
+		return nil, errors.New("--require=node, heartbeat and node-ready need the server, which --offline rules out")
 	}
 	return c, nil
 }
@@ -111,7 +111,7 @@ func (c *command) flags() *pflag.FlagSet {
 		}
 		f.Func("timeout", "", atLeast(&c.Timeout, 0))
 		f.Func("output", "", oneOf(&c.output, "json"))
-	case "check":
+	case "check", "doctor":
 		f.Func("output", "", oneOf(&c.output, "text", "json", "line"))
 	case "serve":
 		c.listen = "127.0.0.1:10281"
@@ -161,11 +161,13 @@ func (c *command) require(list string) error {
 			c.RequireNode = true
 		case checkname.Heartbeat:
 			c.RequireHeartbeat = true
+		case checkname.NodeReady:
+			c.RequireNodeReady = true
 		case checkname.ServingCertificate:
 			c.RequireServingCertificate = true
 		case "":
 		default:
-			return errors.New("use node, heartbeat or serving-certificate")
+			return errors.New("use node, heartbeat, node-ready or serving-certificate")
 		}
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+	"github.com/kubelet-ready/kubelet-ready/internal/screen"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -36,7 +37,9 @@ func (c *command) wait(parent context.Context, stdout io.Writer) int {
 	case ok:
 		what, status = "stopped by a "+signal.Error(), exitSignal+int(signal)
 	case errors.Is(context.Cause(ctx), errMainDied):
-		what = fmt.Sprintf("gave up: the main process %d has died", c.mainPID)
+		// The kubelet's own last words are the ones to read, and this line recurs with each crash.
+		c.Logger.Error(fmt.Sprintf("gave up: the main process %d has died", c.mainPID), "reason", report.Reason, "hint", "run kubelet-ready doctor")
+		return exitFailure
 	case errors.Is(err, context.DeadlineExceeded):
 		what, status = "timed out after "+c.Timeout.String(), exitTimeout
 	case err == nil && len(c.then) > 0:
@@ -52,7 +55,7 @@ func (c *command) wait(parent context.Context, stdout io.Writer) int {
 func (c *command) lastWords(what string, r probe.Report) {
 	attrs := []slog.Attr{slog.String("reason", string(r.Reason)), slog.String("message", r.Message)}
 	if b := r.Bootstrap; b != nil {
-		attrs = append(attrs, slog.String("bootstrap", string(b.State)), slog.String("outlook", outlook(b)))
+		attrs = append(attrs, slog.String("bootstrap", string(b.State)), slog.String("outlook", screen.Outlook(b)))
 	}
 	c.Logger.LogAttrs(context.Background(), slog.LevelError, what, append(attrs, slog.String("hint", r.Hint))...)
 }

@@ -13,6 +13,9 @@ import (
 // CertDir is the default of the kubelet's --cert-dir.
 const CertDir hostfs.Path = "/var/lib/kubelet/pki"
 
+// KubeadmCA is where kubeadm keeps the cluster's CA on every node.
+const KubeadmCA hostfs.Path = "/etc/kubernetes/pki/ca.crt"
+
 // The names in a kubelet's pki directory, on every distribution.
 const (
 	ClientLink  = "kubelet-client-current.pem"
@@ -30,8 +33,13 @@ const (
 	ByKubeadm
 	// ByRestart: the distribution issues the certificate each time it starts.
 	ByRestart
-	// ByCommand: the distribution issues it on Distribution.Renew.
+	// ByCommand: the distribution's installer issues it on Distribution.Renew.
 	ByCommand
+	// ByJoinToken: the distribution gets it as it starts, with a token from
+	// Distribution.Renew, but only if its kubeconfig is absent.
+	ByJoinToken
+	// ByRejoin: the node must leave, and join again as Distribution.Renew prints.
+	ByRejoin
 )
 
 // Distribution is one row of the table.
@@ -56,7 +64,7 @@ type Distribution struct {
 
 // IssuesCertificates reports whether the kubelet leaves its certificate to the distribution.
 func (d Distribution) IssuesCertificates() bool {
-	return d.Renewal == ByRestart || d.Renewal == ByCommand
+	return d.Renewal == ByRestart || d.Renewal == ByCommand || d.Renewal == ByRejoin
 }
 
 // UsesKubeletService reports whether the kubelet is a service of its own.
@@ -98,16 +106,14 @@ var Known = []Distribution{
 	{
 		Name:             "k3s",
 		Kubeconfig:       "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
-		CertDir:          "/var/lib/rancher/k3s/agent",
 		Restart:          "systemctl try-restart 'k3s*.service'",
-		Log:              "journalctl -u 'k3s*'",
+		Log:              "journalctl -n 50 --no-pager -u 'k3s*'",
 		Renewal:          ByRestart,
 		SeparateClientCA: true,
 	},
 	{
 		Name:             "RKE2",
 		Kubeconfig:       "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
-		CertDir:          "/var/lib/rancher/rke2/agent",
 		Units:            []string{"rke2-agent.service", "rke2-server.service"},
 		Restart:          "systemctl try-restart 'rke2-*.service'",
 		Log:              "tail -n 50 /var/lib/rancher/rke2/agent/logs/kubelet.log",
@@ -120,17 +126,19 @@ var Known = []Distribution{
 		CertDir:    "/var/lib/k0s/kubelet/pki",
 		Bootstrap:  []hostfs.Path{"/var/lib/k0s/kubelet-bootstrap.conf"},
 		Units:      []string{"k0sworker.service", "k0scontroller.service"},
-		Restart:    "systemctl restart k0sworker",
-		Log:        "journalctl -u k0sworker",
+		Restart:    "systemctl try-restart 'k0s*.service'",
+		Log:        "journalctl -n 50 --no-pager -u 'k0s*'",
+		Renewal:    ByJoinToken,
+		Renew:      "k0s token create --role=worker --expiry=15m",
 	},
 	{
 		Name:       "MicroK8s",
 		Kubeconfig: "/var/snap/microk8s/current/credentials/kubelet.config",
 		CertDir:    "/var/snap/microk8s/current/certs",
 		Restart:    "snap restart microk8s",
-		Log:        "journalctl -u snap.microk8s.daemon-kubelite",
-		Renewal:    ByCommand,
-		Renew:      "microk8s refresh-certs",
+		Log:        "journalctl -n 50 --no-pager -u snap.microk8s.daemon-kubelite",
+		Renewal:    ByRejoin,
+		Renew:      "microk8s add-node",
 	},
 	{
 		Name:       "RKE1",
@@ -138,7 +146,7 @@ var Known = []Distribution{
 		Restart:    "docker restart kubelet",
 		Log:        "docker logs kubelet",
 		Renewal:    ByCommand,
-		Renew:      "rke cert rotate",
+		Renew:      "rke cert rotate --service kubelet",
 	},
 }
 
@@ -149,7 +157,7 @@ func At(path hostfs.Path) Distribution {
 	d := find(path)
 	d.CertDir = cmp.Or(d.CertDir, CertDir)
 	d.Restart = cmp.Or(d.Restart, usualRestart)
-	d.Log = cmp.Or(d.Log, "journalctl -u kubelet")
+	d.Log = cmp.Or(d.Log, "journalctl -n 50 --no-pager -u kubelet")
 	return d
 }
 
@@ -164,7 +172,7 @@ func InUnit(unit string, path hostfs.Path) Distribution {
 	name := strings.TrimSuffix(unit, ".service")
 	d.Restart = "systemctl restart " + name
 	if strings.HasPrefix(d.Log, "journalctl") {
-		d.Log = "journalctl -u " + name
+		d.Log = "journalctl -n 50 --no-pager -u " + name
 	}
 	return d
 }

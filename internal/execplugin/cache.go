@@ -24,13 +24,13 @@ type Cache struct {
 }
 
 // Resolve returns config with its plugin's credential in place of the plugin,
-// and whether that is a credential from an earlier call. Its errors hold no
+// and whether that is a credential from an earlier call. The plugin starts from env. Its errors hold no
 // secret, and never quote the plugin's standard output.
-func (c *Cache) Resolve(ctx context.Context, config *rest.Config) (resolved *rest.Config, kept bool, _ error) {
+func (c *Cache) Resolve(ctx context.Context, config *rest.Config, env []string) (resolved *rest.Config, kept bool, _ error) {
 	if resolved := c.current(); resolved != nil {
 		return resolved, true, nil
 	}
-	given, err := obtain(ctx, config)
+	given, err := obtain(ctx, config, env)
 	if err != nil {
 		return nil, false, fmt.Errorf("the credential plugin %s %w", config.ExecProvider.Command, err)
 	}

@@ -2,6 +2,7 @@ package execplugin
 
 import (
 	"fmt"
+	"os"
 	"testing"
 	"time"
 
@@ -25,10 +26,10 @@ func TestCredentialIsKeptUntilItExpires(t *testing.T) {
 			version, time.Now().Add(tc.lifetime).Format(time.RFC3339))
 		config := &rest.Config{ExecProvider: &clientcmdapi.ExecConfig{APIVersion: version, Command: "echo", Args: []string{output}}}
 		var cache Cache
-		_, _, err := cache.Resolve(t.Context(), config)
+		_, _, err := cache.Resolve(t.Context(), config, os.Environ())
 		fixture.Must(t, err)
 		cache.obtained = cache.obtained.Add(-tc.age)
-		if resolved, kept, err := cache.Resolve(t.Context(), config); err != nil || kept != tc.kept || resolved.BearerToken != "t" {
+		if resolved, kept, err := cache.Resolve(t.Context(), config, os.Environ()); err != nil || kept != tc.kept || resolved.BearerToken != "t" {
 			t.Errorf("%s: kept is %t, with the error %v", name, kept, err)
 		}
 	}

@@ -10,7 +10,8 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"os"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,7 +32,7 @@ import (
 type credential = clientauthentication.ExecCredentialStatus
 
 // obtain speaks the ExecCredential protocol.
-func obtain(ctx context.Context, config *rest.Config) (*credential, error) {
+func obtain(ctx context.Context, config *rest.Config, env []string) (*credential, error) {
 	plugin := config.ExecProvider
 	if plugin.InteractiveMode == clientcmdapi.AlwaysExecInteractiveMode {
 		return nil, errors.New("wants a terminal (interactiveMode: Always), which a kubelet does not have")
@@ -49,7 +50,7 @@ func obtain(ctx context.Context, config *rest.Config) (*credential, error) {
 	if err != nil {
 		return nil, errors.New("cannot be given the cluster's extension")
 	}
-	stdout, err := run(ctx, plugin, string(info))
+	stdout, err := run(ctx, plugin, env, string(info))
 	if err != nil {
 		return nil, err
 	}
@@ -82,13 +83,17 @@ func validate(given *credential) error {
 }
 
 // run returns the plugin's standard output.
-func run(ctx context.Context, plugin *clientcmdapi.ExecConfig, info string) ([]byte, error) {
-	env := os.Environ()
+func run(ctx context.Context, plugin *clientcmdapi.ExecConfig, env []string, info string) ([]byte, error) {
+	command, err := lookPath(plugin.Command, env)
+	if err != nil {
+		return nil, err
+	}
+	env = slices.Clone(env)
 	for _, v := range plugin.Env {
 		env = append(env, v.Name+"="+v.Value)
 	}
 	env = append(env, "KUBERNETES_EXEC_INFO="+info)
-	output, err := subprocess.Run(ctx, env, plugin.Command, plugin.Args...)
+	output, err := subprocess.Run(ctx, env, command, plugin.Args...)
 	if err != nil && output.LastError != "" {
 		secrets := guessSecrets(env, plugin.Args, output.Stdout)
 		err = fmt.Errorf("%w: %s", err, secrets.Quote(output.LastError))
@@ -96,19 +101,22 @@ func run(ctx context.Context, plugin *clientcmdapi.ExecConfig, info string) ([]b
 	return output.Stdout, err
 }
 
+// lookPath searches the PATH in env, which need not be this process's.
+func lookPath(command string, env []string) (string, error) {
+	if strings.Contains(command, "/") {
+		return command, nil
+	}
+	for _, dir := range filepath.SplitList(subprocess.Getenv(env, "PATH")) {
+		if path, err := exec.LookPath(filepath.Join(dir, command)); err == nil && filepath.IsAbs(dir) {
+			return path, nil
+		}
+	}
+	return "", subprocess.ErrNotFound
+}
+
 // guessSecrets returns what a plugin was given, or gave, in confidence.
 func guessSecrets(env, args []string, stdout []byte) (secrets redact.Secrets) {
-	sensitive := regexp.MustCompile(`(?i)token|secret|pass|key`)
-	for _, setting := range slices.Concat(env, args) {
-		if name, value, _ := strings.Cut(setting, "="); sensitive.MatchString(name) {
-			secrets = append(secrets, value)
-		}
-	}
-	for i := 1; i < len(args); i++ {
-		if flag := args[i-1]; strings.HasPrefix(flag, "-") && sensitive.MatchString(flag) {
-			secrets = append(secrets, args[i])
-		}
-	}
+	secrets.AddSettings(env, args)
 	if m := regexp.MustCompile(`"token"\s*:\s*"([^"]+)`).FindSubmatch(stdout); m != nil {
 		secrets = append(secrets, string(m[1]))
 	}

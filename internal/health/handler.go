@@ -81,8 +81,11 @@ func (h *Handler) current() state {
 
 // undecided returns a report in which all the checks are blocked.
 func undecided(checks []probe.CheckResult, reason probe.Reason, message string) probe.Report {
-	hint := advice.Line(advice.For(advice.Problem(reason), advice.Facts{}))
-	r := probe.Report{Reason: reason, Message: message, Hint: hint, Warnings: []probe.Warning{}}
+	steps := advice.For(advice.Problem(reason), advice.Facts{})
+	r := probe.Report{Reason: reason, Message: message, Hint: advice.Line(steps), Warnings: []probe.Warning{}}
+	for _, step := range steps {
+		r.Steps = append(r.Steps, probe.Step{Text: step.Text, Command: step.Command, On: string(step.On)})
+	}
 	for _, check := range checks {
 		r.Checks = append(r.Checks, probe.CheckResult{Name: check.Name, Status: probe.StatusBlocked})
 	}

@@ -11,6 +11,19 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 )
 
+// Flags is the part of a kubelet's command line that matters here. Paths are
+// absolute, and empty if the kubelet has none.
+type Flags struct {
+	Kubeconfig, Bootstrap, CertDir hostfs.Path
+	// HostnameOverride is in lower case, as the kubelet takes it.
+	HostnameOverride string
+
+	config, configDir hostfs.Path
+	cloudProvider     string
+	// These beat the configuration files, unless they are empty.
+	runtimeEndpoint, rotateCertificates, rotateServerCertificates string
+}
+
 // parseFlags reads arguments with the kubelet's own flag library. Relative paths
 // start from dir. It fails where the kubelet would not run with these arguments.
 func parseFlags(args []string, dir string) (_ Flags, ok bool) {
@@ -30,6 +43,14 @@ func parseFlags(args []string, dir string) (_ Flags, ok bool) {
 	pathFlag(&f.Kubeconfig, "kubeconfig")
 	pathFlag(&f.Bootstrap, "bootstrap-kubeconfig")
 	pathFlag(&f.CertDir, "cert-dir")
+	pathFlag(&f.config, "config")
+	pathFlag(&f.configDir, "config-dir")
+	set.StringVar(&f.cloudProvider, "cloud-provider", "", "")
+	set.StringVar(&f.runtimeEndpoint, "container-runtime-endpoint", "", "")
+	for name, target := range map[string]*string{"rotate-certificates": &f.rotateCertificates, "rotate-server-certificates": &f.rotateServerCertificates} {
+		set.StringVar(target, name, "", "")
+		set.Lookup(name).NoOptDefVal = "true"
+	}
 	name := set.String("hostname-override", "", "")
 	err := set.Parse(args)
 	f.HostnameOverride = strings.ToLower(strings.TrimSpace(*name))

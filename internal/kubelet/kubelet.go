@@ -10,26 +10,28 @@ import (
 	"os"
 	"path/filepath"
 	"time"
-
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 )
 
 // Kubelet is the kubelet that runs, or else the one that systemd starts next.
 type Kubelet struct {
 	// Unit is its systemd service.
-	Unit string
-	// PID is zero if it does not run.
+	Unit  string
+	State State
+	// PID is zero unless its own process was seen.
 	PID int
+	// Flags is zero if a script hides them.
 	Flags
 }
 
-// Flags is the part of a kubelet's command line that matters here. Paths are
-// absolute, and empty if the kubelet has none.
-type Flags struct {
-	Kubeconfig, Bootstrap, CertDir hostfs.Path
-	// HostnameOverride is in lower case, as the kubelet takes it.
-	HostnameOverride string
-}
+// State says whether a kubelet runs.
+type State string
+
+// The states, as a report spells them.
+const (
+	Running      State = "running"
+	Stopped      State = "stopped"
+	CrashLooping State = "crash-looping"
+)
 
 // A machine is where the kubelet is looked for. Tests lay one out in a directory.
 type machine struct{ root string }
@@ -92,7 +94,7 @@ func (m machine) follow(ctx context.Context, last *Kubelet, changed func(*Kubele
 				k, asked = m.fromSystemd(ctx), time.Now()
 			}
 		}
-		if k != nil && (last == nil || *k != *last) {
+		if k != nil && k.Kubeconfig != "" && (last == nil || *k != *last) {
 			last = k
 			changed(k)
 		}

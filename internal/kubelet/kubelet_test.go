@@ -102,7 +102,7 @@ func TestNoKubeletIsSeenWithoutSystemdOrAmongSeveral(t *testing.T) {
 }
 
 func paths(k *Kubelet) string {
-	if k == nil {
+	if k == nil || k.Kubeconfig == "" {
 		return "none"
 	}
 	return fmt.Sprintf("%s|%s|%s", k.Kubeconfig, k.Bootstrap, k.CertDir)
@@ -127,7 +127,7 @@ func TestArgumentsAreReadAsTheKubeletReadsThem(t *testing.T) {
 }
 
 func execStart(command string) string {
-	return "ExecStart={ path=/x ; argv[]=" + command + " ; ignore_errors=no ; start_time=[n/a] ; pid=0 }\n"
+	return "LoadState=loaded\nExecStart={ path=/x ; argv[]=" + command + " ; ignore_errors=no ; start_time=[n/a] ; pid=0 }\n"
 }
 
 func TestKubeletThatSystemdStartsNext(t *testing.T) {
@@ -145,7 +145,7 @@ func TestKubeletThatSystemdStartsNext(t *testing.T) {
 		"behind a wrapper":  {execStart("/bin/nsenter --target 1 /opt/kubelet --kubeconfig=/a --cert-dir=/b"), "", "/a||/b"},
 		"a script":          {execStart("/opt/start.sh --kubeconfig=/a"), "", "none"},
 		"a shell":           {execStart("/bin/sh -c . /env; exec /bin/kubelet --kubeconfig=$X"), "", "none"},
-		"no such unit":      {"MainPID=0\n", "", "none"},
+		"no such unit":      {"LoadState=not-found\n", "", "none"},
 	} {
 		l := newLayout(t)
 		l.answer("systemctl", tc.show)
@@ -159,7 +159,7 @@ func TestKubeletThatSystemdStartsNext(t *testing.T) {
 func TestMainProcessThatLeftItsCgroup(t *testing.T) {
 	l := newLayout(t)
 	l.start("7", process{cgroup: "kubelet"})
-	l.answer("systemctl", "MainPID=7\n")
+	l.answer("systemctl", "LoadState=loaded\nMainPID=7\n")
 	if k := l.find(t.Context()); k == nil || k.PID != 7 {
 		t.Errorf("got %+v", k)
 	}

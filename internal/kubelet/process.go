@@ -67,7 +67,7 @@ func (m machine) process(ctx context.Context, unit, pid string) *Kubelet {
 	if !ok || len(cmdline) == 0 {
 		return nil
 	}
-	k := &Kubelet{Unit: unit, Flags: flags}
+	k := &Kubelet{Unit: unit, State: Running, Flags: flags}
 	k.PID, _ = strconv.Atoi(pid)
 	return k
 }

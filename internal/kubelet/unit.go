@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -24,7 +25,8 @@ const (
 // A unit holds a service's properties. A property may come more than once.
 type unit map[string][]string
 
-const properties = "MainPID,ExecStart,Environment,EnvironmentFiles,WorkingDirectory"
+const properties = "LoadState,ActiveState,SubState,Result,ConditionResult,ConditionTimestampMonotonic,NRestarts,MainPID,ExecMainStatus," +
+	"ExecStart,Environment,EnvironmentFiles,WorkingDirectory,FragmentPath,DropInPaths"
 
 // show returns no properties if systemd cannot be asked.
 func (m machine) show(ctx context.Context, name string) unit {
@@ -60,6 +62,11 @@ func (u unit) get(property string) string {
 	return ""
 }
 
+func (u unit) number(property string) int {
+	n, _ := strconv.Atoi(u.get(property))
+	return n
+}
+
 // workingDirectory drops the mark of a directory that may be missing.
 func (u unit) workingDirectory() string {
 	return cmp.Or(strings.TrimLeft(u.get("WorkingDirectory"), "-!"), "/")
@@ -69,20 +76,36 @@ func (u unit) workingDirectory() string {
 // its cgroup, or else the kubelet that the unit starts next.
 func (m machine) fromSystemd(ctx context.Context) *Kubelet {
 	u := m.show(ctx, usualUnit)
+	if loaded := u.get("LoadState"); loaded == "" || loaded == "not-found" {
+		return nil
+	}
 	if k := m.process(ctx, usualUnit, u.get("MainPID")); k != nil {
 		return k
 	}
+	return &Kubelet{Unit: usualUnit, State: u.state(), Flags: m.nextFlags(u)}
+}
+
+func (u unit) state() State {
+	switch {
+	case u.number("MainPID") != 0:
+		return Running
+	case u.get("SubState") == "auto-restart", u.get("ActiveState") == "activating" && u.number("NRestarts") > 0:
+		return CrashLooping
+	}
+	return Stopped
+}
+
+func (m machine) nextFlags(u unit) Flags {
 	command := expand(u.command(), m.environment(u))
 	// The kubelet may come after a program that runs it, such as nsenter.
 	start := slices.IndexFunc(command, func(word string) bool { return path.Base(word) == "kubelet" })
 	if start < 0 || slices.Contains(command[:start], "-c") { // only a shell could tell what a script does
-		return nil
+		return Flags{}
 	}
-	flags, ok := parseFlags(command[start+1:], u.workingDirectory())
-	if !ok {
-		return nil
+	if flags, ok := parseFlags(command[start+1:], u.workingDirectory()); ok {
+		return flags
 	}
-	return &Kubelet{Unit: usualUnit, Flags: flags}
+	return Flags{}
 }
 
 // command returns the words of ExecStart=, with their variables still in them.

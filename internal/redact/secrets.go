@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -23,6 +24,21 @@ func (s *Secrets) AddLogin(user *url.Userinfo) {
 	}
 }
 
+// AddSettings adds the values of variables and arguments whose names suggest a secret.
+func (s *Secrets) AddSettings(env, args []string) {
+	sensitive := regexp.MustCompile(`(?i)token|secret|pass|key`)
+	for _, setting := range slices.Concat(env, args) {
+		if name, value, _ := strings.Cut(setting, "="); sensitive.MatchString(name) {
+			*s = append(*s, value)
+		}
+	}
+	for i := 1; i < len(args); i++ {
+		if flag := args[i-1]; strings.HasPrefix(flag, "-") && sensitive.MatchString(flag) {
+			*s = append(*s, args[i])
+		}
+	}
+}
+
 // remove takes out the secrets of at least the given length.
 func (s Secrets) remove(text string, shortest int) string {
 	for _, secret := range s {
@@ -39,8 +55,13 @@ func (s Secrets) Name(text string) string { return shorten(s.remove(text, 8), ma
 
 // Quote returns free text, shortened, and without the secrets or anything that
 // is shaped like one. It does not escape.
-func (s Secrets) Quote(text string) string {
-	text = shorten(s.remove(text, 4), 8*maxQuote)
+func (s Secrets) Quote(text string) string { return s.quote(text, maxQuote) }
+
+// QuoteLog is Quote with room for a kubelet's error, whose cause comes last.
+func (s Secrets) QuoteLog(text string) string { return s.quote(text, 4*maxQuote) }
+
+func (s Secrets) quote(text string, limit int) string {
+	text = shorten(s.remove(text, 4), 8*limit)
 	text = urlLogin().ReplaceAllString(text, "://"+redacted+"@")
 	text = tokenShapes().ReplaceAllString(text, "${1}"+redacted)
 	text = encodedRun().ReplaceAllStringFunc(text, func(run string) string {
@@ -49,7 +70,7 @@ func (s Secrets) Quote(text string) string {
 		}
 		return run
 	})
-	return shorten(strings.TrimSpace(text), maxQuote)
+	return shorten(strings.TrimSpace(text), limit)
 }
 
 // looksRandom tells base64 and hexadecimal from a path or hyphenated words.

@@ -64,6 +64,16 @@ func Run(ctx context.Context, env []string, name string, args ...string) (Output
 	return output, fmt.Errorf("failed (%s)", cmd.ProcessState)
 }
 
+// Getenv returns the value that a program with the settings env would see.
+func Getenv(env []string, name string) string {
+	for _, setting := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(setting, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
 // reapGroup collects the orphans of a killed group, which PID 1 inherits.
 func reapGroup(group int) {
 	for {

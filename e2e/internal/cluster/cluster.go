@@ -45,6 +45,8 @@ type Options struct {
 	NoControllers bool
 	// Scheduler adds kube-scheduler, without which a DaemonSet's pods stay Pending.
 	Scheduler bool
+	// Guests lets a Guest join, with kubeadm and through LoadBalancerURL.
+	Guests bool
 	// APIServerArgs are further flags for kube-apiserver.
 	APIServerArgs []string
 }
@@ -66,11 +68,11 @@ type Cluster struct {
 	// AdminKubeconfig is the path of a kubeconfig with Admin's credential.
 	AdminKubeconfig string
 
-	tb                     testing.TB
-	opts                   Options
-	dir, etcdURL           string
-	port                   int
-	apiServer, controllers *daemon
+	tb                           testing.TB
+	opts                         Options
+	dir, etcdURL                 string
+	port                         int
+	etcd, apiServer, controllers *daemon
 }
 
 // Start returns once the API server is ready.
@@ -129,7 +131,7 @@ func (c *Cluster) Kubectl(args ...string) string {
 func (c *Cluster) writeCredentials() {
 	c.tb.Helper()
 	adminToken := rand.Text()
-	serving := c.CA.Issue(testca.Spec{Name: "kube-apiserver", Hosts: []string{"127.0.0.1", "localhost"}})
+	serving := c.CA.Issue(testca.Spec{Name: "kube-apiserver", Hosts: []string{"127.0.0.1", "localhost", controlPlaneIP, loadBalancerIP}})
 	for name, data := range map[string][]byte{
 		"ca.crt":         c.CA.Cert,
 		"ca.key":         c.CA.Key,

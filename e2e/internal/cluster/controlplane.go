@@ -15,12 +15,16 @@ import (
 func (c *Cluster) startEtcd() {
 	c.tb.Helper()
 	c.etcdURL = fmt.Sprintf("http://127.0.0.1:%d", nextPort())
-	newDaemon(c.tb, c.dir, "etcd").start(Bin("etcd"),
+	c.etcd = newDaemon(c.tb, c.dir, "etcd")
+	c.etcd.start(Bin("etcd"),
 		"--data-dir", c.path("etcd"),
 		"--listen-client-urls", c.etcdURL,
 		"--advertise-client-urls", c.etcdURL,
 		"--listen-peer-urls", fmt.Sprintf("http://127.0.0.1:%d", nextPort()))
 }
+
+// StopEtcd kills etcd for good.
+func (c *Cluster) StopEtcd() { c.etcd.kill() }
 
 // StartAPIServer starts the stopped API server, on the same port and with the
 // same data, and returns when it is ready.
@@ -35,7 +39,7 @@ func (c *Cluster) LaunchAPIServer() {
 	c.tb.Helper()
 	c.apiServer.start(c.bin("kube-apiserver"), append([]string{
 		"--etcd-servers", c.etcdURL,
-		"--bind-address", "127.0.0.1",
+		"--bind-address", "0.0.0.0",
 		"--advertise-address", "127.0.0.1",
 		"--secure-port", strconv.Itoa(c.port),
 		"--endpoint-reconciler-type", "none",
@@ -83,11 +87,17 @@ func (c *Cluster) TrustClientCAs(first *testca.CA, more ...*testca.CA) {
 // signs requests. It does not wait: the controllers catch up by themselves.
 func (c *Cluster) StartControllers() {
 	c.tb.Helper()
+	controllers := "csrsigning,csrapproving,serviceaccount,daemonset"
+	if c.opts.Guests {
+		controllers += ",bootstrapsigner,nodelifecycle"
+	}
 	c.controllers.start(c.bin("kube-controller-manager"),
 		"--kubeconfig", c.AdminKubeconfig,
 		"--secure-port", "0",
 		"--leader-elect=false",
-		"--controllers", "csrsigning,csrapproving,serviceaccount,daemonset",
+		"--controllers", controllers,
+		"--node-monitor-period", "1s",
+		"--node-monitor-grace-period", "12s",
 		"--cluster-signing-cert-file", c.path("ca.crt"),
 		"--cluster-signing-key-file", c.path("ca.key"),
 		"--cluster-signing-duration", cmp.Or(c.opts.SigningDuration, 365*24*time.Hour).String())

@@ -83,7 +83,7 @@ func (c *Cluster) decide(name string, decision certificatesv1.RequestConditionTy
 	request, err := requests.Get(c.tb.Context(), name, metav1.GetOptions{})
 	check(c.tb, err)
 	request.Status.Conditions = append(request.Status.Conditions, certificatesv1.CertificateSigningRequestCondition{
-		Type: decision, Status: corev1.ConditionTrue, Reason: "EndToEndTest",
+		Type: decision, Status: corev1.ConditionTrue, Reason: "EndToEndTest", Message: "decided by a test",
 	})
 	_, err = requests.UpdateApproval(c.tb.Context(), name, request, metav1.UpdateOptions{})
 	check(c.tb, err)

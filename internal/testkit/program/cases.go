@@ -40,7 +40,7 @@ var cases = []nodeCase{
 		s.Use(clientcmdapi.AuthInfo{ClientCertificate: fixture.Link, ClientKey: fixture.Link})
 		s.Remove(s.Root)
 	}},
-	{name: "no kubeconfig", reason: probe.KubeconfigMissing, shows: []string{fixture.Kubeconfig, k3sAgent},
+	{name: "no kubeconfig", reason: probe.KubeconfigMissing, shows: []string{fixture.Kubeconfig}, hides: []string{k3sAgent},
 		change: func(s *scene) { s.Remove(fixture.Kubeconfig) }},
 	{name: "empty kubeconfig", reason: probe.KubeconfigInvalid, shows: []string{"is empty"},
 		change: func(s *scene) { s.Write(fixture.Kubeconfig, nil) }},

@@ -72,7 +72,7 @@ func (s *Server) api(w http.ResponseWriter, r *http.Request) {
 	case resource == "nodes" && r.URL.Query().Has("watch"):
 		s.watchNode(w, r)
 	case parent == "nodes" && state.Registered:
-		_, _ = fmt.Fprint(w, `{"kind":"Node"}`)
+		_, _ = fmt.Fprint(w, state.node())
 	case parent == "leases" && !state.Heartbeat.IsZero():
 		_, _ = fmt.Fprintf(w, `{"kind":"Lease","spec":{"leaseDurationSeconds":40,"renewTime":%s}}`, encode(state.Heartbeat))
 	case resource == "certificatesigningrequests":
@@ -101,11 +101,17 @@ func Status(code int, message string) http.HandlerFunc {
 	}
 }
 
+func (s State) node() string {
+	ready := map[bool]string{true: "True", false: "False"}[s.NotReady == ""]
+	return fmt.Sprintf(`{"kind":"Node","status":{"nodeInfo":{"bootID":%q},"conditions":[{"type":"Ready","status":%q,"message":%s}]}}`,
+		s.BootID, ready, encode(s.NotReady))
+}
+
 func (s *Server) watchNode(w http.ResponseWriter, r *http.Request) {
 	for {
 		state, changed := s.current()
 		if state.Registered {
-			_, _ = fmt.Fprintln(w, `{"type":"ADDED","object":{"kind":"Node"}}`)
+			_, _ = fmt.Fprintf(w, `{"type":"ADDED","object":%s}`, state.node())
 		}
 		_ = http.NewResponseController(w).Flush()
 		select {

@@ -60,6 +60,10 @@ type State struct {
 	NoHash bool
 	// Registered says whether the Node exists.
 	Registered bool
+	// NotReady, if set, is the message of the Node's Ready condition, which is then False.
+	NotReady string
+	// BootID is the one in the Node's status.
+	BootID string
 	// Heartbeat is when the Lease was renewed, if it exists.
 	Heartbeat time.Time
 	// SigningRequests are listed in pages of PageSize, if that is set.

@@ -1,0 +1,68 @@
+//go:build e2e
+
+package cluster
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strings"
+)
+
+// The addresses on the guest's network. The API server listens on both, and the
+// second stands for a load balancer.
+const (
+	controlPlaneIP = "198.51.100.1"
+	loadBalancerIP = "198.51.100.100"
+)
+
+// LoadBalancerURL is the server that a guest's kubeconfig names.
+func (c *Cluster) LoadBalancerURL() string {
+	return fmt.Sprintf("https://%s:%d", loadBalancerIP, c.port)
+}
+
+const initConfig = `apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+localAPIEndpoint: {advertiseAddress: %[1]s, bindPort: %[3]d}
+nodeRegistration: {criSocket: "unix://` + containerdSocket + `"}
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+kubernetesVersion: %[4]s
+controlPlaneEndpoint: %[2]s:%[3]d
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+resolvConf: ""
+nodeLeaseDurationSeconds: 16
+`
+
+const joinConfig = `apiVersion: kubeadm.k8s.io/v1beta4
+kind: JoinConfiguration
+discovery:
+  bootstrapToken: {apiServerEndpoint: %q, token: %q, unsafeSkipCAVerification: true}
+nodeRegistration: {criSocket: "unix://` + containerdSocket + `", ignorePreflightErrors: [all]}
+`
+
+// prepareForKubeadm stores in the cluster what kubeadm init would, and returns
+// the configuration for a kubeadm join.
+func (c *Cluster) prepareForKubeadm() []byte {
+	c.tb.Helper()
+	admin, err := os.ReadFile(c.AdminKubeconfig)
+	check(c.tb, err)
+	// kubeadm publishes this file's server as the one to join.
+	balanced := WriteFile(c.tb, c.path("balanced.conf"), bytes.ReplaceAll(admin, []byte(c.URL), []byte(c.LoadBalancerURL())))
+	version := Run(c.tb, Bin("kubeadm"), "version", "--output=short")
+	config := WriteFile(c.tb, c.path("init.yaml"), fmt.Appendf(nil, initConfig, controlPlaneIP, loadBalancerIP, c.port, version))
+	for _, phase := range []string{"upload-config all", "bootstrap-token"} {
+		Run(c.tb, Bin("kubeadm"), append(strings.Fields("init phase "+phase), "--config", config, "--kubeconfig", balanced)...)
+	}
+	token := Run(c.tb, Bin("kubeadm"), "token", "create", "--kubeconfig", c.AdminKubeconfig)
+	return fmt.Appendf(nil, joinConfig, strings.TrimPrefix(c.LoadBalancerURL(), "https://"), token)
+}
+
+// Shell runs a command as an administrator would on a control plane, and returns its output.
+func (c *Cluster) Shell(command string) string {
+	c.tb.Helper()
+	return Run(c.tb, "env", "KUBECONFIG="+c.AdminKubeconfig, "HOME="+c.dir, "PATH="+Bin("")+":"+os.Getenv("PATH"), "sh", "-ec", command)
+}
