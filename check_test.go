@@ -16,7 +16,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 )
 
-func TestCheckShowsTheNodeBesideGoodFiles(t *testing.T) {
+func TestScreensOfANodeWithGoodFiles(t *testing.T) {
 	t.Parallel()
 	n, server := fixture.StandIn(t)
 	n.Join()
@@ -24,18 +24,29 @@ func TestCheckShowsTheNodeBesideGoodFiles(t *testing.T) {
 	for _, tc := range []struct {
 		name      string
 		heartbeat time.Duration // ago
-		flags     string
+		notReady  string
+		command   string
 		status    int
 	}{
-		{"dead kubelet", 3 * time.Hour, "", 0},
-		{"dead kubelet", 3 * time.Hour, "--strict", 1},
-		{"dead kubelet", 3 * time.Hour, "--require=node,heartbeat", 1},
-		{"clock set back", -time.Hour, "--require=heartbeat", 1},
-		{"live kubelet", 0, "--strict --require=heartbeat", 0},
+		{"dead kubelet", 3 * time.Hour, "", "check", 0},
+		{"dead kubelet", 3 * time.Hour, "", "check --strict", 1},
+		{"dead kubelet", 3 * time.Hour, "", "check --require=node,heartbeat", 1},
+		{"dead kubelet", 3 * time.Hour, "", "doctor", 1},
+		{"clock set back", -time.Hour, "", "check --require=heartbeat", 1},
+		{"dead runtime", 0, "container runtime is down", "check --strict", 0},
+		{"dead runtime", 0, "container runtime is down", "check --require=node-ready", 1},
+		{"dead runtime", 0, "container runtime is down", "doctor", 1},
+		{"healthy", 0, "", "check --strict --require=heartbeat,node-ready", 0},
+		{"healthy", 0, "", "check --offline", 0},
+		{"healthy", 0, "", "doctor --strict", 0},
+		{"healthy", 0, "", "doctor --offline", 3},
 	} {
-		server.Change(func(s *standin.State) { s.Registered, s.Heartbeat = true, time.Now().Add(-tc.heartbeat) })
-		screen := on(t, n, "check", strings.Fields(tc.flags)...).Go().Exits(tc.status).Out.String()
-		fmt.Fprintf(&screens, "## %s: check %s\n\n%s\n", tc.name, tc.flags, program.Normalize(screen, n.Root))
+		server.Change(func(s *standin.State) {
+			s.Registered, s.Heartbeat, s.NotReady = true, time.Now().Add(-tc.heartbeat), tc.notReady
+		})
+		args := strings.Fields(tc.command)
+		screen := on(t, n, args[0], args[1:]...).Go().Exits(tc.status).Out.String()
+		fmt.Fprintf(&screens, "## %s: %s\n\n%s\n", tc.name, tc.command, program.Normalize(screen, n.Root))
 	}
 	golden(t, "node.txt", screens.String())
 }
@@ -70,7 +81,7 @@ func TestColourOnlyOnATerminal(t *testing.T) {
 		p.Go().Exits(0)
 		fixture.Must(t, terminal.Close())
 		text, _ := io.ReadAll(screen) // ends with EIO
-		if !strings.Contains(string(text), "READY") || strings.Contains(string(text), "\x1b[") != want {
+		if !strings.Contains(string(text), "CREDENTIAL OK") || strings.Contains(string(text), "\x1b[") != want {
 			t.Errorf("with %s: %q", env, text)
 		}
 	}

@@ -122,7 +122,6 @@ func (m machine) failToJoin() {
 	if output, status := m.Try(joinScript(m.t)); status == 0 {
 		m.t.Fatalf("the script passed:\n%s", output)
 	}
-	// The kubelet may have got its certificate before it found the runtime missing.
 	screen := m.doctor(probe.KubeletNotRunning)
 	fixture.Contains(m.t, screen, "containerd.sock")
 	m.Run("cp /tmp/join.yaml " + cluster.JoinConfigPath + "; systemctl stop kubelet; rm -rf /etc/kubernetes/* /var/lib/kubelet/*; systemctl start containerd")

@@ -122,10 +122,8 @@ func BenchmarkSpeedOfTheGate(b *testing.B) {
 
 // BenchmarkSpeedOfCheck times whole processes on a node whose kubelet runs under systemd.
 func BenchmarkSpeedOfCheck(b *testing.B) {
-	n := newSystemdNode(b)
-	n.Ctl("start", kubeletUnit)
-	n.cluster.Approve(n.cluster.PendingRequest().Name)
-	if r := n.run("wait", "--require=node,heartbeat", "--output=json").Exits(0).Report(); r.KubeconfigSource != "kubelet" {
+	n := newReadyNode(b)
+	if r := n.run("check", "--output=json").Exits(0).Report(); r.KubeconfigSource != "kubelet" {
 		b.Fatalf("the kubelet was not seen: %+v", r)
 	}
 	// One shell beside systemd starts them all, so that entering its namespaces is not timed.
@@ -149,7 +147,7 @@ func BenchmarkSpeedOfCheck(b *testing.B) {
 			return time.Since(start)
 		}}
 	}
-	race(b, *rounds, whole("kubelet-ready check", binary, "check"), whole("kubectl auth whoami", whoami(b)...))
+	race(b, *rounds, whole("kubelet-ready check", binary, "check"), whole("kubelet-ready doctor", binary, "doctor"), whole("kubectl auth whoami", whoami(b)...))
 }
 
 // BenchmarkSpeedOfTheHeartbeat times from the creation of the Lease to the exit of a

@@ -45,7 +45,9 @@ func (v *verdict) checkKubelet() {
 // mayFollowFromKubelet holds for a file that a running kubelet would write, and for
 // a server that is down, which may be one of this kubelet's static pods.
 func (v *verdict) mayFollowFromKubelet(found *fault) bool {
-	wouldWrite := found.wantsCertificate() && v.files.Bootstrap != ""
+	// kubeadm removes the bootstrap kubeconfig even when a join fails, as it does without a runtime.
+	couldAsk := v.files.Bootstrap != "" || v.files.doctor.kubelet.DeadRuntime != ""
+	wouldWrite := found.wantsCertificate() && couldAsk && found.problem != advice.NeverJoined
 	return wouldWrite || found.outage() || v.undecided(found)
 }
 

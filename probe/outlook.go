@@ -61,12 +61,19 @@ type outlookTimer struct {
 	due   time.Time // zero while a question is under way
 }
 
-// An outlookBasis is the files that an outlook is about. The bootstrap kubeconfig
-// is nil until the first question, so that an ordinary join never reads it.
-type outlookBasis struct{ own, bootstrap *kubeconfig.Snapshot }
+// An outlookBasis is what an outlook is about. The bootstrap kubeconfig is nil
+// until the first question, so that an ordinary join never reads it.
+type outlookBasis struct {
+	own, bootstrap *kubeconfig.Snapshot
+	// One moment by the wall clock and by the monotonic one, to notice a step.
+	wall, monotonic time.Time
+}
 
-func (b *outlookBasis) holdsFor(f files) bool {
+func (b *outlookBasis) holdsFor(f files, now time.Time) bool {
 	if b == nil || !b.own.Same(f.Snapshot) {
+		return false
+	}
+	if step := now.Round(0).Sub(b.wall) - time.Since(b.monotonic); step.Abs() > maxClockSkew {
 		return false
 	}
 	return b.bootstrap == nil || b.bootstrap.Same(f.bootstrapFiles().Snapshot)
@@ -83,8 +90,8 @@ func (l *loop) scheduleOutlook(ctx context.Context, now time.Time) {
 		t.basis, t.last, t.due = nil, nil, time.Time{}
 		return
 	}
-	if !t.basis.holdsFor(f) {
-		t.basis, t.last = &outlookBasis{own: f.Snapshot}, nil
+	if !t.basis.holdsFor(f, now) {
+		t.basis, t.last = &outlookBasis{own: f.Snapshot, wall: now.Round(0), monotonic: time.Now()}, nil
 		t.wait(t.first)
 	}
 	if t.due.IsZero() || time.Now().Before(t.due) {

@@ -45,3 +45,20 @@ func TestOutlookIsAskedForEverMoreRarelyAndFollowsTheToken(t *testing.T) {
 	})
 	shows(NoRequest)
 }
+
+func TestOutlookFollowsAStepOfTheClock(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.WriteKubeconfig()
+	n.Install(n.Expired())
+	r := newRig(t, Options{HostRoot: n.Root}, func(*Options) policy { return policy{firstOutlook: time.Millisecond} })
+	r.pollEvery(5 * time.Millisecond)
+	r.watch()
+	for _, step := range []time.Duration{0, time.Hour, 0} {
+		r.step.Store(int64(step))
+		fixture.Eventually(t, "advice that fits the clock", func() bool {
+			report := r.last()
+			return report.Bootstrap != nil && strings.Contains(report.Hint, "set the clock") == (step != 0)
+		})
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -192,7 +193,12 @@ func (w *world) settle(t *rapid.T) {
 		if r.Certificate != nil {
 			hash = r.Certificate.SHA256
 		}
-		return fmt.Sprintln(r.Reason, r.Message, hash)
+		// A check compares the clocks at once, and a loop only after a while.
+		message := r.Message
+		if _, fault, found := strings.Cut(message, "by this node's clock, "); found {
+			message = fault
+		}
+		return fmt.Sprintln(r.Reason, message, hash)
 	}
 	fresh := w.freshCheck(t)
 	opened := func() bool { return w.rigs[1].last().Ready }

@@ -108,7 +108,11 @@ func TestFaultyTLS(t *testing.T) {
 		t.Cleanup(server.Close)
 		n.Server.Server = "https://" + server.Listener.Addr().String()
 		n.Join()
-		fixture.Contains(t, checked(t, Options{HostRoot: n.Root}, tc.reason).Message, says)
+		r := checked(t, Options{HostRoot: n.Root}, tc.reason)
+		fixture.Contains(t, r.Message, says)
+		if tc.reason == ServerUntrusted && (len(r.Steps) != 1 || !strings.Contains(r.Hint, "restart the API server")) {
+			t.Errorf("the clocks agree, and the hint is %q", r.Hint)
+		}
 		// A fault of the server's must not count toward --exit-after on every node.
 		config := (&kubeconfig.Loader{HostRoot: n.Root}).Load().Config
 		if tc.reason != Unauthorized && serverIsUp(t.Context(), config, fixture.Deadline) {

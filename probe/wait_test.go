@@ -164,6 +164,20 @@ func TestNodeIsNoticedByAWatch(t *testing.T) {
 	}
 }
 
+func TestReadyNodeIsNoticedByAWatch(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.Join()
+	checked(t, Options{HostRoot: n.Root, RequireNodeReady: true}, NodeNotRegistered)
+	server.Change(func(s *standin.State) { s.Registered, s.NotReady = true, "no network" })
+	g := waiting(t, Options{HostRoot: n.Root, RequireNodeReady: true}, noRetry)
+	g.shut(NodeNotReady)
+	server.Change(func(s *standin.State) { s.NotReady = "" })
+	if r := g.opens(); !r.Node.Ready {
+		t.Errorf("got %+v", r.Node)
+	}
+}
+
 func TestWatchThatLiesSetsOffOneAttemptOnly(t *testing.T) {
 	t.Parallel()
 	n, server := fixture.StandIn(t)

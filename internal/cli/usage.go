@@ -29,7 +29,8 @@ Flags:
   --log-format FORMAT          text or json, on standard error (default text)
   --log-level LEVEL            debug, info, warn or error (default info)
 
-  doctor, check --output FORMAT  text, json or line (default text)
+  doctor --output FORMAT       text, json or line (default text)
+  check --output FORMAT        the same
   wait --timeout TIME          0 is for ever (default 5m; 60s if $MAINPID is set)
   wait --output json           print the last report on standard output
   serve --listen ADDRESS       (default 127.0.0.1:10281)

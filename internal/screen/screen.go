@@ -28,6 +28,9 @@ func Render(r probe.Report, doctor bool, t Terminal) string {
 		p.line(p.checkHeadline(r, trouble != nil))
 	}
 	p.indented(r.Message)
+	if doctor && r.Ready {
+		p.summary(r)
+	}
 	if r.Bootstrap != nil {
 		p.heading(bold, "Bootstrap: "+string(r.Bootstrap.State))
 		p.indented(Outlook(r.Bootstrap))
@@ -40,9 +43,7 @@ func Render(r probe.Report, doctor bool, t Terminal) string {
 		p.node(r, trouble)
 	}
 	p.warnings(r, doctor)
-	if doctor && r.Ready {
-		p.unchecked(r)
-	} else {
+	if !doctor || !r.Ready {
 		p.checks(r)
 	}
 	return p.String()
@@ -146,8 +147,8 @@ func (p *page) node(r probe.Report, trouble []string) {
 	p.steps([]probe.Step{{Text: "find the cause", Command: "kubelet-ready doctor"}})
 }
 
-// unchecked is all that a working node's screen says of its checks.
-func (p *page) unchecked(r probe.Report) {
+// summary is all that a working node's screen says of its checks.
+func (p *page) summary(r probe.Report) {
 	if c := r.Certificate; c != nil {
 		p.indented("its certificate " + expiry(c))
 	}

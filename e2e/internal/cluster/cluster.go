@@ -47,6 +47,8 @@ type Options struct {
 	Scheduler bool
 	// Guests lets a Guest join, with kubeadm and through LoadBalancerURL.
 	Guests bool
+	// Authorization replaces the API server's modes, Node,RBAC.
+	Authorization string
 	// APIServerArgs are further flags for kube-apiserver.
 	APIServerArgs []string
 }

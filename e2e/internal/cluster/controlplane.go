@@ -52,7 +52,7 @@ func (c *Cluster) LaunchAPIServer() {
 		"--service-account-issuer", c.URL,
 		"--service-account-key-file", c.path("accounts.key"),
 		"--service-account-signing-key-file", c.path("accounts.key"),
-		"--authorization-mode", "Node,RBAC",
+		"--authorization-mode", cmp.Or(c.opts.Authorization, "Node,RBAC"),
 		"--enable-admission-plugins", "NodeRestriction",
 	}, c.opts.APIServerArgs...)...)
 }

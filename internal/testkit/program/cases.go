@@ -82,7 +82,7 @@ var cases = []nodeCase{
 	}},
 	{name: "wrong host root", reason: probe.KubeconfigMissing, shows: []string{"host root", "/typo does not exist"},
 		change: func(s *scene) { s.flags, s.stricter = []string{"--host-root", s.Path("/typo")}, true }},
-	{name: "pki directory missing", reason: probe.CertificateMissing, shows: []string{"in a container", "mount", "kubeadm kubeconfig user"},
+	{name: "pki directory missing", reason: probe.CertificateMissing, shows: []string{"in a container", "mount", "kubeadm token create"},
 		change: func(s *scene) { s.Remove(fixture.CertDir) }},
 	{name: "link's target gone", reason: probe.SymlinkBroken, shows: []string{"/gone.pem"}, hides: []string{"beside"},
 		change: func(s *scene) { s.Symlink("/gone.pem", fixture.Link) }},
@@ -108,7 +108,7 @@ var cases = []nodeCase{
 		s.Use(clientcmdapi.AuthInfo{ClientCertificate: s.Write("/client.crt", s.Good().Cert), ClientKey: s.Write("/client.key", s.Good().Key)})
 	}},
 	{name: "not root", reason: probe.PermissionDenied, shows: []string{"uid ", "owner ", "mode 0"}, change: (*scene).unprivileged},
-	{name: "expired", reason: probe.CertificateExpired, shows: []string{"expired at 20", "no bootstrap kubeconfig", "kubeadm kubeconfig user"}, hides: []string{"delete", "mv "},
+	{name: "expired", reason: probe.CertificateExpired, shows: []string{"expired at 20", "kubeadm token create"}, hides: []string{"clock", "mv "},
 		change: func(s *scene) { s.withoutPKI().Install(s.Dated(-2*day, -day)) }},
 	{name: "expired, with a bootstrap kubeconfig", reason: probe.CertificateExpired, shows: []string{fixture.Bootstrap, "restart"}, hides: []string{"no bootstrap"}, change: func(s *scene) {
 		s.Install(s.Dated(-2*day, -day))
@@ -131,6 +131,15 @@ var cases = []nodeCase{
 		s.Server.CertificateAuthorityData = testca.New("kubernetes").Cert
 		s.WriteKubeconfig()
 	}},
+	{name: "a balancer ends TLS with another issuer", reason: probe.ServerUntrusted, shows: []string{"ends TLS"}, hides: []string{"join"}, change: func(s *scene) {
+		s.CA = testca.New("Example Corp")
+		s.dial(s.frontEnd(http.NotFoundHandler()))
+	}},
+	{name: "only the embedded CA is old", reason: probe.ServerUntrusted, shows: []string{"/etc/kubernetes/pki/ca.crt"}, hides: []string{"join"}, change: func(s *scene) {
+		s.Write("/etc/kubernetes/pki/ca.crt", s.CA.Cert)
+		s.Server.CertificateAuthorityData = testca.New("kubernetes").Cert
+		s.WriteKubeconfig()
+	}},
 	{name: "name not in the server's certificate", reason: probe.ServerUntrusted, shows: []string{"api.example", "localhost"}, change: func(s *scene) {
 		s.Server.TLSServerName = "api.example"
 		s.WriteKubeconfig()
@@ -139,7 +148,7 @@ var cases = []nodeCase{
 		s.Server.TLSServerName = "localhost"
 		s.WriteKubeconfig()
 	}},
-	{name: "nothing listens", reason: probe.ServerUnreachable, shows: []string{"could not be tested", "refused"},
+	{name: "nothing listens", reason: probe.ServerUnreachable, shows: []string{"its own load balancer", "refused"},
 		change: func(s *scene) { s.dial("https://" + FreeAddress()) }},
 	{name: "nothing listens at the proxy", reason: probe.ServerUnreachable, shows: []string{"through the proxy http://127."}, hides: []string{"hunter2"}, change: func(s *scene) {
 		s.Server.ProxyURL = "http://me:hunter2@" + FreeAddress()
@@ -179,6 +188,10 @@ var cases = []nodeCase{
 	{name: "embedded fine, link from an earlier cluster", reason: probe.Ready, warning: probe.StoreCertificateRejected, change: func(s *scene) {
 		s.Embed(s.Good())
 		s.Install(s.Foreign())
+	}},
+	{name: "embedded fine, link empty", reason: probe.Ready, warning: probe.StoreCertificateRejected, change: func(s *scene) {
+		s.Embed(s.Good())
+		s.Write(fixture.Link, nil)
 	}},
 	{name: "dated file named, not the link", reason: probe.Ready, warning: probe.NotRotating, change: func(s *scene) {
 		target, err := os.Readlink(s.Path(fixture.Link))
