@@ -26,7 +26,7 @@ type Flags struct {
 
 // parseFlags reads arguments with the kubelet's own flag library. Relative paths
 // start from dir. It fails where the kubelet would not run with these arguments.
-func parseFlags(args []string, dir string) (_ Flags, ok bool) {
+func parseFlags(args []string, dir func() string) (_ Flags, ok bool) {
 	set := pflag.NewFlagSet("kubelet", pflag.ContinueOnError)
 	set.SetOutput(io.Discard)
 	set.ParseErrorsAllowlist.UnknownFlags = true
@@ -57,12 +57,12 @@ func parseFlags(args []string, dir string) (_ Flags, ok bool) {
 	return f, err == nil
 }
 
-func absolute(name, dir string) hostfs.Path {
+func absolute(name string, dir func() string) hostfs.Path {
 	switch {
 	case name == "":
 		return ""
 	case path.IsAbs(name):
 		return hostfs.Path(path.Clean(name))
 	}
-	return hostfs.Path(dir).Join(name)
+	return hostfs.Path(dir()).Join(name)
 }

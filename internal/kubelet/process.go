@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 )
@@ -59,10 +60,12 @@ func (m machine) process(ctx context.Context, unit, pid string) *Kubelet {
 	}
 	cmdline, _ := os.ReadFile(m.path("/proc", pid, "cmdline"))
 	args := strings.Split(strings.TrimSuffix(string(cmdline), "\x00"), "\x00")
-	dir, err := os.Readlink(m.path("/proc", pid, "cwd"))
-	if err != nil { // without capabilities, not even root may read it
-		dir = m.show(ctx, unit).workingDirectory()
-	}
+	dir := sync.OnceValue(func() string {
+		if dir, err := os.Readlink(m.path("/proc", pid, "cwd")); err == nil {
+			return dir
+		}
+		return m.show(ctx, unit).workingDirectory() // without capabilities, not even root may read the link
+	})
 	flags, ok := parseFlags(args[1:], dir)
 	if !ok || len(cmdline) == 0 {
 		return nil

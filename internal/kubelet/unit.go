@@ -102,7 +102,7 @@ func (m machine) nextFlags(u unit) Flags {
 	if start < 0 || slices.Contains(command[:start], "-c") { // only a shell could tell what a script does
 		return Flags{}
 	}
-	if flags, ok := parseFlags(command[start+1:], u.workingDirectory()); ok {
+	if flags, ok := parseFlags(command[start+1:], u.workingDirectory); ok {
 		return flags
 	}
 	return Flags{}

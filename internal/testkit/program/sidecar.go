@@ -19,13 +19,16 @@ import (
 type Sidecar struct {
 	*Process
 	URL string
+
+	// Other tests close the default transport's idle connections.
+	transport http.Transport
 }
 
 // Serve starts a sidecar on a free port.
 func Serve(tb testing.TB, binary string, args ...string) *Sidecar {
 	tb.Helper()
 	p := Command(tb, binary, append([]string{"serve", "--listen=127.0.0.1:0"}, args...)...).Go().Logs("listening")
-	return &Sidecar{p, "http://" + regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(p.Log.String())}
+	return &Sidecar{Process: p, URL: "http://" + regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(p.Log.String())}
 }
 
 // Get returns a route's status and body, or 0 and the error. Any goroutine may call it.
@@ -36,7 +39,7 @@ func (s *Sidecar) Get(route string) (int, string) {
 	if err != nil {
 		return 0, err.Error()
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := s.transport.RoundTrip(request)
 	if err != nil {
 		return 0, err.Error()
 	}
