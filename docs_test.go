@@ -40,7 +40,7 @@ func TestEveryReasonHasACauseAndAFix(t *testing.T) {
 
 func TestDocsNameTheWholeInterface(t *testing.T) {
 	for _, tc := range []struct{ source, pattern, page, before string }{
-		{"internal/cli/usage.go", `(--[a-z-]+)`, "docs/commands.md", ""},
+		{"testdata/help.txt", `(--[a-z-]+)`, "docs/commands.md", ""},
 		{"probe/report.go", `json:"(\w+)`, "docs/commands.md", "`"},
 		{"internal/health/metrics.go", `"(kubelet_ready_\w+)"`, "docs/http.md", "| `"},
 		{"internal/health/handler.go", `"GET (/\w+)`, "docs/http.md", "`"},

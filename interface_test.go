@@ -49,6 +49,7 @@ func TestRecordedRoutesAndMetricsAreServed(t *testing.T) {
 	for _, route := range recorded(t, "route") {
 		s.Answers(route, 200)
 	}
+	n.InstallServing(n.Good())
 	n.Server.CertificateAuthorityData, n.Server.InsecureSkipTLSVerify = nil, true
 	n.WriteKubeconfig()
 	s.Logs("InsecureServer")

@@ -1,11 +1,7 @@
 package main
 
 import (
-	"fmt"
-	"net"
-	"net/http"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -17,18 +13,6 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
-// connect opens connections that send request and then stay silent.
-func connect(tb testing.TB, s *program.Sidecar, clients int, request string) {
-	for range clients {
-		conn, err := new(net.Dialer).DialContext(tb.Context(), "tcp", strings.TrimPrefix(s.URL, "http://"))
-		fixture.Must(tb, err)
-		tb.Cleanup(func() { _ = conn.Close() })
-		_, _ = conn.Write([]byte(request)) // it may have been closed already
-	}
-}
-
-const probeRequest = "GET /readyz HTTP/1.1\r\nHost: node\r\n\r\n"
-
 func limitDescriptors(t *testing.T, s *program.Sidecar, limit uint64) {
 	var old unix.Rlimit
 	fixture.Must(t, unix.Prlimit(s.Process.Process.Pid, unix.RLIMIT_NOFILE, nil, &old))
@@ -37,7 +21,7 @@ func limitDescriptors(t *testing.T, s *program.Sidecar, limit uint64) {
 
 func TestClientsCannotUseUpTheDescriptors(t *testing.T) {
 	t.Parallel()
-	for name, request := range map[string]string{"silent": "", "idle": probeRequest, "unfinished": probeRequest[:10]} {
+	for name, request := range map[string]string{"silent": "", "idle": program.ProbeRequest, "unfinished": program.ProbeRequest[:10]} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			n, _ := fixture.StandIn(t)
@@ -46,7 +30,7 @@ func TestClientsCannotUseUpTheDescriptors(t *testing.T) {
 			p := program.Command(t, "sh", "-c", `ulimit -n 256 && exec "$@"`, "sh",
 				binary, "serve", "--host-root", n.Root, "--listen", address, "--interval=20ms", "--exit-after=100ms")
 			s := &program.Sidecar{Process: p.Go().Logs("reason=Ready"), URL: "http://" + address}
-			connect(t, s, 300, request)
+			s.Connect(300, request)
 			awaitCertificate(t, s, n.Install(n.Good()))
 			if log := s.Log.String(); strings.Contains(log, "no longer ready") {
 				t.Error(log)
@@ -70,32 +54,6 @@ func TestOwnShortageDoesNotCountAgainstTheNode(t *testing.T) {
 	s.Signal(syscall.SIGTERM).Exits(0)
 }
 
-// largeKubeconfigs are additions to a working kubeconfig.
-var largeKubeconfigs = map[string]struct {
-	text   string
-	reason probe.Reason
-}{
-	"1000-aliases":    {"a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 1000) + "]\n", probe.FileTooLarge},
-	"nested-aliases":  {nestedAliases(), probe.FileTooLarge},
-	"alias-of-itself": {"a: &a [*a]\n", probe.FileTooLarge},
-	"4-MiB-list":      {"a: [" + strings.Repeat("1,", 2<<20-2000) + "]\n", probe.FileTooLarge},
-	"1-MiB-list":      {"a: [" + strings.Repeat("1,", 500_000) + "]\n", probe.FileTooLarge},
-	"longest-list":    {"a: [" + strings.Repeat("{},", 4900) + "]\n", probe.Ready},
-	"deepest-list":    {"a: " + strings.Repeat("[", 9000) + strings.Repeat("]", 9000) + "\n", probe.Ready},
-	"longest-string":  {"a: " + strings.Repeat("x", 1_040_000) + "\n", probe.Ready},
-	"escaped-string":  {"a: " + strings.Repeat("<", 1_040_000) + "\n", probe.Ready},
-	"most-aliased":    {"a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 9) + "]\n", probe.Ready},
-}
-
-func nestedAliases() string {
-	var text strings.Builder
-	text.WriteString("a0: &a0 [x]\n")
-	for i := range 30 {
-		fmt.Fprintf(&text, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
-	}
-	return text.String()
-}
-
 func withLargeKubeconfig(tb testing.TB, text string) *fixture.Node {
 	n, _ := fixture.StandIn(tb)
 	n.Join()
@@ -105,9 +63,9 @@ func withLargeKubeconfig(tb testing.TB, text string) *fixture.Node {
 
 func TestLargeKubeconfigGetsAVerdictOrNamesTheLimit(t *testing.T) {
 	t.Parallel()
-	for name, tc := range largeKubeconfigs {
-		r := on(t, withLargeKubeconfig(t, tc.text), "check", "--output=json").Go().Report()
-		if r.Reason != tc.reason || !r.Ready && !strings.Contains(r.Message, "the limit of") {
+	for name, tc := range program.LargeKubeconfigs {
+		r := on(t, withLargeKubeconfig(t, tc.Text), "check", "--output=json").Go().Report()
+		if r.Reason != tc.Reason || !r.Ready && !strings.Contains(r.Message, "the limit of") {
 			t.Errorf("%s: %s: %s", name, r.Reason, r.Message)
 		}
 	}
@@ -127,27 +85,16 @@ func reportPeak(b *testing.B, s *program.Sidecar, budget float64) {
 func BenchmarkLimitsOfClients(b *testing.B) {
 	b.Run("3000-idle", func(b *testing.B) {
 		_, _, s := readySidecar(b)
-		connect(b, s, 3000, probeRequest)
+		s.Connect(3000, program.ProbeRequest)
 		s.Answers("/readyz", 200)
 		reportPeak(b, s, 40)
 	})
 	b.Run("1000-scrapes", func(b *testing.B) {
 		_, _, s := readySidecar(b)
-		var scrapes sync.WaitGroup
-		statuses := make([]int, 1000)
-		for i := range statuses {
-			scrapes.Go(func() { statuses[i], _ = s.Get("/metrics") })
-		}
-		scrapes.Wait()
-		var answered float64
-		for _, status := range statuses {
-			if status == http.StatusOK {
-				answered++
-			}
-		}
+		answered := s.ScrapeAtOnce(1000)
 		s.Answers("/readyz", 200)
 		reportPeak(b, s, 40)
-		b.ReportMetric(answered, "answered")
+		b.ReportMetric(float64(answered), "answered")
 	})
 }
 
@@ -163,8 +110,8 @@ func BenchmarkLimitsOfInput(b *testing.B) {
 			reportPeak(b, s, 48)
 		})
 	}
-	for name, tc := range largeKubeconfigs {
-		run(name, tc.reason, func(b *testing.B) *fixture.Node { return withLargeKubeconfig(b, tc.text) })
+	for name, tc := range program.LargeKubeconfigs {
+		run(name, tc.Reason, func(b *testing.B) *fixture.Node { return withLargeKubeconfig(b, tc.Text) })
 	}
 	run("4-MiB-CA", probe.Ready, func(b *testing.B) *fixture.Node {
 		n, _ := fixture.StandIn(b)
@@ -175,7 +122,7 @@ func BenchmarkLimitsOfInput(b *testing.B) {
 	})
 	run("plugin-prints-aliases", probe.CredentialPluginFailed, func(b *testing.B) *fixture.Node {
 		n, _ := fixture.StandIn(b)
-		n.UsePlugin("cat " + n.Write("/output", []byte(largeKubeconfigs["1000-aliases"].text)))
+		n.UsePlugin("cat " + n.Write("/output", []byte(program.LargeKubeconfigs["1000-aliases"].Text)))
 		return n
 	})
 	run("server-lists-groups", probe.ServerError, func(b *testing.B) *fixture.Node {

@@ -11,9 +11,16 @@ import (
 
 // badUsage holds command lines. Leading NAME=value words are the environment.
 var badUsage = []string{
-	"",
 	"frobnicate",
-	"--offline check",
+	"docter --offline",
+	"docter --help",
+	"check --ofline",
+	"check -offline",
+	"serve -host-root /host",
+	"explain",
+	"explain CertificateExpird",
+	"completion",
+	"completion tcsh",
 	"check --timeout=1s",
 	"check --\x1b[2J",
 	"check extra",
@@ -67,9 +74,39 @@ func TestBadUsageIsOneLineThatNamesTheMistake(t *testing.T) {
 
 func TestHelp(t *testing.T) {
 	t.Parallel()
-	for _, line := range []string{"help", "--help", "wait -h"} {
-		golden(t, "help.txt", typed(t, line).Exits(0).Out.String())
+	var pages strings.Builder
+	for _, command := range []string{"", "doctor", "check", "wait", "serve", "explain"} {
+		page := typed(t, "help "+command).Exits(0).Out.String()
+		for _, flag := range []string{" -h", " --help"} {
+			if got := typed(t, command+flag).Exits(0).Out.String(); got != page {
+				t.Errorf("%s%s prints:\n%s", command, flag, got)
+			}
+		}
+		fmt.Fprintf(&pages, "## help %s\n\n%s\n", command, page)
 	}
+	golden(t, "help.txt", pages.String())
+}
+
+func TestNoCommandGetsTheUsageAndIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	for _, line := range []string{"", "--offline", "--offline check", "--ofline -h", "-hh"} {
+		fixture.Contains(t, typed(t, line).Exits(2).Log.String(), "Available Commands:", "doctor")
+	}
+}
+
+func TestExplainKnowsEveryReason(t *testing.T) {
+	t.Parallel()
+	for _, name := range matches(t, "probe/reason.go", `(?:Reason|BootstrapState) += "(\w+)"`) {
+		text := typed(t, "explain "+strings.ToLower(name)).Exits(0).Out.String()
+		if !strings.HasPrefix(text, name+"\n") || strings.Count(text, "\n") < 3 || strings.ContainsAny(text, "`[|") {
+			t.Errorf("got:\n%s", text)
+		}
+	}
+	var screens strings.Builder
+	for _, name := range []string{"CertificateExpired", "HeartbeatStale", "RequestPending"} {
+		fmt.Fprintln(&screens, typed(t, "explain "+name).Exits(0).Out.String())
+	}
+	golden(t, "explain.txt", screens.String())
 }
 
 func TestVersion(t *testing.T) {

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"syscall"
@@ -164,4 +165,26 @@ func TestCommandGetsTheRealPathOfTheKubeconfig(t *testing.T) {
 		n.Join()
 		on(t, n, "wait", "--kubeconfig", path, "--", "sh", "-c", `test -f "$KUBECONFIG"`).Go().Exits(0)
 	}
+}
+
+func TestWaitShowsItsProgressOnlyOnATerminal(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.WriteKubeconfig()
+	shown := func(status int, args ...string) string {
+		screen, terminal := openTerminal(t)
+		p := on(t, n, "wait", args...)
+		p.Stderr = terminal
+		p.Go().Exits(status)
+		fixture.Must(t, terminal.Close())
+		text, _ := io.ReadAll(screen) // ends with EIO
+		return string(text)
+	}
+	progress := shown(124, "--timeout=1s")
+	fixture.Contains(t, progress, "s left", "\x1b[", "CertificateMissing: ", "timed out after 1s", "What to do:", "kubeadm token create --ttl 15m\x1b[0m\r\n")
+	if log := shown(124, "--timeout=1ms", "--log-format=text"); strings.Contains(progress, "level=") || !strings.HasPrefix(log, "time=") || strings.Contains(log, "\x1b") {
+		t.Errorf("the progress is %q, and the log %q", progress, log)
+	}
+	n.Join()
+	fixture.Contains(t, shown(0), "ready", "accepts the credential")
 }

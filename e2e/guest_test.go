@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-ready/kubelet-ready/e2e/internal/cluster"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
@@ -46,6 +47,7 @@ func TestWholeMachine(t *testing.T) {
 	part("fail to become a node without a runtime", machine.failToJoin)
 	part("join", machine.join)
 	part("impostor in a container", machine.ignoreImpostor)
+	part("chart", machine.runChart)
 	for _, f := range faults {
 		part(f.name, f.causeAndRepair)
 	}
@@ -64,7 +66,7 @@ func (m machine) install() {
 	stage := m.t.TempDir()
 	root, err := filepath.Abs("..")
 	fixture.Must(m.t, err)
-	cluster.Run(m.t, "sh", "-ec", `cd "$0"; cp -R "$1" "$2/README.md" "$2/deploy" "$2/docs" .
+	cluster.Run(m.t, "sh", "-ec", `cd "$0"; cp "$1" .; "$2/hack/stage" . v0.0.1 0
 		VERSION=v0.0.1 ARCH=amd64 MAINTAINER=tests "$2/hack/nfpm" package --config "$2/hack/nfpm.yaml" --packager deb --target package.deb`, stage, binary, root)
 	m.Write("/tmp/package.deb", []byte(textOf(m.t, stage+"/package.deb")))
 	m.Write("/etc/systemd/system/agent.service", []byte("[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n"))
@@ -108,13 +110,22 @@ func (m machine) bootAsNode() {
 	m.awaitHealthy()
 }
 
-// joinScript returns the one in the docs.
-func joinScript(t *testing.T) string {
-	script := regexp.MustCompile("(?s)## A join script.*?```sh\n(.*?)```").FindStringSubmatch(textOf(t, "../docs/systemd.md"))
-	if script == nil {
-		t.Fatal("the docs have no join script")
+// codeBlock returns the first one after a heading in the docs.
+func codeBlock(t *testing.T, page, heading string) string {
+	block := regexp.MustCompile("(?s)" + heading + "\n.*?```\\w+\n(.*?)```").FindStringSubmatch(textOf(t, page))
+	if block == nil {
+		t.Fatalf("%s has no code under %s", page, heading)
 	}
-	return script[1]
+	return block[1]
+}
+
+func joinScript(t *testing.T) string { return codeBlock(t, "../docs/systemd.md", "## A join script") }
+
+// cloudInitCommand returns the one in the docs' recipe.
+func cloudInitCommand(t *testing.T) string {
+	var recipe struct{ Runcmd []string }
+	fixture.Must(t, yaml.Unmarshal([]byte(codeBlock(t, "../docs/systemd.md", "## cloud-init")), &recipe))
+	return strings.Join(recipe.Runcmd, "\n")
 }
 
 func (m machine) failToJoin() {
@@ -124,16 +135,21 @@ func (m machine) failToJoin() {
 	}
 	screen := m.doctor(probe.KubeletNotRunning)
 	fixture.Contains(m.t, screen, "containerd.sock")
+	if output, status := m.Try(cloudInitCommand(m.t)); status != 1 || !strings.Contains(output, "NODE NOT WORKING: KubeletNotRunning") {
+		m.t.Errorf("cloud-init's command exited %d:\n%s", status, output)
+	}
+	cluster.Eventually(m.t, "the reason on the console", func() bool { return strings.Contains(m.Console(), "NODE NOT WORKING: KubeletNotRunning") })
 	m.Run("cp /tmp/join.yaml " + cluster.JoinConfigPath + "; systemctl stop kubelet; rm -rf /etc/kubernetes/* /var/lib/kubelet/*; systemctl start containerd")
 }
 
 func (m machine) join() {
-	m.Run("systemctl daemon-reload; systemctl start kubelet-ready-serve")
+	m.Run("systemctl daemon-reload; systemctl start kubelet-ready-serve") // for a run without the first boot
 	m.Run(joinScript(m.t))
 	if node := m.node(); node.Annotations["example.com/provisioned"] != "true" || !m.isReady() {
 		m.t.Errorf("the Node is %+v", node)
 	}
 	fixture.Contains(m.t, m.Run("systemctl show -p ExecStartPost kubelet"), "code=exited ; status=0")
+	m.Run(strings.Replace(cloudInitCommand(m.t), "kubeadm join", ":", 1))
 	m.await("the hardened serve to say yes", readyzIs(200))
 	m.awaitHealthy()
 	if screen := m.Run("kubelet-ready doctor"); strings.Count(screen, "\n") > 3 {

@@ -52,12 +52,18 @@ func buildImage(t *testing.T, arch string) imageStore {
 	return store
 }
 
-// loadImages gives a node the images that the manifests name.
-func loadImages(t *testing.T, k *cluster.Kubelet) {
+// imageArchive returns the path of a file that holds shippedImage.
+func imageArchive(t *testing.T) string {
 	t.Helper()
 	archive := filepath.Join(t.TempDir(), "image.tar")
 	buildImage(t, runtime.GOARCH).buildah(t, "push", shippedImage, "docker-archive:"+archive+":"+shippedImage)
-	k.Import(archive)
+	return archive
+}
+
+// loadImages gives a node the images that the manifests name.
+func loadImages(t *testing.T, k *cluster.Kubelet) {
+	t.Helper()
+	k.Import(imageArchive(t))
 	k.Tag(cluster.BusyboxImage, "docker.io/library/busybox:1.37")
 }
 

@@ -120,11 +120,9 @@ func fetchPage(t *testing.T, url string) (status int, body string) {
 	return response.StatusCode, string(data)
 }
 
-// wantConfined checks each container that runs the given command: it has no
-// privileges, sees no other pod's files, and fits in its memory request.
-func wantConfined(t *testing.T, command string) {
+// containersOf returns the directory in /proc of each container that runs the command.
+func containersOf(t *testing.T, command string) []string {
 	t.Helper()
-	const requestKiB = 32 << 10
 	procs, _ := filepath.Glob("/proc/[0-9]*")
 	procs = slices.DeleteFunc(procs, func(proc string) bool {
 		line, _ := os.ReadFile(proc + "/cmdline")
@@ -133,7 +131,15 @@ func wantConfined(t *testing.T, command string) {
 	if len(procs) == 0 {
 		t.Fatalf("no container runs %s", command)
 	}
-	for _, proc := range procs {
+	return procs
+}
+
+// wantConfined checks each container that runs the given command: it has no
+// privileges, sees no other pod's files, and fits in its memory request.
+func wantConfined(t *testing.T, command string) {
+	t.Helper()
+	const requestKiB = 32 << 10
+	for _, proc := range containersOf(t, command) {
 		wantUnprivileged(t, proc, "/", "/host/etc/kubernetes", "/host/var/lib/kubelet")
 		for _, dir := range []string{"/host/var/lib/kubelet/pods", "/var/run/secrets"} {
 			if entries, _ := os.ReadDir(proc + "/root" + dir); len(entries) > 0 {

@@ -3,7 +3,9 @@
 package e2e
 
 import (
+	"debug/buildinfo"
 	"errors"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -12,6 +14,8 @@ import (
 	"testing"
 
 	"github.com/kubelet-ready/kubelet-ready/e2e/internal/cluster"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
@@ -43,6 +47,7 @@ func TestReleaseArtifacts(t *testing.T) {
 			dir := t.TempDir()
 			cluster.Run(t, "tar", "--extract", "--strip-components=1", "--directory", dir, "--file", artifact(arch, "tar.gz"))
 			wantStaticBinary(t, dir+"/kubelet-ready", arch, releaseTag)
+			wantNotices(t, dir+"/kubelet-ready", dir+"/NOTICES")
 		})
 		t.Run("the deb for "+arch+" enables nothing", func(t *testing.T) {
 			root, control := t.TempDir(), t.TempDir()
@@ -52,6 +57,7 @@ func TestReleaseArtifacts(t *testing.T) {
 				t.Errorf("the package has scripts:\n%s", scripts)
 			}
 			wantStaticBinary(t, root+installedBinary, arch, releaseTag)
+			wantNotices(t, root+installedBinary, root+"/usr/share/kubelet-ready/NOTICES")
 			wantNothingEnabled(t, root)
 		})
 		t.Run("the rpm for "+arch+" enables nothing", func(t *testing.T) {
@@ -62,15 +68,72 @@ func TestReleaseArtifacts(t *testing.T) {
 			cluster.Run(t, "rpm", "--root", root, "--dbpath", "/db", "--install", "--ignorearch", artifact(arch, "rpm"))
 			removePath(t, root+"/db")
 			wantStaticBinary(t, root+installedBinary, arch, releaseTag)
+			wantNotices(t, root+installedBinary, root+"/usr/share/kubelet-ready/NOTICES")
 			wantNothingEnabled(t, root)
 		})
 	}
 
-	t.Run("the deb opens the gate", func(t *testing.T) {
+	unpack := func(t *testing.T, arch string) string {
 		root := t.TempDir()
-		cluster.Run(t, "dpkg-deb", "--extract", artifact(runtime.GOARCH, "deb"), root)
-		wantWorkingGate(t, root+installedBinary)
+		cluster.Run(t, "dpkg-deb", "--extract", artifact(arch, "deb"), root)
+		return root
+	}
+	t.Run("the deb opens the gate", func(t *testing.T) {
+		wantWorkingGate(t, unpack(t, runtime.GOARCH)+installedBinary)
 	})
+	t.Run("the arm64 binary opens the gate", func(t *testing.T) {
+		script := fmt.Sprintf("#!/bin/sh\nexec qemu-aarch64 '%s' \"$@\"\n", unpack(t, "arm64")+installedBinary)
+		emulated := cluster.WriteFile(t, t.TempDir()+"/kubelet-ready", []byte(script))
+		cluster.Run(t, "chmod", "+x", emulated)
+		fixture.Contains(t, cluster.Run(t, emulated, "version"), "linux/arm64")
+		wantWorkingGate(t, emulated)
+	})
+	t.Run("the man page is clean", func(t *testing.T) {
+		page := unpack(t, runtime.GOARCH) + "/usr/share/man/man1/kubelet-ready.1.gz"
+		program.Command(t, "mandoc", "-Tlint", page).Go().Exits(0)
+		fixture.Contains(t, cluster.Run(t, "mandoc", "-Tascii", page), "--chroot-plugin", "sudo kubelet-ready doctor")
+	})
+	t.Run("the shells complete", func(t *testing.T) { wantCompletions(t, unpack(t, runtime.GOARCH)) })
+}
+
+// wantNotices requires the terms of each module that the binary says it was built with.
+func wantNotices(t *testing.T, binary, path string) {
+	t.Helper()
+	info, err := buildinfo.ReadFile(binary)
+	fixture.Must(t, err)
+	notices := textOf(t, path)
+	for _, module := range info.Deps {
+		if !strings.Contains(notices, "==== "+module.Path+"@"+module.Version+": ") {
+			t.Errorf("there is no notice for %s", module.Path)
+		}
+	}
+	if len(info.Deps) == 0 || !strings.Contains(notices, "==== The Go standard library: LICENSE") {
+		t.Errorf("there are %d modules, or no notice for Go", len(info.Deps))
+	}
+}
+
+// wantCompletions has each shell load its file from a package's root, and complete the line in $LINE.
+func wantCompletions(t *testing.T, root string) {
+	for shell, script := range map[string]string{
+		"bash": `. /usr/share/bash-completion/bash_completion; . $SHARE/bash-completion/completions/kubelet-ready
+			COMP_LINE=$LINE COMP_POINT=${#LINE} COMP_WORDS=($LINE); COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
+			$(complete -p kubelet-ready | sed 's/.*-F \([^ ]*\).*/\1/'); echo "${COMPREPLY[@]}"`,
+		// Outside the line editor, _describe cannot offer what it is given.
+		"zsh": `fpath=($SHARE/zsh/vendor-completions $fpath); autoload compinit; compinit -u -D
+			_describe() { print -l $completions; }; words=(${=LINE}); CURRENT=$#words; $_comps[kubelet-ready]; true`,
+		"fish": `source $SHARE/fish/vendor_completions.d/kubelet-ready.fish; complete -C $LINE`,
+	} {
+		for line, want := range map[string]string{
+			"kubelet-ready doc":                       "doctor",
+			"kubelet-ready check --output li":         "line",
+			"kubelet-ready wait --require node,heart": "node,heartbeat",
+			"kubelet-ready explain CertificateExp":    "CertificateExpired",
+		} {
+			p := program.Command(t, shell, "-c", script)
+			p.Env = []string{"PATH=" + root + "/usr/bin:/usr/bin:/bin", "HOME=" + root, "SHARE=" + root + "/usr/share", "LINE=" + line}
+			fixture.Contains(t, p.Go().Exits(0).Out.String(), want)
+		}
+	}
 }
 
 func TestGoInstallFromACloneOpensTheGate(t *testing.T) {
@@ -107,7 +170,7 @@ func wantNothingEnabled(t *testing.T, root string) {
 	t.Helper()
 	// This is what systemd does on an image's first boot.
 	cluster.Run(t, "systemctl", "--root", root, "preset-all")
-	got := strings.Fields(cluster.Run(t, "find", root, "!", "-type", "d", "!", "-path", root+"/usr/share/kubelet-ready/*", "-printf", "/%P\n"))
+	got := strings.Fields(cluster.Run(t, "find", root, "!", "-type", "d", "!", "-path", root+"/usr/share/*", "-printf", "/%P\n"))
 	slices.Sort(got)
 	want := []string{
 		installedBinary,

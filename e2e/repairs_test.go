@@ -129,7 +129,7 @@ var faults = []fault{
 		m.Write(link, m.cluster.CA.Issue(guestNode).PEM())
 		m.Run("systemctl stop kubelet; " + restart)
 	}},
-	{name: "clock two years ahead", cause: script("date -s '+2 years'"), reason: probe.ClockSkew, shows: []string{"2y ahead"}, unseen: true,
+	{name: "clock two years ahead", cause: script("date -s '+2 years'"), reason: probe.ClockSkew, shows: []string{"about 2y"}, unseen: true,
 		hides: []string{"token", "mv ", "new certificate", "renew"}, byHand: "date -s '-2 years'",
 		broken: func(m machine) {
 			screen, _ := m.Try("kubelet-ready check")

@@ -8,7 +8,7 @@ arch: ${ARCH}
 platform: linux
 section: admin
 maintainer: ${MAINTAINER}
-description: Waits until the API server accepts the kubelet's credential
+description: Says whether a Kubernetes node and its kubelet's credential work, and why not
 rpm:
   # The default is the builder's host name, which would differ between builds.
   buildhost: localhost
@@ -29,3 +29,17 @@ contents:
     type: tree
   - src: README.md
     dst: /usr/share/kubelet-ready/README.md
+  - src: NOTICES
+    dst: /usr/share/kubelet-ready/NOTICES
+  - src: kubelet-ready.1.gz
+    dst: /usr/share/man/man1/kubelet-ready.1.gz
+  - src: completions/bash
+    dst: /usr/share/bash-completion/completions/kubelet-ready
+  - src: completions/fish
+    dst: /usr/share/fish/vendor_completions.d/kubelet-ready.fish
+  - src: completions/zsh
+    dst: /usr/share/zsh/vendor-completions/_kubelet-ready
+    packager: deb
+  - src: completions/zsh
+    dst: /usr/share/zsh/site-functions/_kubelet-ready
+    packager: rpm

@@ -11,6 +11,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
+	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -145,14 +146,14 @@ func (f files) credential(ctx context.Context, cache *execplugin.Cache) (_ *rest
 	switch {
 	case plugin == nil:
 		return f.Config, false, nil
-	case f.opts.HostRoot != "/":
+	case f.opts.HostRoot != "/" && !f.opts.ChrootPlugin:
 		return nil, false, &fault{
 			reason:  CredentialPluginFailed,
 			message: fmt.Sprintf("the credential plugin %s is not run under --host-root", plugin.Command),
 			problem: advice.PluginUnderHostRoot,
 		}
 	}
-	config, kept, err := cache.Resolve(ctx, f.Config, f.doctor.environment())
+	config, kept, err := cache.Resolve(ctx, f.Config, subprocess.Setting{Root: f.opts.HostRoot, Env: f.doctor.environment()})
 	if err != nil {
 		return nil, false, cmp.Or(ownShortage(err), &fault{reason: CredentialPluginFailed, message: err.Error()})
 	}

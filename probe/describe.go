@@ -20,6 +20,9 @@ func (e evidence) describe(r *Report) {
 		}
 	}
 	r.Kubeconfig, r.CertDir = string(f.Path), redact.Printable(f.CertDir)
+	if serving := e.files.Serving; serving != nil && serving.Err == nil {
+		r.ServingCertificate = describeCertificate(serving)
+	}
 	r.KubeconfigSource = f.kubeconfigSource()
 	if f.doctor != nil {
 		r.Kubelet = e.describeKubelet()
@@ -31,6 +34,7 @@ func (e evidence) describe(r *Report) {
 	if f.Client != nil {
 		r.Certificate = describeCertificate(f.Client)
 	}
+
 }
 
 func (a *answer) describe(r *Report) {

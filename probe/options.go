@@ -24,8 +24,11 @@ import (
 type Options struct {
 	// HostRoot is where the node's root is mounted; the default is "/". Every
 	// path that is read lies inside it. Under any other root, a credential
-	// plugin is not run.
+	// plugin is run only with ChrootPlugin.
 	HostRoot string
+	// ChrootPlugin runs a credential plugin with HostRoot as its root directory,
+	// which takes CAP_SYS_CHROOT.
+	ChrootPlugin bool
 	// Kubeconfig defaults to that of the kubelet that systemd runs on this
 	// machine or, if none can be seen, to the first known location that holds one.
 	Kubeconfig string

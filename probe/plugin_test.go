@@ -144,3 +144,12 @@ func TestPluginsTokenIsKeptUntilItIsRejected(t *testing.T) {
 	wantRuns(2)
 	r.stayedReady()
 }
+
+// The e2e tests run one that is there, which takes root.
+func TestChrootedPluginIsLookedForInsideTheRootAlone(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.UsePlugin(fixture.PrintToken(n.Token))
+	r := checked(t, Options{HostRoot: n.Root, ChrootPlugin: true}, CredentialPluginFailed)
+	fixture.Contains(t, r.Message, "plugin sh was not found")
+}

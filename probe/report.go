@@ -31,7 +31,9 @@ type Report struct {
 	// Credential is "certificate", "token", "plugin" or "password".
 	Credential  string       `json:"credential,omitempty"`
 	Certificate *Certificate `json:"certificate,omitempty"`
-	Identity    *Identity    `json:"identity,omitempty"`
+	// ServingCertificate is filled in by Watch, and where one is required, if it can be read.
+	ServingCertificate *Certificate `json:"servingCertificate,omitempty"`
+	Identity           *Identity    `json:"identity,omitempty"`
 	// NodeName is Options.NodeName, or else the name that the server saw.
 	NodeName string `json:"nodeName,omitempty"`
 	// Node is looked up by Check, and when a node or a heartbeat is required.
@@ -89,7 +91,7 @@ type Warning struct {
 	Hint    string `json:"hint"`
 }
 
-// Certificate describes the client certificate. Only its paths are set if it
+// Certificate describes a kubelet's certificate. Only its paths are set if it
 // could not be read.
 type Certificate struct {
 	// Path and KeyPath are empty for data embedded in the kubeconfig.

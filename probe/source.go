@@ -18,6 +18,8 @@ type source struct {
 	opts    *Options
 	kubelet *kubelet.Kubelet // nil if none can be seen
 	loader  kubeconfig.Loader
+	// serving also reads the serving certificate where it is not required.
+	serving bool
 }
 
 // canSeeKubelet is false under a host root, where the processes and the service
@@ -54,7 +56,7 @@ func (s *source) load(k *kubelet.Kubelet) files {
 	if k != nil {
 		flags = k.Flags
 	}
-	s.loader.HostRoot, s.loader.Serving = s.opts.HostRoot, s.opts.RequireServingCertificate
+	s.loader.HostRoot, s.loader.Serving = s.opts.HostRoot, s.serving || s.opts.RequireServingCertificate
 	s.loader.Kubeconfig = cmp.Or(s.opts.Kubeconfig, string(flags.Kubeconfig))
 	s.loader.CertDir = cmp.Or(s.opts.CertDir, string(flags.CertDir))
 	s.loader.BootstrapKubeconfig = cmp.Or(s.opts.BootstrapKubeconfig, string(flags.Bootstrap))

@@ -40,7 +40,9 @@ func Watch(ctx context.Context, opts Options, observe func(Update)) error {
 	if err != nil {
 		return err
 	}
-	l := newLoop(newSource(ctx, o), watchPolicy(o))
+	s := newSource(ctx, o)
+	s.serving = true
+	l := newLoop(s, watchPolicy(o))
 	defer l.watcher.Close()
 	return l.watch(ctx, observe)
 }

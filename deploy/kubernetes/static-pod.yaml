@@ -20,12 +20,13 @@ spec:
       image: localhost/kubelet-ready:dev
       args:
         - wait
-        - --host-root=/host
-        - --node-name=$(NODE_NAME)
         # A timeout would only add the kubelet's restart backoff to the wait.
         - --timeout=0
+      # These are variables, not flags, so that they also hold for kubectl exec.
       env:
-        - name: NODE_NAME
+        - name: KUBELET_READY_HOST_ROOT
+          value: /host
+        - name: KUBELET_READY_NODE_NAME
           valueFrom:
             fieldRef:
               fieldPath: spec.nodeName

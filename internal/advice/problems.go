@@ -102,7 +102,7 @@ var table = map[Problem]func(Facts) []Step{
 	NameOfNoNode:             say("--require=node and heartbeat need the credential of a user system:node:NAME"),
 	"NotANode":               say("give the kubelet a credential of its own: the user system:node:NAME in the group system:nodes"),
 	"CredentialPluginFailed": say("run the kubeconfig's exec command by hand, as root, with the kubelet's environment"),
-	PluginUnderHostRoot:      say("run kubelet-ready on the host itself, or check the files alone with --offline"),
+	PluginUnderHostRoot:      say("run kubelet-ready on the host itself, or add --chroot-plugin, or check the files alone with --offline"),
 
 	// The kubelet and its Node.
 	"KubeletNotRunning": stoppedKubelet,

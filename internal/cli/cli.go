@@ -14,10 +14,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/screen"
 	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
@@ -43,28 +43,60 @@ func signalled(ctx context.Context) (Signal, bool) {
 	return errors.AsType[Signal](context.Cause(ctx))
 }
 
+// Build is what is compiled into the program.
+type Build struct {
+	// Version is empty unless the build has stamped one.
+	Version string
+	// Reasons is the text of docs/reasons.md.
+	Reasons string
+}
+
+func (b Build) version() string {
+	if info, ok := debug.ReadBuildInfo(); b.Version == "" && ok {
+		return info.Main.Version
+	}
+	return b.Version
+}
+
+func (b Build) versionLine() string {
+	return fmt.Sprintf("kubelet-ready %s %s %s/%s", b.version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
 // Run runs one command and returns its exit status. It owns the process: it
 // sets global loggers and limits, and "wait -- COMMAND" does not return.
-func Run(ctx context.Context, version string, args []string, stdout, stderr io.Writer) int {
+func Run(ctx context.Context, build Build, args []string, stdout, stderr io.Writer) int {
 	logs := newLogQueue(stderr)
 	defer logs.flush()
-	c, err := parse(args)
-	if errors.Is(err, pflag.ErrHelp) {
-		c = &command{name: "help"}
-	} else if err != nil {
+	c, err := parse(build, args, stdout, logs)
+	switch {
+	case errors.Is(err, errNoCommand):
+		return exitUsage
+	case err != nil:
 		// The mistake can hold anything that was typed.
 		_, _ = fmt.Fprintf(logs, "kubelet-ready: %s (see kubelet-ready help)\n", redact.Printable(err.Error()))
 		return exitUsage
+	case c == nil:
+		return exitOK
 	}
-
 	c.logs = logs
-	handler := &slog.HandlerOptions{Level: c.logLevel}
-	c.Logger = slog.New(slog.NewTextHandler(logs, handler))
-	if c.logFormat == "json" {
-		c.Logger = slog.New(slog.NewJSONHandler(logs, handler))
-	}
+	c.Logger = slog.New(c.logHandler(screen.For(stderr)))
 	setUpProcess()
-	return c.supervise(ctx, func() int { return c.run(ctx, resolveVersion(version), stdout) })
+	return c.supervise(ctx, func() int { return c.run(ctx, build, stdout) })
+}
+
+func (c *command) logHandler(terminal screen.Terminal) slog.Handler {
+	options := &slog.HandlerOptions{Level: c.logLevel}
+	switch {
+	case c.logFormat == "json":
+		return slog.NewJSONHandler(c.logs, options)
+	case c.logFormat == "" && c.name == "wait" && terminal.Interactive:
+		c.progress = &screen.Progress{Out: c.logs, Terminal: terminal, Level: c.logLevel}
+		if c.Timeout > 0 {
+			c.progress.Deadline = time.Now().Add(c.Timeout)
+		}
+		return c.progress
+	}
+	return slog.NewTextHandler(c.logs, options)
 }
 
 func setUpProcess() {
@@ -83,20 +115,14 @@ func setUpProcess() {
 	}
 }
 
-func (c *command) run(ctx context.Context, version string, stdout io.Writer) int {
+func (c *command) run(ctx context.Context, build Build, stdout io.Writer) int {
 	switch c.name {
 	case "wait":
 		return c.wait(ctx, stdout)
-	case "check", "doctor":
-		return c.check(ctx, stdout)
 	case "serve":
-		return c.serve(ctx, version)
-	case "help":
-		_, _ = io.WriteString(stdout, usage)
-		return exitOK
+		return c.serve(ctx, build.version())
 	}
-	_, _ = fmt.Fprintf(stdout, "kubelet-ready %s %s %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
-	return exitOK
+	return c.check(ctx, stdout)
 }
 
 // overrun is how long a command may take to end after a signal or its timeout.
@@ -131,11 +157,4 @@ func (c *command) supervise(ctx context.Context, run func() int) int {
 		return exitSignal + int(signal)
 	}
 	return exitTimeout
-}
-
-func resolveVersion(stamped string) string {
-	if info, ok := debug.ReadBuildInfo(); stamped == "" && ok {
-		return info.Main.Version
-	}
-	return stamped
 }

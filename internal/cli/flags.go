@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -13,9 +12,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/checkname"
+	"github.com/kubelet-ready/kubelet-ready/internal/screen"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -30,122 +31,114 @@ type command struct {
 	mainPID   int
 	then      []string // what wait runs once ready
 
-	logs     *logQueue
+	logs *logQueue
+	// progress is set where wait shows a person its progress, in place of a log.
+	progress *screen.Progress
 	printing atomic.Bool // a write to standard output is under way
 }
 
-func parse(args []string) (*command, error) {
-	if len(args) == 0 {
-		return nil, errors.New("no command: use doctor, check, wait or serve")
-	}
-	c := &command{name: args[0]}
-	switch c.name {
-	case "help", "--help", "-h":
-		return nil, pflag.ErrHelp
-	case "--version":
-		c.name = "version"
-	case "doctor", "check", "wait", "serve", "version":
-	default:
-		if strings.HasPrefix(c.name, "-") {
-			return nil, errors.New("flags come after the command: use doctor, check, wait or serve")
-		}
-		return nil, fmt.Errorf("unknown command %q: use doctor, check, wait or serve", c.name)
-	}
-
+// complete adds the environment and the arguments to the flags that were parsed.
+func (c *command) complete(flags *pflag.FlagSet, args []string) error {
 	if pid := os.Getenv("MAINPID"); pid != "" && c.name == "wait" {
 		n, err := strconv.ParseInt(pid, 10, 32)
 		if err != nil || n <= 0 {
-			return nil, fmt.Errorf("MAINPID is %q, not a process id", pid)
+			return fmt.Errorf("MAINPID is %q, not a process id", pid)
 		}
 		c.mainPID = int(n)
-	}
-	flags := c.flags()
-	if err := parseFlags(flags, args[1:]); err != nil {
-		return nil, err
-	}
-	if err := fromEnvironment(flags); err != nil {
-		return nil, err
-	}
-	switch c.then = flags.Args(); {
-	case len(c.then) > 0 && c.name != "wait":
-		return nil, fmt.Errorf("%s takes no argument, but got %q", c.name, c.then[0])
-	case len(c.then) > 0 && flags.ArgsLenAtDash() != 0:
-		return nil, fmt.Errorf("unexpected argument %q: a command to run comes after --", c.then[0])
-	case len(c.then) == 0 && flags.ArgsLenAtDash() == 0:
-		return nil, errors.New("no command follows --")
-	case c.Offline && (c.RequireNode || c.RequireHeartbeat || c.RequireNodeReady):
-		return nil, errors.New("--require=node, heartbeat and node-ready need the server, which --offline rules out")
-	}
-	return c, nil
-}
-
-// flags defines the flags of c's command. They are described in usage.
-func (c *command) flags() *pflag.FlagSet {
-	f := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
-	f.SetOutput(io.Discard)
-	if c.name == "version" {
-		return f
-	}
-	f.StringVar(&c.Kubeconfig, "kubeconfig", "", "")
-	f.StringVar(&c.CertDir, "cert-dir", "", "")
-	f.StringVar(&c.HostRoot, "host-root", "/", "")
-	f.StringVar(&c.BootstrapKubeconfig, "bootstrap-kubeconfig", "", "")
-	f.StringVar(&c.NodeName, "node-name", "", "")
-	f.BoolVar(&c.Offline, "offline", false, "")
-	f.BoolVar(&c.Strict, "strict", false, "")
-	f.Func("require", "", c.require)
-	f.Func("request-timeout", "", atLeast(&c.RequestTimeout, time.Nanosecond))
-	f.Func("log-format", "", oneOf(&c.logFormat, "text", "json"))
-	f.Func("log-level", "", func(level string) error {
-		if c.logLevel.UnmarshalText([]byte(level)) != nil {
-			return errors.New("use debug, info, warn or error")
-		}
-		return nil
-	})
-
-	switch c.name {
-	case "wait":
-		c.Timeout = 5 * time.Minute
-		if c.mainPID != 0 {
+		if !flags.Changed("timeout") {
 			c.Timeout = time.Minute // systemd stops a unit that has not started after 90 s
 		}
-		f.Func("timeout", "", atLeast(&c.Timeout, 0))
-		f.Func("output", "", oneOf(&c.output, "json"))
-	case "check", "doctor":
-		f.Func("output", "", oneOf(&c.output, "text", "json", "line"))
+	}
+	if err := fromEnvironment(flags); err != nil {
+		return err
+	}
+	switch c.then = args; {
+	case len(args) > 0 && flags.ArgsLenAtDash() != 0:
+		return fmt.Errorf("unexpected argument %q: a command to run comes after --", args[0])
+	case len(args) == 0 && flags.ArgsLenAtDash() == 0:
+		return errors.New("no command follows --")
+	case c.Offline && (c.RequireNode || c.RequireHeartbeat || c.RequireNodeReady):
+		return errors.New("--require=node, heartbeat and node-ready need the server, which --offline rules out")
+	}
+	return nil
+}
+
+// defineFlags names each flag's value between back quotes, as pflag's help expects.
+func (c *command) defineFlags(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.SortFlags = false
+	choice := func(target *string, name, shorthand, usage string, choices ...string) {
+		f.FuncP(name, shorthand, usage, oneOf(target, choices...))
+		offer(cmd, name, choices...)
+	}
+	switch c.name {
+	case "doctor", "check":
+		choice(&c.output, "output", "o", "print the report as `FORMAT`: text, json or line (default text)", "text", "json", "line")
+	case "wait":
+		c.Timeout = 5 * time.Minute
+		f.Func("timeout", "give up after `TIME`; 0 is for ever (default 5m; 60s if $MAINPID is set)", atLeast(&c.Timeout, 0))
+		choice(&c.output, "output", "o", "print the last report on standard output as `FORMAT`: json", "json")
 	case "serve":
 		c.listen = "127.0.0.1:10281"
-		f.Func("listen", "", func(address string) error {
-			if _, _, err := net.SplitHostPort(address); err != nil {
-				return errors.New("use HOST:PORT or :PORT")
-			}
-			c.listen = address
-			return nil
-		})
-		f.Func("interval", "", atLeast(&c.Interval, time.Nanosecond))
-		f.Func("exit-after", "", atLeast(&c.GiveUpAfter, 0))
+		f.Func("listen", "serve at `ADDRESS` (default 127.0.0.1:10281)", c.setListen)
+		f.Func("interval", "try a ready credential again after about `TIME` (default 1m)", atLeast(&c.Interval, time.Nanosecond))
+		f.Func("exit-after", "exit 1 after `TIME` without a usable credential", atLeast(&c.GiveUpAfter, 0))
 	}
-	return f
+
+	f.Func("require", "also require these `CHECKS`: "+strings.Join(requirable, ","), c.require)
+	_ = cmd.RegisterFlagCompletionFunc("require", completeChecks) // fails only for an unknown flag
+	f.BoolVar(&c.Strict, "strict", false, "fail on any warning")
+	f.BoolVar(&c.Offline, "offline", false, "check the files alone")
+	f.StringVar(&c.NodeName, "node-name", "", "require the server to see system:node:`NAME`")
+	f.StringVar(&c.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: the kubelet's own, or a known location)")
+	f.StringVar(&c.CertDir, "cert-dir", "", "the pki `DIR` (default: the kubelet's own)")
+	f.StringVar(&c.BootstrapKubeconfig, "bootstrap-kubeconfig", "", "the `FILE` with which to explain a missing or expired certificate")
+	f.StringVar(&c.HostRoot, "host-root", "/", "the `DIR` at which the node's root is mounted; all paths lie inside")
+	f.BoolVar(&c.ChrootPlugin, "chroot-plugin", false, "run the kubeconfig's credential plugin inside --host-root")
+	f.Func("request-timeout", "the `TIME` for one attempt, a credential plugin included (default 10s)", atLeast(&c.RequestTimeout, time.Nanosecond))
+	choice(&c.logFormat, "log-format", "", "log on standard error as `FORMAT`: text or json (default text)", "text", "json")
+	f.Func("log-level", "log from `LEVEL`: debug, info, warn or error (default info)", c.setLogLevel)
+	offer(cmd, "log-level", "debug", "info", "warn", "error")
 }
 
-// parseFlags takes only an exact -h or --help as a call for help. pflag would
-// take -host-root for one too, and help exits with the status of "ready".
-func parseFlags(flags *pflag.FlagSet, args []string) error {
-	err := flags.Parse(args)
-	if end := slices.Index(args, "--"); end >= 0 {
-		args = args[:end]
-	}
-	if errors.Is(err, pflag.ErrHelp) && !slices.Contains(args, "-h") && !slices.Contains(args, "--help") {
-		return errors.New("unknown flag: a flag such as --host-root takes two dashes")
-	}
-	return err
+// offer gives a shell's completion the values of a flag.
+func offer(cmd *cobra.Command, flag string, values ...string) {
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 }
 
-// fromEnvironment gives each flag that was not set the value of its twin.
+var requirable = []string{checkname.Node, checkname.Heartbeat, checkname.NodeReady, checkname.ServingCertificate}
+
+// completeChecks completes the last name in a list.
+func completeChecks(_ *cobra.Command, _ []string, typed string) (lists []string, _ cobra.ShellCompDirective) {
+	earlier := typed[:strings.LastIndexByte(typed, ',')+1]
+	for _, name := range requirable {
+		if !slices.Contains(strings.Split(earlier, ","), name) {
+			lists = append(lists, earlier+name)
+		}
+	}
+	return lists, cobra.ShellCompDirectiveNoFileComp
+}
+
+func (c *command) setListen(address string) error {
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		return errors.New("use HOST:PORT or :PORT")
+	}
+	c.listen = address
+	return nil
+}
+
+func (c *command) setLogLevel(level string) error {
+	if c.logLevel.UnmarshalText([]byte(level)) != nil {
+		return errors.New("use debug, info, warn or error")
+	}
+	return nil
+}
+
+// fromEnvironment gives each flag that was not set the value of its environment variable.
 func fromEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "KUBELET_READY_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		if value := os.Getenv(name); value != "" && !f.Changed && err == nil {
+		if value := os.Getenv(name); value != "" && !f.Changed && f.Name != "help" && err == nil {
 			if problem := flags.Set(f.Name, value); problem != nil {
 				err = fmt.Errorf("%s: %w", name, problem)
 			}

@@ -1,22 +1,11 @@
 package cli
 
 import (
+	"io"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/spf13/pflag"
 )
-
-func TestUsageListsEveryFlag(t *testing.T) {
-	for _, name := range []string{"wait", "check", "serve"} {
-		(&command{name: name}).flags().VisitAll(func(f *pflag.Flag) {
-			if !strings.Contains(usage, "\n  --"+f.Name+" ") && !strings.Contains(usage, "\n  "+name+" --"+f.Name+" ") {
-				t.Errorf("the usage lacks %s --%s", name, f.Name)
-			}
-		})
-	}
-}
 
 func TestHookTimesOutBeforeSystemdDoes(t *testing.T) {
 	for _, tc := range []struct {
@@ -28,7 +17,7 @@ func TestHookTimesOutBeforeSystemdDoes(t *testing.T) {
 		{"42", "wait --timeout=0", 0},
 	} {
 		t.Setenv("MAINPID", tc.mainPID)
-		if c, err := parse(strings.Fields(tc.args)); err != nil || c.Timeout != tc.want {
+		if c, err := parse(Build{}, strings.Fields(tc.args), io.Discard, io.Discard); err != nil || c.Timeout != tc.want {
 			t.Errorf("%+v: got %+v, %v", tc, c, err)
 		}
 	}

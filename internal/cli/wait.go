@@ -43,7 +43,7 @@ func (c *command) wait(parent context.Context, stdout io.Writer) int {
 	case errors.Is(err, context.DeadlineExceeded):
 		what, status = "timed out after "+c.Timeout.String(), exitTimeout
 	case err == nil && len(c.then) > 0:
-		return c.become(report)
+		return c.runThen(report)
 	case err == nil:
 		return exitOK
 	}
@@ -53,6 +53,10 @@ func (c *command) wait(parent context.Context, stdout io.Writer) int {
 
 // lastWords logs the line that ends up in a journal or a termination message.
 func (c *command) lastWords(what string, r probe.Report) {
+	if c.progress != nil {
+		c.progress.End(what, r)
+		return
+	}
 	attrs := []slog.Attr{slog.String("reason", string(r.Reason)), slog.String("message", r.Message)}
 	if b := r.Bootstrap; b != nil {
 		attrs = append(attrs, slog.String("bootstrap", string(b.State)), slog.String("outlook", screen.Outlook(b)))
@@ -60,8 +64,8 @@ func (c *command) lastWords(what string, r probe.Report) {
 	c.Logger.LogAttrs(context.Background(), slog.LevelError, what, append(attrs, slog.String("hint", r.Hint))...)
 }
 
-// become replaces this process with the command. It returns only on failure.
-func (c *command) become(r probe.Report) int {
+// runThen replaces this process with the command. It returns only on failure.
+func (c *command) runThen(r probe.Report) int {
 	_ = os.Setenv("KUBECONFIG", filepath.Join(hostfs.Root(c.HostRoot), r.Kubeconfig))
 	if r.NodeName != "" {
 		_ = os.Setenv("NODE_NAME", r.NodeName)

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
 )
 
 // minKeep bounds how often a plugin runs whose credentials seem expired from
@@ -24,13 +26,13 @@ type Cache struct {
 }
 
 // Resolve returns config with its plugin's credential in place of the plugin,
-// and whether that is a credential from an earlier call. The plugin starts from env. Its errors hold no
+// and whether that is a credential from an earlier call. Its errors hold no
 // secret, and never quote the plugin's standard output.
-func (c *Cache) Resolve(ctx context.Context, config *rest.Config, env []string) (resolved *rest.Config, kept bool, _ error) {
+func (c *Cache) Resolve(ctx context.Context, config *rest.Config, setting subprocess.Setting) (resolved *rest.Config, kept bool, _ error) {
 	if resolved := c.current(); resolved != nil {
 		return resolved, true, nil
 	}
-	given, err := obtain(ctx, config, env)
+	given, err := obtain(ctx, config, setting)
 	if err != nil {
 		return nil, false, fmt.Errorf("the credential plugin %s %w", config.ExecProvider.Command, err)
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 )
 
@@ -26,10 +27,10 @@ func TestCredentialIsKeptUntilItExpires(t *testing.T) {
 			version, time.Now().Add(tc.lifetime).Format(time.RFC3339))
 		config := &rest.Config{ExecProvider: &clientcmdapi.ExecConfig{APIVersion: version, Command: "echo", Args: []string{output}}}
 		var cache Cache
-		_, _, err := cache.Resolve(t.Context(), config, os.Environ())
+		_, _, err := cache.Resolve(t.Context(), config, subprocess.Setting{Env: os.Environ()})
 		fixture.Must(t, err)
 		cache.obtained = cache.obtained.Add(-tc.age)
-		if resolved, kept, err := cache.Resolve(t.Context(), config, os.Environ()); err != nil || kept != tc.kept || resolved.BearerToken != "t" {
+		if resolved, kept, err := cache.Resolve(t.Context(), config, subprocess.Setting{Env: os.Environ()}); err != nil || kept != tc.kept || resolved.BearerToken != "t" {
 			t.Errorf("%s: kept is %t, with the error %v", name, kept, err)
 		}
 	}

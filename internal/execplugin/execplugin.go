@@ -10,7 +10,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -24,6 +23,7 @@ import (
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
 	"github.com/kubelet-ready/kubelet-ready/internal/yamllimit"
@@ -32,7 +32,7 @@ import (
 type credential = clientauthentication.ExecCredentialStatus
 
 // obtain speaks the ExecCredential protocol.
-func obtain(ctx context.Context, config *rest.Config, env []string) (*credential, error) {
+func obtain(ctx context.Context, config *rest.Config, setting subprocess.Setting) (*credential, error) {
 	plugin := config.ExecProvider
 	if plugin.InteractiveMode == clientcmdapi.AlwaysExecInteractiveMode {
 		return nil, errors.New("wants a terminal (interactiveMode: Always), which a kubelet does not have")
@@ -50,7 +50,7 @@ func obtain(ctx context.Context, config *rest.Config, env []string) (*credential
 	if err != nil {
 		return nil, errors.New("cannot be given the cluster's extension")
 	}
-	stdout, err := run(ctx, plugin, env, string(info))
+	stdout, err := run(ctx, plugin, setting, string(info))
 	if err != nil {
 		return nil, err
 	}
@@ -83,17 +83,17 @@ func validate(given *credential) error {
 }
 
 // run returns the plugin's standard output.
-func run(ctx context.Context, plugin *clientcmdapi.ExecConfig, env []string, info string) ([]byte, error) {
-	command, err := lookPath(plugin.Command, env)
+func run(ctx context.Context, plugin *clientcmdapi.ExecConfig, setting subprocess.Setting, info string) ([]byte, error) {
+	command, err := lookPath(plugin.Command, setting)
 	if err != nil {
 		return nil, err
 	}
-	env = slices.Clone(env)
+	env := slices.Clone(setting.Env)
 	for _, v := range plugin.Env {
 		env = append(env, v.Name+"="+v.Value)
 	}
 	env = append(env, "KUBERNETES_EXEC_INFO="+info)
-	output, err := subprocess.Run(ctx, env, command, plugin.Args...)
+	output, err := subprocess.Run(ctx, subprocess.Setting{Root: setting.Root, Env: env}, command, plugin.Args...)
 	if err != nil && output.LastError != "" {
 		secrets := guessSecrets(env, plugin.Args, output.Stdout)
 		err = fmt.Errorf("%w: %s", err, secrets.Quote(output.LastError))
@@ -101,14 +101,16 @@ func run(ctx context.Context, plugin *clientcmdapi.ExecConfig, env []string, inf
 	return output.Stdout, err
 }
 
-// lookPath searches the PATH in env, which need not be this process's.
-func lookPath(command string, env []string) (string, error) {
+// lookPath searches as the plugin's own root and PATH would, which need not be this process's.
+func lookPath(command string, setting subprocess.Setting) (string, error) {
 	if strings.Contains(command, "/") {
 		return command, nil
 	}
-	for _, dir := range filepath.SplitList(subprocess.Getenv(env, "PATH")) {
-		if path, err := exec.LookPath(filepath.Join(dir, command)); err == nil && filepath.IsAbs(dir) {
-			return path, nil
+	files := hostfs.NewReader(hostfs.Root(setting.Root))
+	defer files.Close()
+	for _, dir := range filepath.SplitList(subprocess.Getenv(setting.Env, "PATH")) {
+		if path := hostfs.Path(dir).Join(command); filepath.IsAbs(dir) && files.IsProgram(path) {
+			return string(path), nil
 		}
 	}
 	return "", subprocess.ErrNotFound

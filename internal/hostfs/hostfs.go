@@ -159,6 +159,12 @@ func (r *Reader) IsFile(p Path) bool {
 	return w.resolve() == nil && w.stat.Mode&unix.S_IFMT == unix.S_IFREG
 }
 
+// IsProgram is IsFile for a file that someone may execute.
+func (r *Reader) IsProgram(p Path) bool {
+	w := walk{Reader: r, path: p}
+	return w.resolve() == nil && w.stat.Mode&unix.S_IFMT == unix.S_IFREG && w.stat.Mode&0o111 != 0
+}
+
 // List calls visit with the names in dir, in no order and in bounded memory.
 // It stops without a word at an error, or after 100,000 names.
 func (r *Reader) List(dir Path, visit func(name string)) {

@@ -44,7 +44,7 @@ func (m machine) run(ctx context.Context, program string, args ...string) string
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	for _, dir := range []string{"/usr/bin", "/bin", "/run/current-system/sw/bin"} { // the last is NixOS's
-		output, err := subprocess.Run(ctx, []string{"LC_ALL=C.UTF-8"}, m.path(dir, program), args...)
+		output, err := subprocess.Run(ctx, subprocess.Setting{Env: []string{"LC_ALL=C.UTF-8"}}, m.path(dir, program), args...)
 		if err == nil {
 			return string(output.Stdout)
 		}

@@ -11,7 +11,7 @@ import (
 
 // Terminal is where a screen is shown. The zero value is a pipe or a file.
 type Terminal struct {
-	Colour bool
+	Interactive, Colour bool
 	// Width, if set, is the column at which text is wrapped.
 	Width int
 }
@@ -25,7 +25,8 @@ func For(w io.Writer) Terminal {
 		return Terminal{}
 	}
 	width, _, _ := term.GetSize(int(f.Fd()))
-	return Terminal{Colour: os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb", Width: min(width, maxWidth)}
+	colour := os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	return Terminal{Interactive: true, Colour: colour, Width: min(width, maxWidth)}
 }
 
 // A style is an ANSI graphic rendition.

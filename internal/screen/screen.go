@@ -31,14 +31,7 @@ func Render(r probe.Report, doctor bool, t Terminal) string {
 	if doctor && r.Ready {
 		p.summary(r)
 	}
-	if r.Bootstrap != nil {
-		p.heading(bold, "Bootstrap: "+string(r.Bootstrap.State))
-		p.indented(Outlook(r.Bootstrap))
-	}
-	if len(r.Steps) > 0 {
-		p.heading(bold, "What to do:")
-		p.steps(r.Steps)
-	}
+	p.advice(r)
 	if !doctor && r.Ready {
 		p.node(r, trouble)
 	}
@@ -80,6 +73,17 @@ func (p *page) checkHeadline(r probe.Report, troubled bool) string {
 		return p.paint(yellow, ok+", with warnings")
 	}
 	return p.paint(green, ok)
+}
+
+func (p *page) advice(r probe.Report) {
+	if r.Bootstrap != nil {
+		p.heading(bold, "Bootstrap: "+string(r.Bootstrap.State))
+		p.indented(Outlook(r.Bootstrap))
+	}
+	if len(r.Steps) > 0 {
+		p.heading(bold, "What to do:")
+		p.steps(r.Steps)
+	}
 }
 
 func (p *page) steps(steps []probe.Step) {

@@ -21,6 +21,14 @@ const (
 // ErrNotFound is Run's error for a program that does not exist.
 var ErrNotFound = errors.New("was not found")
 
+// Setting is where a program runs.
+type Setting struct {
+	// Root becomes its root directory, unless it is empty or "/".
+	Root string
+	// Env holds NAME=value pairs.
+	Env []string
+}
+
 // Output is what a program printed. It may hold secrets.
 type Output struct {
 	Stdout []byte
@@ -31,13 +39,17 @@ type Output struct {
 // Run runs a program without input, until it exits or ctx ends. No process of
 // its group outlives the call. An error reads on from the program's name, and
 // quotes none of its output.
-func Run(ctx context.Context, env []string, name string, args ...string) (Output, error) {
+func Run(ctx context.Context, setting Setting, name string, args ...string) (Output, error) {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	stdout, stderr := &cappedBuffer{overflow: stop}, &tailBuffer{}
 	cmd := exec.CommandContext(running, name, args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = env, stdout, stderr
+	cmd.Env, cmd.Stdout, cmd.Stderr = setting.Env, stdout, stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if setting.Root != "" && setting.Root != "/" {
+		// A working directory outside the new root would lead back out of it.
+		cmd.SysProcAttr.Chroot, cmd.Dir = setting.Root, "/"
+	}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = 250 * time.Millisecond // for a child that holds the pipes open
 
@@ -45,6 +57,8 @@ func Run(ctx context.Context, env []string, name string, args ...string) (Output
 	defer orphans.resume()
 	if err := cmd.Start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return Output{}, ErrNotFound
+	} else if errors.Is(err, syscall.EPERM) && cmd.SysProcAttr.Chroot != "" {
+		return Output{}, fmt.Errorf("cannot be started inside %s without the capability SYS_CHROOT", setting.Root)
 	} else if err != nil {
 		return Output{}, fmt.Errorf("cannot be started: %w", err)
 	}

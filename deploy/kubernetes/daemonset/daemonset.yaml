@@ -52,13 +52,14 @@ spec:
           image: localhost/kubelet-ready:dev
           args:
             - serve
-            - --host-root=/host
-            - --node-name=$(NODE_NAME)
             # The node's own address, where probes and scrapers look for this
             # pod. The brackets suit IPv4 and IPv6 alike.
             - --listen=[$(POD_IP)]:10281
+          # These are variables, not flags, so that they also hold for kubectl exec.
           env:
-            - name: NODE_NAME
+            - name: KUBELET_READY_HOST_ROOT
+              value: /host
+            - name: KUBELET_READY_NODE_NAME
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName

@@ -42,13 +42,14 @@ spec:
           restartPolicy: Always
           args:
             - serve
-            - --host-root=/host
-            - --node-name=$(NODE_NAME)
             # Each such pod on a node needs its own port. 10281 is the
             # kubelet-ready DaemonSet's.
             - --listen=127.0.0.1:10282
+          # These are variables, not flags, so that they also hold for kubectl exec.
           env:
-            - name: NODE_NAME
+            - name: KUBELET_READY_HOST_ROOT
+              value: /host
+            - name: KUBELET_READY_NODE_NAME
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName

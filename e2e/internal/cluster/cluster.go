@@ -134,14 +134,16 @@ func (c *Cluster) writeCredentials() {
 	c.tb.Helper()
 	adminToken := rand.Text()
 	serving := c.CA.Issue(testca.Spec{Name: "kube-apiserver", Hosts: []string{"127.0.0.1", "localhost", controlPlaneIP, loadBalancerIP}})
+	toKubelets := c.CA.Issue(testca.Spec{Name: "kube-apiserver-kubelet-client", Groups: []string{"system:masters"}})
 	for name, data := range map[string][]byte{
-		"ca.crt":         c.CA.Cert,
-		"ca.key":         c.CA.Key,
-		"client-cas.crt": slices.Concat(c.CA.Cert, c.ClientCA.Cert),
-		"serving.crt":    serving.Cert,
-		"serving.key":    serving.Key,
-		"accounts.key":   testca.New("service-accounts").Key,
-		"admin.conf":     c.Kubeconfig(clientcmdapi.AuthInfo{Token: adminToken}),
+		"to-kubelets.pem": toKubelets.PEM(),
+		"ca.crt":          c.CA.Cert,
+		"ca.key":          c.CA.Key,
+		"client-cas.crt":  slices.Concat(c.CA.Cert, c.ClientCA.Cert),
+		"serving.crt":     serving.Cert,
+		"serving.key":     serving.Key,
+		"accounts.key":    testca.New("service-accounts").Key,
+		"admin.conf":      c.Kubeconfig(clientcmdapi.AuthInfo{Token: adminToken}),
 		"tokens.csv": fmt.Appendf(nil, "%s,admin,admin,system:masters\n%s,system:node:%s,node,system:nodes\n",
 			adminToken, c.NodeToken, NodeName),
 	} {

@@ -47,6 +47,9 @@ func (c *Cluster) LaunchAPIServer() {
 		"--tls-cert-file", c.path("serving.crt"),
 		"--tls-private-key-file", c.path("serving.key"),
 		"--client-ca-file", c.path("client-cas.crt"),
+		"--kubelet-client-certificate", c.path("to-kubelets.pem"),
+		"--kubelet-client-key", c.path("to-kubelets.pem"),
+		"--kubelet-preferred-address-types", "InternalIP",
 		"--token-auth-file", c.path("tokens.csv"),
 		"--enable-bootstrap-token-auth",
 		"--service-account-issuer", c.URL,
@@ -87,7 +90,7 @@ func (c *Cluster) TrustClientCAs(first *testca.CA, more ...*testca.CA) {
 // signs requests. It does not wait: the controllers catch up by themselves.
 func (c *Cluster) StartControllers() {
 	c.tb.Helper()
-	controllers := "csrsigning,csrapproving,serviceaccount,daemonset"
+	controllers := "csrsigning,csrapproving,serviceaccount,daemonset,garbagecollector"
 	if c.opts.Guests {
 		controllers += ",bootstrapsigner,nodelifecycle"
 	}

@@ -21,7 +21,10 @@ const (
 	// JoinConfigPath is the guest's configuration for kubeadm join.
 	JoinConfigPath = "/etc/kubeadm/join.yaml"
 
-	guestShell = "198.51.100.11:2222"
+	// GuestIP is its address.
+	GuestIP = "198.51.100.11"
+
+	guestShell = GuestIP + ":2222"
 	// guestDeadline is for one command on an emulated processor.
 	guestDeadline = 6 * time.Minute
 )
@@ -61,6 +64,14 @@ func (c *Cluster) StartGuest() *Guest {
 
 // In returns the same guest for a subtest, which its failures then fail.
 func (g *Guest) In(tb testing.TB) *Guest { return &Guest{tb, g.qemu} }
+
+// Console returns all that the guest has written to its console.
+func (g *Guest) Console() string {
+	g.tb.Helper()
+	text, err := os.ReadFile(g.qemu.log)
+	check(g.tb, err)
+	return string(text)
+}
 
 const showBootID = "cat /proc/sys/kernel/random/boot_id"
 

@@ -31,6 +31,9 @@ func Serve(tb testing.TB, binary string, args ...string) *Sidecar {
 	return &Sidecar{Process: p, URL: "http://" + regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(p.Log.String())}
 }
 
+// At returns a sidecar that something else has started. It has only the routes.
+func At(tb testing.TB, url string) *Sidecar { return &Sidecar{Process: &Process{tb: tb}, URL: url} }
+
 // Get returns a route's status and body, or 0 and the error. Any goroutine may call it.
 func (s *Sidecar) Get(route string) (int, string) {
 	ctx, cancel := context.WithTimeout(s.tb.Context(), fixture.Deadline)

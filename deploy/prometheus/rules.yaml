@@ -1,0 +1,55 @@
+# Alerts on the metrics of kubelet-ready serve. See docs/http.md.
+# They name a node by the label "node", or else by the scraped address.
+groups:
+  - name: kubelet-ready
+    rules:
+      # An outage of the API server is left to that server's own alert.
+      - alert: KubeletCredentialBroken
+        expr: kubelet_ready_reason{reason!~"Ready|Starting|ServerUnreachable|ServerError"} == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ or $labels.node $labels.instance }} is not ready: {{ $labels.reason }}."
+          description: &doctor "On that node, run: sudo kubelet-ready doctor"
+      - alert: KubeletCannotReachAPIServer
+        expr: kubelet_ready_reason{reason=~"ServerUnreachable|ServerError"} == 1 and on () avg(kubelet_ready_status) > 0.5
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ or $labels.node $labels.instance }} cannot reach the API server, though most nodes can."
+          description: *doctor
+      - alert: KubeletCredentialWarning
+        expr: kubelet_ready_warning == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ or $labels.node $labels.instance }} works for now, but has {{ $labels.reason }}."
+          description: *doctor
+      # An expiry is no blip, so this does not wait.
+      - alert: KubeletCertificateExpired
+        expr: kubelet_ready_certificate_expiration_timestamp_seconds < time()
+        labels:
+          severity: critical
+        annotations:
+          summary: "The kubelet's client certificate on {{ or $labels.node $labels.instance }} has expired."
+          description: *doctor
+      # The last two are for certificates that last for months. RenewalOverdue suits any lifetime.
+      - alert: KubeletCertificateExpiresSoon
+        expr: 0 < (kubelet_ready_certificate_expiration_timestamp_seconds - time()) < 7 * 86400
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "The kubelet's client certificate on {{ or $labels.node $labels.instance }} expires within a week."
+          description: *doctor
+      - alert: KubeletServingCertificateExpiresSoon
+        expr: kubelet_ready_serving_certificate_expiration_timestamp_seconds - time() < 7 * 86400
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "The kubelet's serving certificate on {{ or $labels.node $labels.instance }} expires within a week, or has expired."
+          description: "Look for a request to approve: kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving"

@@ -1,0 +1,76 @@
+# For promtool test rules. The clock starts at 0, so an expiry is in seconds from the start.
+rule_files: [../../deploy/prometheus/rules.yaml]
+tests:
+  - name: a rejected credential, but no blip and no outage
+    interval: 1m
+    input_series:
+      - {series: 'kubelet_ready_reason{node="a",reason="Unauthorized"}', values: 1x10}
+      - {series: 'kubelet_ready_reason{node="b",reason="Unauthorized"}', values: 1 1 stale}
+      - {series: 'kubelet_ready_reason{node="c",reason="ServerUnreachable"}', values: 1x10}
+      - {series: 'kubelet_ready_reason{node="d",reason="Ready"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: KubeletCredentialBroken, eval_time: 4m}
+      - alertname: KubeletCredentialBroken
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {node: a, reason: Unauthorized, severity: critical}
+            exp_annotations:
+              summary: "a is not ready: Unauthorized."
+              description: &doctor "On that node, run: sudo kubelet-ready doctor"
+
+  - name: one node cut off, and then all of them
+    interval: 1m
+    input_series:
+      - {series: 'kubelet_ready_reason{node="a",reason="ServerUnreachable"}', values: 1x30}
+      - {series: 'kubelet_ready_status{node="a"}', values: 0x30}
+      - {series: 'kubelet_ready_status{node="b"}', values: 1x12 0x18}
+      - {series: 'kubelet_ready_status{node="c"}', values: 1x12 0x18}
+    alert_rule_test:
+      - alertname: KubeletCannotReachAPIServer
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {node: a, reason: ServerUnreachable, severity: warning}
+            exp_annotations: {summary: "a cannot reach the API server, though most nodes can.", description: *doctor}
+      - {alertname: KubeletCannotReachAPIServer, eval_time: 30m}
+
+  - name: a warning, from a target without a node label
+    interval: 1m
+    input_series:
+      - {series: 'kubelet_ready_warning{instance="192.0.2.1:10281",reason="NotRotating"}', values: 1x70}
+    alert_rule_test:
+      - {alertname: KubeletCredentialWarning, eval_time: 50m}
+      - alertname: KubeletCredentialWarning
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {instance: "192.0.2.1:10281", reason: NotRotating, severity: warning}
+            exp_annotations: {summary: "192.0.2.1:10281 works for now, but has NotRotating.", description: *doctor}
+
+  - name: certificates with 10 minutes, 6 days and 30 days left
+    interval: 1m
+    input_series:
+      - {series: 'kubelet_ready_certificate_expiration_timestamp_seconds{node="a"}', values: 600x70}
+      - {series: 'kubelet_ready_certificate_expiration_timestamp_seconds{node="b"}', values: 518400x70}
+      - {series: 'kubelet_ready_certificate_expiration_timestamp_seconds{node="c"}', values: 2592000x70}
+      - {series: 'kubelet_ready_serving_certificate_expiration_timestamp_seconds{node="b"}', values: 2592000x70}
+      - {series: 'kubelet_ready_serving_certificate_expiration_timestamp_seconds{node="c"}', values: 518400x70}
+    alert_rule_test:
+      - {alertname: KubeletCertificateExpired, eval_time: 9m}
+      - alertname: KubeletCertificateExpired
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {node: a, severity: critical}
+            exp_annotations: {summary: "The kubelet's client certificate on a has expired.", description: *doctor}
+      - {alertname: KubeletCertificateExpiresSoon, eval_time: 50m}
+      - alertname: KubeletCertificateExpiresSoon
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {node: b, severity: warning}
+            exp_annotations: {summary: "The kubelet's client certificate on b expires within a week.", description: *doctor}
+      - {alertname: KubeletServingCertificateExpiresSoon, eval_time: 50m}
+      - alertname: KubeletServingCertificateExpiresSoon
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {node: c, severity: warning}
+            exp_annotations:
+              summary: "The kubelet's serving certificate on c expires within a week, or has expired."
+              description: "Look for a request to approve: kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving"

@@ -1,0 +1,23 @@
+// Manual prints the man page. Usage: manual VERSION UNIX-TIME.
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/cli"
+)
+
+func main() {
+	if len(os.Args) != 3 {
+		log.Fatal("usage: manual VERSION UNIX-TIME")
+	}
+	seconds, err := strconv.ParseInt(os.Args[2], 10, 64)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Print(cli.Manual(os.Args[1], time.Unix(seconds, 0).UTC()))
+}

@@ -1,0 +1,212 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+const about = `kubelet-ready says whether a Kubernetes node and its kubelet's credential work, and why not.
+It only looks: it changes no file, and stores nothing in the cluster.
+
+Each flag has an environment variable, such as KUBELET_READY_HOST_ROOT. The flag wins.
+Bad usage exits 2, and signal N exits 128+N.`
+
+// A verb is a command that looks at the node.
+type verb struct{ name, arguments, short, long, example string }
+
+var verbs = []verb{
+	{
+		name:  "doctor",
+		short: "Say whether this node works, and how to repair it",
+		long: `Check the credential as the kubelet uses it, then the kubelet, its Node and its heartbeat.
+Name the first cause of a failure, and print the steps that repair it.
+
+Exit status: 0 the node works; 1 it does not; 3 cannot tell, as without root.`,
+		example: `  sudo kubelet-ready doctor
+  sudo kubelet-ready doctor -o json`,
+	},
+	{
+		name:  "check",
+		short: "Check the kubelet's credential once",
+		long: `Check that the API server accepts the credential in the kubelet's kubeconfig, and explain a failure.
+
+Exit status: 0 ready; 1 not ready.`,
+		example: `  sudo kubelet-ready check
+  sudo kubelet-ready check --offline -o line`,
+	},
+	{
+		name:      "wait",
+		arguments: " [flags] [-- COMMAND...]",
+		short:     "Wait until the credential works; then exit, or run COMMAND",
+		long: `Wait until the API server accepts the credential in the kubelet's kubeconfig. Then exit, or run COMMAND
+in place of this process. COMMAND gets KUBECONFIG and, where it is known, NODE_NAME.
+
+Exit status: 0 ready; 1 gave up; 124 timed out; 126 COMMAND cannot be run; 127 it was not found.`,
+		example: `  sudo kubelet-ready wait --require=node,heartbeat --timeout=5m
+  sudo kubelet-ready wait --require=node -- sh -c 'kubectl annotate node "$NODE_NAME" joined=yes'`,
+	},
+	{
+		name:  "serve",
+		short: "Keep checking the credential; serve /readyz, /status and /metrics",
+		long: `Keep checking the credential in the kubelet's kubeconfig, and serve the result over HTTP.
+
+Exit status: 0 on SIGTERM or SIGINT; 1 it cannot listen, or --exit-after has passed.`,
+		example: `  sudo kubelet-ready serve
+  kubelet-ready serve --host-root=/host --node-name=worker-1 --listen=:10281`,
+	},
+}
+
+// errNoCommand asks for the usage.
+var errNoCommand = errors.New("no command")
+
+// newRoot returns the tree of commands. A verb is not run by it, but passed to chosen.
+func newRoot(build Build, chosen func(*command)) *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:           "kubelet-ready",
+		Long:          about,
+		Example:       "  sudo kubelet-ready doctor\n  kubelet-ready explain CertificateExpired",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		Args:          cobra.ArbitraryArgs,
+		RunE:          func(root *cobra.Command, args []string) error { return noSuchCommand(root, args) },
+	}
+	// The flags of a command that does not exist are not the mistake to point out.
+	root.FParseErrWhitelist.UnknownFlags = true
+	for _, v := range verbs {
+		root.AddCommand(newVerb(v, chosen))
+	}
+	root.AddCommand(newExplain(build.Reasons), &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  noArguments,
+		Run:   func(cmd *cobra.Command, _ []string) { cmd.Println(build.versionLine()) },
+	})
+	return root
+}
+
+func newVerb(v verb, chosen func(*command)) *cobra.Command {
+	c := &command{name: v.name}
+	cmd := &cobra.Command{
+		Use:               v.name + v.arguments,
+		Short:             v.short,
+		Long:              v.long,
+		Example:           v.example,
+		Args:              noArguments,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := c.complete(cmd.Flags(), args); err != nil {
+				return err
+			}
+			chosen(c)
+			return nil
+		},
+	}
+	if v.arguments != "" {
+		cmd.Args, cmd.ValidArgsFunction = cobra.ArbitraryArgs, nil
+	}
+	c.defineFlags(cmd)
+	return cmd
+}
+
+// parse returns the verb to run. It returns nil and no error after a command
+// that only prints, such as help.
+func parse(build Build, args []string, stdout, stderr io.Writer) (chosen *command, _ error) {
+	args = slices.Clone(args)
+	if len(args) > 0 && args[0] == "--version" {
+		args[0] = "version"
+	}
+	root := newRoot(build, func(c *command) { chosen = c })
+	root.SetArgs(append([]string{}, args...)) // nil would mean the process's own
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return explainFlagError(cmd, args, err) })
+	root.SetOut(stdout)
+	root.SetErr(io.Discard)
+
+	// Help exits with the status of "ready", so only an exact call for it counts.
+	// pflag would take -hh for one too.
+	var helpErr error
+	showHelp := root.HelpFunc()
+	root.SetHelpFunc(func(cmd *cobra.Command, rest []string) {
+		if helpErr = checkHelp(cmd, args); helpErr == nil {
+			showHelp(cmd, rest)
+		}
+	})
+	err := errors.Join(root.Execute(), helpErr)
+	if errors.Is(err, errNoCommand) {
+		root.SetOut(stderr)
+		showHelp(root, nil)
+	}
+	return chosen, err
+}
+
+func checkHelp(cmd *cobra.Command, args []string) error {
+	if end := slices.Index(args, "--"); end >= 0 {
+		args = args[:end]
+	}
+	switch rest := cmd.Flags().Args(); {
+	case args[0] == "help":
+		return nil
+	case !cmd.HasParent() && len(rest) > 0:
+		return noSuchCommand(cmd, rest)
+	case !cmd.HasParent() && args[0] != "-h" && args[0] != "--help":
+		return errNoCommand
+	case slices.Contains(args, "-h") || slices.Contains(args, "--help"):
+		return nil
+	case cmd.HasSubCommands() && cmd.HasParent():
+		return fmt.Errorf("%s needs a shell: use bash, zsh or fish", cmd.Name())
+	}
+	return errors.New("unknown flag: a flag such as --host-root takes two dashes")
+}
+
+func noSuchCommand(root *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return errNoCommand
+	}
+	var names []string
+	for _, cmd := range root.Commands() {
+		names = append(names, cmd.Name())
+	}
+	return fmt.Errorf("unknown command %q%s", args[0], didYouMean(args[0], names, ""))
+}
+
+func noArguments(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes no argument, but got %q", cmd.Name(), args[0])
+	}
+	return nil
+}
+
+func explainFlagError(cmd *cobra.Command, args []string, err error) error {
+	var names []string
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+	for _, arg := range args {
+		name, _, _ := strings.Cut(arg, "=")
+		if len(name) > 1 && name[0] == '-' && slices.Contains(names, name[1:]) {
+			return fmt.Errorf("unknown flag: %s%s", name, didYouMean(name[1:], []string{name[1:]}, "--"))
+		}
+	}
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {
+		return fmt.Errorf("%w%s", err, didYouMean(unknown.GetSpecifiedName(), names, "--"))
+	}
+	return err
+}
+
+// didYouMean returns the end of a sentence, or nothing if no choice is close.
+func didYouMean(typed string, choices []string, prefix string) string {
+	// cobra measures the distance between words only for commands.
+	parent := &cobra.Command{SuggestionsMinimumDistance: 2}
+	for _, choice := range choices {
+		parent.AddCommand(&cobra.Command{Use: choice, Run: func(*cobra.Command, []string) {}})
+	}
+	near := parent.SuggestionsFor(typed)
+	if len(near) == 0 || typed == "" {
+		return ""
+	}
+	return "; did you mean " + prefix + strings.Join(near, " or "+prefix) + "?"
+}
