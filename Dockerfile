@@ -15,7 +15,7 @@ FROM scratch
 ARG VERSION=dev
 ARG REVISION=unknown
 LABEL org.opencontainers.image.title="kubelet-ready" \
-      org.opencontainers.image.description="Waits until the API server accepts the kubelet's credential" \
+      org.opencontainers.image.description="Says whether a Kubernetes node and its kubelet's credential work, and why not" \
       org.opencontainers.image.version="$VERSION" \
       org.opencontainers.image.revision="$REVISION"
 # For a kubeconfig that names no CA of its own.

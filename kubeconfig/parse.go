@@ -152,7 +152,7 @@ func checkHost(address string) string {
 	case err != nil:
 		return "that is not a valid URL"
 	case parsed.Hostname() == "":
-		return "that has no host"
+		return "URL with no host"
 	}
 	if port, err := strconv.ParseUint(cmp.Or(parsed.Port(), "443"), 10, 16); err != nil || port == 0 {
 		return "whose port is not between 1 and 65535"

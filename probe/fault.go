@@ -115,7 +115,7 @@ func fileFault(err error) *fault {
 	case unread.Misplaced:
 		f.problem = advice.LinkMountedElsewhere
 	case unread.OnTheWay && f.reason == CertificateMissing:
-		f.message += "; in a container, suspect the mount"
+		f.message += "; in a container, it may not be mounted"
 		f.problem = advice.CertDirMissing
 	case unread.OnTheWay && f.reason == SymlinkBroken:
 		f.problem = advice.LinkTargetMissing

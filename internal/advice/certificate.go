@@ -32,7 +32,7 @@ func missingCertificate(f Facts) []Step {
 		return f.replaceCertificate()
 	}
 	return []Step{
-		onControlPlane("the kubelet writes it once its signing request is approved and signed", "kubectl get csr"),
+		onControlPlane("look for the kubelet's signing request, which must be approved and signed", "kubectl get csr"),
 		f.readLog(),
 	}
 }
@@ -93,8 +93,9 @@ func (f Facts) shortcut() []Step {
 		return []Step{f.pointAtLink(), f.restart()}
 	case f.Spare != "":
 		return []Step{
-			onNode("link to that one", fmt.Sprintf("ln -sfn %s %s", quote(f.Spare), quote(f.Link))),
-			onNode("if this check then passes, restart the kubelet", f.Distribution.Restart),
+			onNode("point the link at that certificate", fmt.Sprintf("ln -sfn %s %s", quote(f.Spare), quote(f.Link))),
+			onNode("check that the server accepts it", "kubelet-ready check"),
+			onNode("if it does, restart the kubelet", f.Distribution.Restart),
 		}
 	}
 	return nil

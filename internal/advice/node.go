@@ -15,7 +15,7 @@ func doctorOr(diagnosed func(Facts) []Step) func(Facts) []Step {
 		if f.Diagnosing {
 			return diagnosed(f)
 		}
-		return []Step{onNode("the credential works, so look for the cause elsewhere", "kubelet-ready doctor")}
+		return []Step{onNode("the credential works, so look for another cause", "kubelet-ready doctor")}
 	}
 }
 

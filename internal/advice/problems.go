@@ -47,17 +47,17 @@ var table = map[Problem]func(Facts) []Step{
 	OwnShortage:    say("this says nothing about the node: raise kubelet-ready's limits on open files, memory and processes"),
 
 	// Any file.
-	"PermissionDenied":   say("run as root (uid 0); do not loosen the mode of a key"),
-	"NotAFile":           say("check that the flag or the kubeconfig names the file itself; an empty directory in its place goes with rmdir, and pods should mount directories, never single files"),
-	"FileTooLarge":       say("no credential is that large: check that the path is right, and what wrote the file"),
+	"PermissionDenied":   say("run this as root, and do not change the mode of a key"),
+	"NotAFile":           say("check that the flag or the kubeconfig names the file itself", "if an empty directory is in its place, remove that with rmdir; in pods, mount directories and never single files"),
+	"FileTooLarge":       say("check that the path is right, and find out what wrote the file: no credential is that large"),
 	"FileUnreadable":     always(onNode("check the disk and the kernel log", "dmesg")),
 	"StaleMount":         say("restart this container, which gives it a live mount"),
 	"SymlinkBroken":      brokenLink,
 	LinkTargetMissing:    always(restoreTarget),
-	LinkMountedElsewhere: say("the link's target is absolute: mount the node's directories at their own paths under one directory, and name that with --host-root"),
+	LinkMountedElsewhere: say("mount the node's directories at their own paths under one directory, because the link's target is absolute", "name that directory with --host-root"),
 
 	// The kubeconfig.
-	"KubeconfigMissing":  say("the kubelet writes it when the node joins; if it is at another path use --kubeconfig, and in a container check the mounts and --host-root"),
+	"KubeconfigMissing":  say("join the node, and the kubelet writes it", "if it is at another path, use --kubeconfig; in a container, check the mounts and --host-root"),
 	NeverJoined:          say("join it to a cluster; if it has joined one, name its kubeconfig with --kubeconfig"),
 	"KubeconfigInvalid":  say("correct the file or restore it from a backup; if it is empty, a starting kubelet may be about to fill it"),
 	"NoCredentials":      say("give that user the kubelet's client-certificate and client-key, a token or an exec plugin"),
@@ -82,7 +82,7 @@ var table = map[Problem]func(Facts) []Step{
 	ProxyURLIgnored:          ignoredProxyURL,
 	ServerCannotRead:         always(onControlPlane("check etcd and the API server; this node needs no repair", "kubectl get --raw '/readyz?verbose'")),
 	"ServerError":            say("the server failed, so the credential could not be tested: check the API server's health and log, and any load balancer before it"),
-	"ServerUntrusted":        say("compare the kubeconfig's CA with a working node's; if the cluster was rebuilt, join this node again"),
+	"ServerUntrusted":        say("compare the kubeconfig's CA with a working node's", "if the cluster was rebuilt, join this node again"),
 	ServerMisnamed:           say("use one of those names in the kubeconfig's server or tls-server-name, or add this one to the API server's certificate"),
 	ServerCertificateExpired: clockFirst(always(onControlPlane("renew that certificate, and then restart the API server; leave this node's files alone", ""))),
 	OldEmbeddedCA:            oldEmbeddedCA,
@@ -94,10 +94,10 @@ var table = map[Problem]func(Facts) []Step{
 
 	// Authentication.
 	"Unauthorized":           rejectedCredential,
-	"Anonymous":              say("make the proxy or load balancer pass TLS through, or point the kubeconfig at the API server itself; check the server's --client-ca-file"),
-	"IdentityMismatch":       say("check --node-name; if it is right, this credential was copied from elsewhere and the node needs its own"),
+	"Anonymous":              always(onNode("make the proxy or load balancer pass TLS through, or point the kubeconfig at the API server itself", ""), onControlPlane("if there is no proxy, check the API server's --client-ca-file", "")),
+	"IdentityMismatch":       say("check --node-name", "if that is right, this credential was copied from another node: give this node its own"),
 	ProxyShowsOwnCertificate: say("a proxy ends TLS and shows its own certificate: make it pass TLS through, or point the kubeconfig at the API server itself"),
-	"IdentityUnverified":     always(onControlPlane("a starting server does this for a moment; if it lasts, let system:authenticated, and no one else, create self-subject reviews (the system:basic-user role)", "")),
+	"IdentityUnverified":     always(onControlPlane("check that the roles system:basic-user and system:discovery are bound to system:authenticated alone; a starting server needs a moment to load them", "")),
 	NameNotTold:              say("on this server, leave out --node-name and --require=node,heartbeat"),
 	NameOfNoNode:             say("--require=node and heartbeat need the credential of a user system:node:NAME"),
 	"NotANode":               say("give the kubelet a credential of its own: the user system:node:NAME in the group system:nodes"),
@@ -118,7 +118,7 @@ var table = map[Problem]func(Facts) []Step{
 	},
 	"NodeClaimedElsewhere": say("two machines use one node's name and credential: stop the kubelet on the copy, and join that machine under its own name"),
 	ReadForbidden:          always(onControlPlane("add Node to the API server's --authorization-mode, as in Node,RBAC, and check that the credential is in the group system:nodes", "")),
-	"ServingCertificateNotReady": always(onControlPlane("the kubelet needs serverTLSBootstrap: true, and someone must approve its request",
+	"ServingCertificateNotReady": always(onControlPlane("find the kubelet's request and approve it; the kubelet makes one only with serverTLSBootstrap: true",
 		"kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving")),
 	ServingRequestDenied: func(f Facts) []Step {
 		return []Step{correctCause, onNode("restart the kubelet, so that it asks again", f.Distribution.Restart)}
@@ -129,7 +129,7 @@ var table = map[Problem]func(Facts) []Step{
 	BootstrapRejected: rejectedBootstrap,
 	NoRequest:         noRequest,
 	RequestPending:    pendingRequest,
-	RequestDenied:     always(onControlPlane("the kubelet's next request will be denied too, so find out who denied this one and why", "kubectl describe csr")),
+	RequestDenied:     always(onControlPlane("find out who denied the request and why, or the next one will be denied too", "kubectl describe csr")),
 	SignerFailed:      always(onControlPlane("read kube-controller-manager's log, and the signer's reason", "kubectl describe csr")),
 	RequestNotSigned:  always(onControlPlane("check that kube-controller-manager is running, with its csrsigning controller and the cluster's signing key", "")),
 }
@@ -139,8 +139,14 @@ func always(steps ...Step) func(Facts) []Step {
 	return func(Facts) []Step { return steps }
 }
 
-// say is one step on the node, without a command.
-func say(text string) func(Facts) []Step { return always(onNode(text, "")) }
+// say is steps on the node that have no command.
+func say(texts ...string) func(Facts) []Step {
+	var steps []Step
+	for _, text := range texts {
+		steps = append(steps, onNode(text, ""))
+	}
+	return always(steps...)
+}
 
 // after puts one step before other advice.
 func after(first Step, rest func(Facts) []Step) func(Facts) []Step {
@@ -184,7 +190,7 @@ func noRequest(f Facts) []Step {
 // pendingRequest prints an approval only for a single request with a plain name.
 func pendingRequest(f Facts) []Step {
 	if quote(f.Request) != f.Request || f.Request[0] == '-' {
-		return []Step{onControlPlane("anyone with a token can claim a node's name, and the requests for this one are several or oddly named, so find the kubelet's own first", "kubectl get csr")}
+		return []Step{onControlPlane("find the kubelet's own request before you approve one, since anyone with a token can claim a node's name", "kubectl get csr")}
 	}
 	return []Step{onControlPlane(fmt.Sprintf("if %s is this node's requester, approve it", f.Requester), "kubectl certificate approve "+f.Request)}
 }

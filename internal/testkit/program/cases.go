@@ -49,7 +49,7 @@ var cases = []nodeCase{
 		change: func(s *scene) { s.dial(strings.Replace(s.URL, "https", "http", 1)) }},
 	{name: "server without a scheme", reason: probe.KubeconfigInvalid, shows: []string{"no credential would be sent"},
 		change: func(s *scene) { s.dial(strings.TrimPrefix(s.URL, "https://")) }},
-	{name: "server without a host", reason: probe.KubeconfigInvalid, shows: []string{"has no host"}, change: func(s *scene) { s.dial("https://:6443") }},
+	{name: "server without a host", reason: probe.KubeconfigInvalid, shows: []string{"with no host"}, change: func(s *scene) { s.dial("https://:6443") }},
 	{name: "IPv6 server without brackets", reason: probe.KubeconfigInvalid, shows: []string{"needs brackets"}, change: func(s *scene) { s.dial("https://::1:6443") }},
 	{name: "server with an impossible port", reason: probe.KubeconfigInvalid, shows: []string{"port"}, change: func(s *scene) { s.dial("https://127.0.0.1:66443") }},
 	{name: "directory for a kubeconfig", reason: probe.NotAFile, shows: []string{"mount made before the file existed"}, change: func(s *scene) {
