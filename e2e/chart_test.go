@@ -85,6 +85,7 @@ func rancherPreset(name string) preset {
 // hostPlugin is a script, so it also needs the host's shell and libraries.
 func hostPlugin(t *testing.T, c *cluster.Cluster) clientcmdapi.AuthInfo {
 	const plugin = "/usr/bin/get-token"
+	removePath(t, cluster.CurrentCertPath) // such a node has none
 	token := cluster.WriteFile(t, "/etc/kubernetes/token", []byte(c.NodeToken))
 	cluster.Run(t, "chmod", "755", cluster.WriteFile(t, plugin, []byte("#!/bin/sh\n"+fixture.PrintToken("'$(cat "+token+" 2>/dev/null)'"))))
 	t.Cleanup(func() { removePath(t, plugin) })

@@ -44,10 +44,11 @@ func oldEmbeddedCA(f Facts) []Step {
 	return []Step{onNode(fmt.Sprintf("put the CA from %s into the kubeconfig", distro.KubeadmCA), embed), f.restart()}
 }
 
-// pointAtLink gives no command for a path that means something to sed.
+// pointAtLink gives no command where sed would find no certificate to replace, or
+// would misread the path.
 func (f Facts) pointAtLink() Step {
 	text := fmt.Sprintf("point the kubeconfig at the link %s, as its client-certificate and its client-key", f.Link)
-	if quote(f.Link) != string(f.Link) {
+	if !f.HasCertificate || quote(f.Link) != string(f.Link) {
 		return onNode(text, "")
 	}
 	return onNode(text, fmt.Sprintf(`sed -i.bak -E 's#client-(certificate|key)%s#client-\1\3%s#g' %s`, yamlValue, f.Link, quote(f.Kubeconfig)))

@@ -75,7 +75,7 @@ func newRoot(build Build, chosen func(*command)) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Args:          cobra.ArbitraryArgs,
-		RunE:          func(root *cobra.Command, args []string) error { return noSuchCommand(root, args) },
+		RunE:          noSuchCommand,
 	}
 	// The flags of a command that does not exist are not the mistake to point out.
 	root.FParseErrWhitelist.UnknownFlags = true

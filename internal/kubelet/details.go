@@ -53,7 +53,7 @@ func (m machine) inspect(ctx context.Context, k *Kubelet) *Details {
 	d.NodeName = k.nodeName()
 	d.ProxyFile, d.NameFile = m.fileThatSets(u, "https_proxy="), m.fileThatSets(u, "--hostname-override")
 	d.Environment = m.processEnvironment(k.PID, u)
-	d.DeadRuntime = m.deadSocket(ctx, d.Config.runtime)
+	d.DeadRuntime = m.deadSocket(ctx, d.runtime)
 	if k.State == Running {
 		d.Age = m.age(cmp.Or(k.PID, u.number("MainPID")))
 		return d

@@ -176,11 +176,11 @@ func TestFollowNoticesALateKubeletAndKeepsItWhileItIsGone(t *testing.T) {
 			t.Helper()
 			time.Sleep(time.Minute)
 			synctest.Wait()
-			var got string
+			var got []string
 			for len(seen) > 0 {
-				got += <-seen
+				got = append(got, <-seen)
 			}
-			if got != want {
+			if strings.Join(got, " ") != want {
 				t.Errorf("got %q, want %q", got, want)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
@@ -34,10 +35,10 @@ func (h *Progress) WithGroup(string) slog.Handler { return h }
 // Handle implements slog.Handler.
 func (h *Progress) Handle(_ context.Context, record slog.Record) error {
 	values := map[string]string{}
-	var rest string
+	words := []string{record.Message}
 	for a := range record.Attrs {
 		values[a.Key] = a.Value.String()
-		rest += fmt.Sprintf(" %s=%s", a.Key, redact.Printable(a.Value.String()))
+		words = append(words, redact.Printable(a.String()))
 	}
 	p := &page{Terminal: h.Terminal}
 	reason, text := values["reason"], cmp.Or(values["outlook"], values["message"])
@@ -49,7 +50,7 @@ func (h *Progress) Handle(_ context.Context, record slog.Record) error {
 	case reason != "" && record.Level < slog.LevelError:
 		p.labelled(yellow, h.timeLeft(), reason+": "+cmp.Or(text, record.Message))
 	default:
-		p.labelled(faint, record.Level.String(), record.Message+rest)
+		p.labelled(faint, record.Level.String(), strings.Join(words, " "))
 	}
 	_, err := io.WriteString(h.Out, p.String())
 	return err
