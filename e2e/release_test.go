@@ -131,7 +131,8 @@ func wantCompletions(t *testing.T, root string) {
 		} {
 			p := program.Command(t, shell, "-c", script)
 			p.Env = []string{"PATH=" + root + "/usr/bin:/usr/bin:/bin", "HOME=" + root, "SHARE=" + root + "/usr/share", "LINE=" + line}
-			fixture.Contains(t, p.Go().Exits(0).Out.String(), want)
+			offered := p.Go().Exits(0).Out.String()
+			fixture.Contains(t, strings.ReplaceAll(offered, `\,`, ","), want) // bash escapes a comma
 		}
 	}
 }
