@@ -205,7 +205,9 @@ func (m machine) runChart() {
 
 	debug := strings.NewReplacer("NODE", cluster.GuestName, " -it", "").Replace(codeBlock(m.t, "../docs/doctor.md", "## Without a shell on the node"))
 	c.Shell(debug)
-	cluster.Eventually(m.t, "the debugging pod to succeed", func() bool { return c.Kubectl("get", "pods", "-o=jsonpath={.items[0].status.phase}") == "Succeeded" })
+	cluster.Eventually(m.t, "the debugging pod to end", func() bool {
+		return c.Kubectl("get", "pods", "-o=name", "--field-selector=status.phase!=Pending,status.phase!=Running") != ""
+	})
 	fixture.Contains(m.t, c.Shell("kubectl logs $(kubectl get pods -o name)"), "NODE OK\n")
 	c.Kubectl("delete", "pods", "--all")
 

@@ -92,7 +92,7 @@ func (c *Cluster) StartControllers() {
 	c.tb.Helper()
 	controllers := "csrsigning,csrapproving,serviceaccount,daemonset,garbagecollector"
 	if c.opts.Guests {
-		controllers += ",bootstrapsigner,nodelifecycle"
+		controllers += ",bootstrapsigner,nodelifecycle,root-ca-cert-publisher"
 	}
 	c.controllers.start(c.bin("kube-controller-manager"),
 		"--kubeconfig", c.AdminKubeconfig,
@@ -101,6 +101,7 @@ func (c *Cluster) StartControllers() {
 		"--controllers", controllers,
 		"--node-monitor-period", "1s",
 		"--node-monitor-grace-period", "12s",
+		"--root-ca-file", c.path("ca.crt"),
 		"--cluster-signing-cert-file", c.path("ca.crt"),
 		"--cluster-signing-key-file", c.path("ca.key"),
 		"--cluster-signing-duration", cmp.Or(c.opts.SigningDuration, 365*24*time.Hour).String())
