@@ -12,6 +12,9 @@ import (
 // badUsage holds command lines. Leading NAME=value words are the environment.
 var badUsage = []string{
 	"frobnicate",
+	"--offline check",
+	"--ofline -h",
+	"-hh",
 	"docter --offline",
 	"docter --help",
 	"check --ofline",
@@ -77,9 +80,9 @@ func TestHelp(t *testing.T) {
 	var pages strings.Builder
 	for _, command := range []string{"", "doctor", "check", "wait", "serve", "explain"} {
 		page := typed(t, "help "+command).Exits(0).Out.String()
-		for _, flag := range []string{" -h", " --help"} {
-			if got := typed(t, command+flag).Exits(0).Out.String(); got != page {
-				t.Errorf("%s%s prints:\n%s", command, flag, got)
+		for _, line := range []string{command + " -h", command + " --help", "-h " + command} {
+			if got := typed(t, line).Exits(0).Out.String(); got != page {
+				t.Errorf("%s prints:\n%s", line, got)
 			}
 		}
 		fmt.Fprintf(&pages, "## help %s\n\n%s\n", command, page)
@@ -89,9 +92,7 @@ func TestHelp(t *testing.T) {
 
 func TestNoCommandGetsTheUsageAndIsNoSuccess(t *testing.T) {
 	t.Parallel()
-	for _, line := range []string{"", "--offline", "--offline check", "--ofline -h", "-hh"} {
-		fixture.Contains(t, typed(t, line).Exits(2).Log.String(), "Available Commands:", "doctor")
-	}
+	fixture.Contains(t, typed(t, "").Exits(2).Log.String(), "Available Commands:", "doctor")
 }
 
 func TestExplainKnowsEveryReason(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-ready/kubelet-ready/e2e/internal/cluster"
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
@@ -47,6 +48,7 @@ func TestWholeMachine(t *testing.T) {
 	part("fail to become a node without a runtime", machine.failToJoin)
 	part("join", machine.join)
 	part("impostor in a container", machine.ignoreImpostor)
+	part("restart of a distribution's unit", machine.restartStoppedUnit)
 	part("chart", machine.runChart)
 	for _, f := range faults {
 		part(f.name, f.causeAndRepair)
@@ -169,18 +171,28 @@ func (m machine) ignoreImpostor() {
 		cp /bin/dash kubelet
 		ctr -n k8s.io run -d --null-io --with-ns pid:/proc/1/ns/pid --mount type=bind,src=/usr,dst=/usr,options=rbind:ro \
 			--mount type=bind,src=/lib,dst=/lib,options=rbind:ro --mount type=bind,src=/lib64,dst=/lib64,options=rbind:ro \
-			--mount type=bind,src=$PWD,dst=$PWD,options=rbind:ro ` + cluster.BusyboxImage + ` kubelet.service \
+			--mount type=bind,src=$PWD,dst=$PWD,options=rbind:ro ` + cluster.BusyboxImage + ` impostor \
 			$PWD/kubelet -c 'sleep 1000; :' --kubeconfig=$PWD/kubeconfig </dev/null
 		systemctl stop kubelet`)
 	m.await("the impostor to run as root", "pgrep -u root -x kubelet")
 	fixture.Contains(m.t, m.Run("kubelet-ready check --output=json"), `"kubeconfig": "`+cluster.KubeconfigPath)
 	m.Run("kubelet-ready wait")
-	m.Try("kubelet-ready doctor")
+	m.doctor(probe.KubeletNotRunning)
 	m.Run("test ! -e /opt/impostor/run")
 	// Its kubeconfig does run the plugin, when root chooses it.
 	m.Run("kubelet-ready check --kubeconfig /opt/impostor/kubeconfig || test -e /opt/impostor/run")
-	m.Run("ctr -n k8s.io tasks delete --force kubelet.service; systemctl start kubelet")
+	m.Run("ctr -n k8s.io tasks delete --force impostor; systemctl start kubelet")
 	m.awaitHealthy()
+}
+
+// restartStoppedUnit runs RKE2's command on two stand-ins, which conflict as its units do.
+func (m machine) restartStoppedUnit() {
+	const unit = "[Unit]\nConflicts=%s\n[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n"
+	m.Write("/run/systemd/system/rke2-agent.service", fmt.Appendf(nil, unit, "rke2-server.service"))
+	m.Write("/run/systemd/system/rke2-server.service", fmt.Appendf(nil, unit, "rke2-agent.service"))
+	m.Run("systemctl enable rke2-agent")
+	m.Run(distro.At("/var/lib/rancher/rke2/agent/kubelet.kubeconfig").Restart)
+	m.Run("systemctl is-active rke2-agent; test $(systemctl is-active rke2-server) = inactive; systemctl disable --now rke2-agent")
 }
 
 func (m machine) node() *corev1.Node {

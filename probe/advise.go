@@ -115,6 +115,10 @@ func (e evidence) linkWorks() bool {
 	if f.usesLink() || !f.valid(f.Store, e.now) || !f.ours(f.Store) {
 		return false
 	}
+	// Someone else's kubeconfig, such as admin.conf, must keep its identity.
+	if c := f.Client; c != nil && c.Leaf != nil && apiserver.NodeName(c.Leaf.Subject.CommonName) == "" {
+		return false
+	}
 	if f.Store == f.Client {
 		return e.authenticated()
 	}

@@ -186,8 +186,8 @@ func (e *evidence) examineFurther(ctx context.Context) {
 		}
 	case k == nil:
 	case e.answer.node.fault != nil:
-		e.logged = k.Logged(ctx, "unable to register node")
+		e.logged = k.RegistrationError(ctx)
 	case !e.heartbeatIsLive(e.answer):
-		e.logged = k.Logged(ctx, " lease")
+		e.logged = k.LeaseError(ctx)
 	}
 }

@@ -106,6 +106,7 @@ func TestDiagnosis(t *testing.T) {
 		"named by a cloud":        {change: func(p *patient) { p.kubelet.NodeName = "other" }, reason: Ready},
 		"cloned under a new name": {change: func(p *patient) { p.kubelet.NodeName = "other"; twin(p) }, reason: NodeNameMismatch, warning: NodeClaimedElsewhere, omits: "set-hostname"},
 		"cloned":                  {change: twin, reason: Ready, warning: NodeClaimedElsewhere},
+		"cloned, kubelet unseen":  {change: func(p *patient) { p.kubelet = nil; twin(p) }, reason: Undetermined, undecided: true},
 		"just rebooted":           {change: func(p *patient) { p.kubelet.Age = 10 * time.Second; twin(p) }, reason: Ready},
 		"silent":                  {change: silent, reason: HeartbeatStale, says: "expired"},
 		"silent since its start": {reason: HeartbeatStale, says: "since it started", change: func(p *patient) {

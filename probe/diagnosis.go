@@ -137,6 +137,10 @@ func (e evidence) heartbeatFault(a *answer) *fault {
 	if found == nil && a.lease.known && !e.heartbeatIsLive(a) {
 		found = &fault{reason: HeartbeatStale, message: fmt.Sprintf("the kubelet has sent no heartbeat since it started; the last was at %s", stamp(a.lease.renewed))}
 	}
+	if x := e.files.doctor; found == nil && x != nil && x.kubelet == nil && e.claimedElsewhere(a) {
+		return &fault{reason: Undetermined, problem: advice.OthersHeartbeat,
+			message: fmt.Sprintf("the heartbeat of %s comes from another machine or an earlier boot, and no kubelet can be seen here", a.nodeName())}
+	}
 	return e.withLog(found)
 }
 

@@ -40,10 +40,11 @@ func (s *source) read() files {
 		return s.load(nil)
 	}
 	own := s.load(k)
-	if k.State == kubelet.Running || s.opts.Kubeconfig != "" || !errors.Is(own.Err, kubeconfig.ErrMissing) {
+	joining := k.State == kubelet.Running && own.Bootstrap != ""
+	if joining || s.opts.Kubeconfig != "" || !errors.Is(own.Err, kubeconfig.ErrMissing) {
 		return own
 	}
-	// An unused kubelet.service may be left on a node of another distribution.
+	// An unused kubelet.service may be left, and crash-loop, on a node of another distribution.
 	if known := s.load(nil); !distro.At(known.Path).UsesKubeletService() {
 		return known
 	}

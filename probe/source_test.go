@@ -16,6 +16,7 @@ func TestOptionsBeatTheKubeletWhichBeatsTheKnownLocations(t *testing.T) {
 	const k3s = "/var/lib/rancher/k3s/agent/kubelet.kubeconfig"
 	own := kubelet.Flags{Kubeconfig: "/own", CertDir: "/own-pki", Bootstrap: "/own-bootstrap"}
 	absent := kubelet.Flags{Kubeconfig: "/absent", CertDir: "/own-pki"}
+	joining := kubelet.Flags{Kubeconfig: "/absent", CertDir: "/own-pki", Bootstrap: "/own-bootstrap"}
 	for name, tc := range map[string]struct {
 		opts    Options
 		kubelet *kubelet.Kubelet
@@ -27,7 +28,8 @@ func TestOptionsBeatTheKubeletWhichBeatsTheKnownLocations(t *testing.T) {
 		"a kubelet":              {kubelet: &kubelet.Kubelet{Flags: own}, want: [4]string{"kubelet", "/own", "/own-pki", "/own-bootstrap"}},
 		"its file is missing":    {kubelet: &kubelet.Kubelet{Flags: absent}, want: [4]string{"kubelet", "/absent", "/own-pki", ""}},
 		"left over on k3s":       {kubelet: &kubelet.Kubelet{Flags: absent}, known: k3s, want: [4]string{"location", k3s, "", ""}},
-		"running beside k3s":     {kubelet: &kubelet.Kubelet{State: kubelet.Running, Flags: absent}, known: k3s, want: [4]string{"kubelet", "/absent", "/own-pki", ""}},
+		"crash-looping on k3s":   {kubelet: &kubelet.Kubelet{State: kubelet.Running, Flags: absent}, known: k3s, want: [4]string{"location", k3s, "", ""}},
+		"joining beside k3s":     {kubelet: &kubelet.Kubelet{State: kubelet.Running, Flags: joining}, known: k3s, want: [4]string{"kubelet", "/absent", "/own-pki", "/own-bootstrap"}},
 		"it has no bootstrap":    {kubelet: &kubelet.Kubelet{Flags: kubelet.Flags{Kubeconfig: fixture.Kubeconfig}}, want: [4]string{"kubelet", fixture.Kubeconfig, fixture.CertDir, ""}},
 		"its own file by flag":   {opts: Options{Kubeconfig: "/./own"}, kubelet: &kubelet.Kubelet{Flags: own}, want: [4]string{"flag", "/own", "/own-pki", "/own-bootstrap"}},
 		"another file by flag":   {opts: Options{Kubeconfig: fixture.Kubeconfig}, kubelet: &kubelet.Kubelet{Flags: own}, want: [4]string{"flag", fixture.Kubeconfig, fixture.CertDir, fixture.Bootstrap}},

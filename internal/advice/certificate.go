@@ -93,7 +93,7 @@ func (f Facts) shortcut() []Step {
 		return []Step{f.pointAtLink(), f.restart()}
 	case f.Spare != "":
 		return []Step{
-			onNode("point the link at that certificate", fmt.Sprintf("ln -sfn %s %s", quote(f.Spare), quote(f.Link))),
+			onNode("point the link at that certificate", fmt.Sprintf("ln -sfnb %s %s", quote(f.Spare), quote(f.Link))),
 			onNode("check that the server accepts it", "kubelet-ready check"),
 			onNode("if it does, restart the kubelet", f.Distribution.Restart),
 		}

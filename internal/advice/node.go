@@ -107,3 +107,11 @@ func unreachableServer(f Facts) []Step {
 func ignoredProxyURL(f Facts) []Step {
 	return f.afterEdit("set HTTPS_PROXY in the kubelet's unit to the kubeconfig's proxy-url")
 }
+
+func refusedLoopback(f Facts) []Step {
+	if d := f.Distribution; d.Name != "" && !d.UsesKubeletService() {
+		return []Step{onNode(fmt.Sprintf("read the log of %s, which should serve that address on this node", d.Name), d.Log), onNode("restart it", d.Restart)}
+	}
+	return []Step{onNode("that address is on this node, so start what should listen there: "+
+		"on a worker, its own load balancer, such as an nginx or haproxy static pod; on a control plane, its API server", "")}
+}

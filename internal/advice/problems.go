@@ -29,6 +29,7 @@ const (
 	NeverJoined          Problem = "NeverJoined"
 	KubeletFails         Problem = "KubeletFails"
 	RegistrationRefused  Problem = "RegistrationRefused"
+	OthersHeartbeat      Problem = "OthersHeartbeat"
 	CopiedCredential     Problem = "CopiedCredential"
 	ServingRequestDenied Problem = "ServingRequestDenied"
 
@@ -78,7 +79,7 @@ var table = map[Problem]func(Facts) []Step{
 
 	// The server.
 	"ServerUnreachable":      unreachableServer,
-	LoopbackRefused:          say("that address is on this node, so start what should listen there: on a worker, its own load balancer, such as an nginx or haproxy static pod; on a control plane, its API server"),
+	LoopbackRefused:          refusedLoopback,
 	ProxyURLIgnored:          ignoredProxyURL,
 	ServerCannotRead:         always(onControlPlane("check etcd and the API server; this node needs no repair", "kubectl get --raw '/readyz?verbose'")),
 	"ServerError":            say("the server failed, so the credential could not be tested: check the API server's health and log, and any load balancer before it"),
@@ -99,7 +100,7 @@ var table = map[Problem]func(Facts) []Step{
 	ProxyShowsOwnCertificate: say("a proxy ends TLS and shows its own certificate: make it pass TLS through, or point the kubeconfig at the API server itself"),
 	"IdentityUnverified":     always(onControlPlane("check that the roles system:basic-user and system:discovery are bound to system:authenticated alone; a starting server needs a moment to load them", "")),
 	NameNotTold:              say("on this server, leave out --node-name and --require=node,heartbeat"),
-	NameOfNoNode:             say("--require=node and heartbeat need the credential of a user system:node:NAME"),
+	NameOfNoNode:             say("on this node, use check or wait without --require: only a user system:node:NAME tells which Node to read"),
 	"NotANode":               say("give the kubelet a credential of its own: the user system:node:NAME in the group system:nodes"),
 	"CredentialPluginFailed": say("run the kubeconfig's exec command by hand, as root, with the kubelet's environment"),
 	PluginUnderHostRoot:      say("run kubelet-ready on the host itself, or add --chroot-plugin, or check the files alone with --offline"),
@@ -109,6 +110,7 @@ var table = map[Problem]func(Facts) []Step{
 	KubeletFails:        failingKubelet,
 	"NodeNameMismatch":  wrongName,
 	CopiedCredential:    say("another machine is that node, so this one's credential is a copy: do not rename this host; reset it, and join it under its own name"),
+	OthersHeartbeat:     say("if this machine has just booted, try again in a minute", "otherwise, check whether its files were copied from that node"),
 	"NodeNotRegistered": doctorOr(unregistered),
 	RegistrationRefused: func(f Facts) []Step { return []Step{correctCause, f.readLog()} },
 	"HeartbeatStale":    doctorOr(silentKubelet),

@@ -129,7 +129,7 @@ func (c *Client) Date() time.Time { return c.date }
 // String names the server, and any proxy before it.
 func (c *Client) String() string {
 	if proxy := c.proxy(); proxy != nil {
-		return fmt.Sprintf("%s (through the proxy %s)", redact.URL(c.base), redact.URL(proxy))
+		return fmt.Sprintf("%s (through the proxy %s)", redact.URL(c.base), redact.Proxy(proxy))
 	}
 	return redact.URL(c.base)
 }

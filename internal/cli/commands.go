@@ -62,7 +62,7 @@ Exit status: 0 on SIGTERM or SIGINT; 1 it cannot listen, or --exit-after has pas
 	},
 }
 
-// errNoCommand asks for the usage.
+// errNoCommand follows the usage, which has then been printed.
 var errNoCommand = errors.New("no command")
 
 // newRoot returns the tree of commands. A verb is not run by it, but passed to chosen.
@@ -75,7 +75,7 @@ func newRoot(build Build, chosen func(*command)) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Args:          cobra.ArbitraryArgs,
-		RunE:          noSuchCommand,
+		RunE:          noSuchCommand, // with at least the one argument that parse has seen
 	}
 	// The flags of a command that does not exist are not the mistake to point out.
 	root.FParseErrWhitelist.UnknownFlags = true
@@ -118,12 +118,21 @@ func newVerb(v verb, chosen func(*command)) *cobra.Command {
 // parse returns the verb to run. It returns nil and no error after a command
 // that only prints, such as help.
 func parse(build Build, args []string, stdout, stderr io.Writer) (chosen *command, _ error) {
-	args = slices.Clone(args)
-	if len(args) > 0 && args[0] == "--version" {
-		args[0] = "version"
-	}
 	root := newRoot(build, func(c *command) { chosen = c })
-	root.SetArgs(append([]string{}, args...)) // nil would mean the process's own
+	if len(args) == 0 {
+		root.SetArgs([]string{"help"})
+		root.SetOut(stderr)
+		return nil, errors.Join(root.Execute(), errNoCommand)
+	}
+	switch first := args[0]; {
+	case first == "-h", first == "--help":
+		args = append([]string{"help"}, args[1:]...)
+	case first == "--version":
+		args = append([]string{"version"}, args[1:]...)
+	case strings.HasPrefix(first, "-"):
+		return nil, errors.New("flags come after the command: use doctor, check, wait or serve")
+	}
+	root.SetArgs(args)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return explainFlagError(cmd, args, err) })
 	root.SetOut(stdout)
 	root.SetErr(io.Discard)
@@ -137,37 +146,28 @@ func parse(build Build, args []string, stdout, stderr io.Writer) (chosen *comman
 			showHelp(cmd, rest)
 		}
 	})
-	err := errors.Join(root.Execute(), helpErr)
-	if errors.Is(err, errNoCommand) {
-		root.SetOut(stderr)
-		showHelp(root, nil)
-	}
-	return chosen, err
+	err := root.Execute()
+	return chosen, errors.Join(err, helpErr)
 }
 
 func checkHelp(cmd *cobra.Command, args []string) error {
 	if end := slices.Index(args, "--"); end >= 0 {
 		args = args[:end]
 	}
-	switch rest := cmd.Flags().Args(); {
+	switch {
 	case args[0] == "help":
 		return nil
-	case !cmd.HasParent() && len(rest) > 0:
-		return noSuchCommand(cmd, rest)
-	case !cmd.HasParent() && args[0] != "-h" && args[0] != "--help":
-		return errNoCommand
+	case !cmd.HasParent():
+		return noSuchCommand(cmd, args)
 	case slices.Contains(args, "-h") || slices.Contains(args, "--help"):
 		return nil
-	case cmd.HasSubCommands() && cmd.HasParent():
+	case cmd.HasSubCommands():
 		return fmt.Errorf("%s needs a shell: use bash, zsh or fish", cmd.Name())
 	}
 	return errors.New("unknown flag: a flag such as --host-root takes two dashes")
 }
 
 func noSuchCommand(root *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return errNoCommand
-	}
 	var names []string
 	for _, cmd := range root.Commands() {
 		names = append(names, cmd.Name())

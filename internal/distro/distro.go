@@ -72,6 +72,12 @@ func (d Distribution) UsesKubeletService() bool { return d.Restart == usualResta
 
 const usualRestart = "systemctl restart kubelet"
 
+// restartEnabled is for a distribution whose unit differs between workers and
+// control planes. A pattern alone would miss one that is stopped.
+func restartEnabled(pattern string) string {
+	return "systemctl restart $(systemctl list-unit-files --state=enabled --no-legend '" + pattern + "' | cut -d' ' -f1)"
+}
+
 // Known is in the order in which the locations are searched. For a row with
 // its defaults filled in, use At.
 var Known = []Distribution{
@@ -106,7 +112,7 @@ var Known = []Distribution{
 	{
 		Name:             "k3s",
 		Kubeconfig:       "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
-		Restart:          "systemctl try-restart 'k3s*.service'",
+		Restart:          restartEnabled("k3s*.service"),
 		Log:              "journalctl -n 50 --no-pager -u 'k3s*'",
 		Renewal:          ByRestart,
 		SeparateClientCA: true,
@@ -115,7 +121,7 @@ var Known = []Distribution{
 		Name:             "RKE2",
 		Kubeconfig:       "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
 		Units:            []string{"rke2-agent.service", "rke2-server.service"},
-		Restart:          "systemctl try-restart 'rke2-*.service'",
+		Restart:          restartEnabled("rke2-*.service"),
 		Log:              "tail -n 50 /var/lib/rancher/rke2/agent/logs/kubelet.log",
 		Renewal:          ByRestart,
 		SeparateClientCA: true,
@@ -126,7 +132,7 @@ var Known = []Distribution{
 		CertDir:    "/var/lib/k0s/kubelet/pki",
 		Bootstrap:  []hostfs.Path{"/var/lib/k0s/kubelet-bootstrap.conf"},
 		Units:      []string{"k0sworker.service", "k0scontroller.service"},
-		Restart:    "systemctl try-restart 'k0s*.service'",
+		Restart:    restartEnabled("k0s*.service"),
 		Log:        "journalctl -n 50 --no-pager -u 'k0s*'",
 		Renewal:    ByJoinToken,
 		Renew:      "k0s token create --role=worker --expiry=15m",

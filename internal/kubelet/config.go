@@ -29,6 +29,7 @@ func (m machine) config(flags Flags) Config {
 		RotateCertificates       bool   `json:"rotateCertificates"`
 		ServerTLSBootstrap       bool   `json:"serverTLSBootstrap"`
 		ContainerRuntimeEndpoint string `json:"containerRuntimeEndpoint"`
+		TLSCertFile              string `json:"tlsCertFile"`
 	}
 	if flags.Kubeconfig == "" {
 		return Config{}
@@ -42,10 +43,12 @@ func (m machine) config(flags Flags) Config {
 			return Config{}
 		}
 	}
+	// A kubelet that is given a serving certificate needs none from the cluster.
+	given := cmp.Or(flags.tlsCertFile, merged.TLSCertFile) != ""
 	return Config{
 		Known:              true,
 		RotateCertificates: flagOr(flags.rotateCertificates, merged.RotateCertificates),
-		ServerTLSBootstrap: flagOr(flags.rotateServerCertificates, merged.ServerTLSBootstrap),
+		ServerTLSBootstrap: flagOr(flags.rotateServerCertificates, merged.ServerTLSBootstrap) && !given,
 		runtime:            cmp.Or(flags.runtimeEndpoint, merged.ContainerRuntimeEndpoint),
 	}
 }

@@ -8,11 +8,14 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Details is all that can be seen of a kubelet. Fields that could not be seen are
@@ -65,8 +68,10 @@ func (m machine) inspect(ctx context.Context, k *Kubelet) *Details {
 	return d
 }
 
-// runsOutside can only make the unit count for less, so it may look at any process.
+// runsOutside looks for a kubelet in a login or in another service, but not in a
+// container. It chooses no file, so it may trust more than Find does.
 func (m machine) runsOutside(unit string) bool {
+	onHost := regexp.MustCompile(`(?m):/(user\.slice/.*|[^/]+\.slice/[^/]+\.service)$`)
 	processes, _ := filepath.Glob(m.path("/proc/[0-9]*"))
 	return slices.ContainsFunc(processes, func(dir string) bool {
 		status, _ := os.ReadFile(filepath.Join(dir, "status"))
@@ -74,7 +79,7 @@ func (m machine) runsOutside(unit string) bool {
 			return false
 		}
 		cgroup, _ := os.ReadFile(filepath.Join(dir, "cgroup"))
-		return !strings.Contains(string(cgroup), "/"+unit)
+		return onHost.Match(cgroup) && !strings.Contains(string(cgroup), "/"+unit)
 	})
 }
 
@@ -115,19 +120,20 @@ func (m machine) processEnvironment(pid int, u unit) (settings []string) {
 // age does not depend on the wall clock, which may be what is wrong.
 func (m machine) age(pid int) time.Duration {
 	const (
-		startField     = 19 // of /proc/PID/stat, after the name
-		ticksPerSecond = 100
+		startField = 19 // of /proc/PID/stat, after the name
+		tick       = 10 * time.Millisecond
+		// Linux's CLOCK_BOOTTIME. In an LXC container, /proc/uptime counts from another moment.
+		sinceBoot = 7
 	)
 	stat, _ := os.ReadFile(m.path("/proc", strconv.Itoa(pid), "stat"))
 	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
 	if len(fields) <= startField {
 		return 0
 	}
-	started, _ := strconv.ParseFloat(fields[startField], 64)
-	uptime, _ := os.ReadFile(m.path("/proc/uptime"))
-	var now float64
-	_, _ = fmt.Sscan(string(uptime), &now)
-	return time.Duration((now - started/ticksPerSecond) * float64(time.Second))
+	started, _ := strconv.Atoi(fields[startField])
+	var now unix.Timespec
+	_ = unix.ClockGettime(sinceBoot, &now)
+	return max(time.Duration(now.Nano())-time.Duration(started)*tick, 0)
 }
 
 func (m machine) deadSocket(ctx context.Context, endpoint string) string {

@@ -42,11 +42,22 @@ func TestWithoutAJournalSystemdsAccountIsLeft(t *testing.T) {
 }
 
 func TestIdleUnitSaysNothingOfAKubeletStartedByHand(t *testing.T) {
-	l := newLayout(t)
-	l.answer("systemctl", "LoadState=loaded\nResult=success\n")
-	l.start("7", process{cgroup: "user.slice/login.scope"})
-	if d := l.inspect(t.Context(), l.find(t.Context())); d != nil {
-		t.Errorf("got %+v", d)
+	for cgroup, counts := range map[string]bool{"user.slice/login.scope": true, "system.slice/ssh.service": true, "kubepods.slice/pod.scope": false} {
+		l := newLayout(t)
+		l.answer("systemctl", "LoadState=loaded\nResult=success\n")
+		l.start("7", process{cgroup: cgroup})
+		if d := l.inspect(t.Context(), l.find(t.Context())); (d == nil) != counts {
+			t.Errorf("with a kubelet in %s, got %+v", cgroup, d)
+		}
+	}
+}
+
+func TestRegistrationErrorEndsWithASuccess(t *testing.T) {
+	const failure = `E0101 00:00:00.1 7 a.go:1] "Unable to register node with API server"`
+	for later, want := range map[string]bool{"noise": true, `I0101 00:00:00.2 7 a.go:2] "Successfully registered node"`: false} {
+		if got := registrationError([]string{failure, later}); (got != "") != want {
+			t.Errorf("before %s, got %q", later, got)
+		}
 	}
 }
 
@@ -58,6 +69,7 @@ func TestFlagsBeatDropInsWhichBeatTheConfiguration(t *testing.T) {
 		files:                                  {true, true, true, "unix:///c"},
 		files + " --rotate-certificates=false": {true, false, true, "unix:///c"},
 		"--rotate-certificates --kubeconfig=/a --container-runtime-endpoint /x": {true, true, false, "/x"},
+		files + " --tls-cert-file=/crt":                                         {true, true, false, "unix:///c"},
 		"--kubeconfig=/a --config=/missing":                                     {},
 		"--kubeconfig=/a --config=/d/notes":                                     {},
 	} {

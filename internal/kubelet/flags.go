@@ -21,7 +21,7 @@ type Flags struct {
 	config, configDir hostfs.Path
 	cloudProvider     string
 	// These beat the configuration files, unless they are empty.
-	runtimeEndpoint, rotateCertificates, rotateServerCertificates string
+	runtimeEndpoint, tlsCertFile, rotateCertificates, rotateServerCertificates string
 }
 
 // parseFlags reads arguments with the kubelet's own flag library. Relative paths
@@ -46,6 +46,7 @@ func parseFlags(args []string, dir func() string) (_ Flags, ok bool) {
 	pathFlag(&f.config, "config")
 	pathFlag(&f.configDir, "config-dir")
 	set.StringVar(&f.cloudProvider, "cloud-provider", "", "")
+	set.StringVar(&f.tlsCertFile, "tls-cert-file", "", "")
 	set.StringVar(&f.runtimeEndpoint, "container-runtime-endpoint", "", "")
 	for name, target := range map[string]*string{"rotate-certificates": &f.rotateCertificates, "rotate-server-certificates": &f.rotateServerCertificates} {
 		set.StringVar(target, name, "", "")

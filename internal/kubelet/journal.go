@@ -52,13 +52,27 @@ func lastFailedRun(lines []string, unit string) []string {
 // LastFailure is LastError for a kubelet that has been restarted since.
 func (d *Details) LastFailure(ctx context.Context) string { return thisMachine.lastWords(ctx, d.Unit) }
 
-// Logged returns the running kubelet's last line that has the phrase, in any case.
-func (d *Details) Logged(ctx context.Context, phrase string) string {
+// RegistrationError returns the running kubelet's last word on why it cannot register.
+func (d *Details) RegistrationError(ctx context.Context) string { return registrationError(d.log(ctx)) }
+
+// LeaseError returns the running kubelet's last error about its Lease.
+func (d *Details) LeaseError(ctx context.Context) string {
+	return lastMatch(d.log(ctx), regexp.MustCompile(`Failed to (ensure|update) lease`))
+}
+
+func (d *Details) log(ctx context.Context) []string {
 	if d.PID == 0 {
-		return ""
+		return nil
 	}
-	lines := thisMachine.journal(ctx, "_PID="+strconv.Itoa(d.PID))
-	return lastMatch(lines, regexp.MustCompile(`(?i)`+regexp.QuoteMeta(phrase)))
+	return thisMachine.journal(ctx, "_PID="+strconv.Itoa(d.PID))
+}
+
+func registrationError(lines []string) string {
+	const failed = "Unable to register node"
+	if last := lastMatch(lines, regexp.MustCompile(failed+`|Successfully registered node`)); strings.Contains(last, failed) {
+		return last
+	}
+	return ""
 }
 
 // lastMatch leaves out klog's header, and joins a value that klog has spread over lines.

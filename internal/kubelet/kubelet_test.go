@@ -42,6 +42,7 @@ type process struct{ cgroup, name, uids, pids, args string }
 
 func (l layout) start(pid string, p process) {
 	l.write("/sys/fs/cgroup/"+cmp.Or(p.cgroup, "system.slice/kubelet.service")+"/cgroup.procs", "1\n"+pid+"\n")
+	l.write("/proc/"+pid+"/cgroup", "0::/"+p.cgroup+"\n")
 	l.write("/proc/"+pid+"/status", fmt.Sprintf("Name:\t%s\nUid:\t%s\nNSpid:\t%s\n", cmp.Or(p.name, "kubelet"), cmp.Or(p.uids, "0\t0\t0\t0"), cmp.Or(p.pids, pid)))
 	l.write("/proc/"+pid+"/cmdline", "kubelet\x00"+strings.ReplaceAll(cmp.Or(p.args, "--kubeconfig=/own"), " ", "\x00")+"\x00")
 	fixture.Must(l.t, os.Symlink("/work", l.path("/proc", pid, "cwd")))

@@ -33,6 +33,15 @@ func URL(u *url.URL) string {
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 }
 
+// Proxy returns a proxy's address. A password with a character such as / or # in it
+// ends up in the wrong parts of the URL, so none of such a URL is shown.
+func Proxy(u *url.URL) string {
+	if strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+		return "[a malformed URL: escape the characters of its password]"
+	}
+	return (&url.URL{Scheme: u.Scheme, Host: u.Host}).String()
+}
+
 func shorten(s string, limit int) string {
 	if len(s) <= limit {
 		return s

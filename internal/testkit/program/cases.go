@@ -182,6 +182,8 @@ var cases = []nodeCase{
 		s.Embed(s.Good())
 		s.Remove(fixture.CertDir)
 	}},
+	{name: "an administrator's has expired, link fine", reason: probe.CertificateExpired, hides: []string{"point the kubeconfig"},
+		change: func(s *scene) { s.Embed(s.CA.Issue(testca.Spec{Name: "admin"}.Valid(-2*day, -day))) }},
 	{name: "embedded expired, link fine", reason: probe.CertificateExpired, shows: []string{"point the kubeconfig at the link", fixture.Link},
 		change: func(s *scene) { s.Embed(s.Dated(-2*day, -day)) }},
 	{name: "embedded fine, link another", reason: probe.Ready, warning: probe.NotRotating, change: func(s *scene) { s.Embed(s.Good()) }},
