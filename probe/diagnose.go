@@ -18,8 +18,8 @@ const kubeletStartUp = 15 * time.Second
 // the kubelet, its Node and its heartbeat. The report's reason is the root cause.
 // A report that is not ready and has no failed check means that it cannot tell.
 //
-// It takes at most opts.RequestTimeout, and 15 s more for a kubelet that has
-// just started. An error means that opts are invalid or that ctx has ended.
+// It waits up to 15 s for a kubelet that has just started, and ends within that
+// plus opts.RequestTimeout. An error means that opts are invalid or that ctx has ended.
 func Diagnose(ctx context.Context, opts Options) (Report, error) {
 	o, err := opts.complete()
 	if err != nil {
