@@ -30,7 +30,9 @@ func pooled(config *rest.Config, fresh *http.Transport) http.RoundTripper {
 		return fresh
 	}
 	if last := transports.Load(); last == nil || last.host != config.Host {
-		transports.Store(&struct{ host string; *http.Transport }{config.Host, fresh.Clone()})
+		shared := fresh.Clone()
+		shared.DialContext = nil // its connections outlive the first client
+		transports.Store(&struct{ host string; *http.Transport }{config.Host, shared})
 	}
 	return transports.Load().Transport
 }`,
