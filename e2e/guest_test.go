@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -203,16 +202,31 @@ func (m machine) node() *corev1.Node {
 	return node
 }
 
-// isReady is the cluster's own view.
-func (m machine) isReady() bool {
-	return slices.ContainsFunc(m.node().Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+// readiness is the cluster's own view.
+func (m machine) readiness() corev1.NodeCondition {
+	for _, condition := range m.node().Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			return condition
+		}
+	}
+	return corev1.NodeCondition{}
+}
+
+func (m machine) isReady() bool { return m.readiness().Status == corev1.ConditionTrue }
+
+// isSettled is false for a Ready that an earlier kubelet has left, since a new one
+// may yet report that it is starting.
+func (m machine) isSettled() bool {
+	var started int64
+	output, _ := m.Try(`date +%s -d "$(systemctl show --value -p ExecMainStartTimestamp kubelet)"`)
+	_, err := fmt.Sscan(output, &started)
+	ready := m.readiness()
+	return err == nil && ready.Status == corev1.ConditionTrue && ready.LastHeartbeatTime.Unix() > started
 }
 
 func (m machine) awaitHealthy() {
 	m.t.Helper()
-	cluster.Eventually(m.t, "the Node to be Ready", m.isReady)
+	cluster.Eventually(m.t, "the Node to be Ready", m.isSettled)
 	var screen string
 	defer func() {
 		if m.t.Failed() {

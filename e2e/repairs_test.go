@@ -78,6 +78,12 @@ func checkWarnsOfTheStore(m machine) {
 	fixture.Contains(m.t, m.Run("kubelet-ready check"), "CREDENTIAL OK", "Warning: StoreCertificateRejected", "mv "+link)
 }
 
+// stopRuntime waits out the half minute that the kubelet takes to report it.
+func stopRuntime(m machine) {
+	m.Run("systemctl stop containerd")
+	cluster.Eventually(m.t, "the Node to name the runtime", func() bool { return strings.Contains(m.readiness().Message, "container runtime is down") })
+}
+
 // The script's gate is run alone, since kubeadm would restart the kubelet.
 func joinScriptFails(m machine) {
 	gate := strings.NewReplacer("kubeadm join", ":", "--timeout=5m", "--timeout=10s").Replace(joinScript(m.t))
@@ -97,7 +103,7 @@ var faults = []fault{
 		cause: script("head -c 8M /dev/zero | install -m 600 /dev/stdin /swap; mkswap /swap; swapon /swap; " + restart)},
 	{name: "unknown flag", reason: probe.KubeletNotRunning, shows: []string{"unknown flag: --network-plugin"}, byHand: "rm /etc/default/kubelet", unseen: true,
 		cause: script("echo KUBELET_EXTRA_ARGS=--network-plugin=cni >/etc/default/kubelet; " + restart)},
-	{name: "runtime stopped", cause: script("systemctl stop containerd"), reason: probe.NodeNotReady, shows: []string{"container runtime is down"}, broken: joinScriptFails},
+	{name: "runtime stopped", cause: stopRuntime, reason: probe.NodeNotReady, shows: []string{"container runtime is down"}, broken: joinScriptFails},
 	{name: "renamed", cause: script("hostnamectl set-hostname w1.example; " + restart), reason: probe.NodeNameMismatch,
 		shows: []string{"itself w1.example", "node w1", "--hostname-override=w1"}, hides: []string{"token"}},
 	{name: "Node deleted", cause: func(m machine) { m.cluster.Kubectl("delete", "node", cluster.GuestName) }, reason: probe.NodeNotRegistered},
