@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
+)
+
+func TestScreensOfANodeWithGoodFiles(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.Join()
+	var screens strings.Builder
+	for _, tc := range []struct {
+		name      string
+		heartbeat time.Duration // ago
+		notReady  string
+		command   string
+		status    int
+	}{
+		{"dead kubelet", 3 * time.Hour, "", "check", 0},
+		{"dead kubelet", 3 * time.Hour, "", "check --strict", 1},
+		{"dead kubelet", 3 * time.Hour, "", "check --require=node,heartbeat", 1},
+		{"dead kubelet", 3 * time.Hour, "", "doctor", 1},
+		{"clock set back", -time.Hour, "", "check --require=heartbeat", 1},
+		{"dead runtime", 0, "container runtime is down", "check --strict", 0},
+		{"dead runtime", 0, "container runtime is down", "check --require=node-ready", 1},
+		{"dead runtime", 0, "container runtime is down", "doctor", 1},
+		{"healthy", 0, "", "check --strict --require=heartbeat,node-ready", 0},
+		{"healthy", 0, "", "check --offline", 0},
+		{"healthy", 0, "", "doctor --strict", 0},
+		{"healthy", 0, "", "doctor --offline", 3},
+	} {
+		server.Change(func(s *standin.State) {
+			s.Registered, s.Heartbeat, s.NotReady = true, time.Now().Add(-tc.heartbeat), tc.notReady
+		})
+		args := strings.Fields(tc.command)
+		screen := on(t, n, args[0], args[1:]...).Go().Exits(tc.status).Out.String()
+		fmt.Fprintf(&screens, "## %s: %s\n\n%s\n", tc.name, tc.command, program.Normalize(screen, n.Root))
+	}
+	golden(t, "node.txt", screens.String())
+}
+
+func TestLineOutputFitsNodeProblemDetector(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	for _, path := range []string{"/a", "/" + strings.Repeat("é", 60), "/x" + strings.Repeat("é", 60)} {
+		line := on(t, n, "check", "--output=line", "--kubeconfig", path).Go().Exits(1).Out.String()
+		if !strings.HasPrefix(line, "KubeconfigMissing: ") || len(line) > 80 || strings.Count(line, "\n") != 1 || !utf8.ValidString(line) {
+			t.Errorf("got %d bytes: %q", len(line), line)
+		}
+	}
+	n.Join()
+	n.Write(fixture.Link, nil)
+	fixture.Contains(t, on(t, n, "check", "--output=line").Go().Exits(1).Out.String(), "CertificateInvalid: kubelet-client-current.pem is empty\n")
+	n.Install(n.Dated(-100*time.Hour, time.Hour))
+	fixture.Contains(t, on(t, n, "check", "--output=line").Go().Exits(0).Out.String(), "Ready: with RenewalOverdue: kubelet-client-current.pem is past 90%")
+}
+
+func TestColourOnlyOnATerminal(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.Join()
+	if strings.Contains(on(t, n, "check").Go().Exits(0).Out.String(), "\x1b") {
+		t.Error("colour in a pipe")
+	}
+	for env, want := range map[string]bool{"TERM=xterm": true, "NO_COLOR=1": false, "TERM=dumb": false} {
+		screen, terminal := openTerminal(t)
+		p := on(t, n, "check")
+		p.Stdout, p.Env = terminal, append(p.Env, env)
+		p.Go().Exits(0)
+		fixture.Must(t, terminal.Close())
+		text, _ := io.ReadAll(screen) // ends with EIO
+		if !strings.Contains(string(text), "CREDENTIAL OK") || strings.Contains(string(text), "\x1b[") != want {
+			t.Errorf("with %s: %q", env, text)
+		}
+	}
+}
+
+func openTerminal(t *testing.T) (screen, terminal *os.File) {
+	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	fixture.Must(t, err)
+	t.Cleanup(func() { _ = screen.Close() })
+	fixture.Must(t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
+	fixture.Must(t, err)
+	terminal, err = os.OpenFile(fmt.Sprintf("/dev/pts/%d", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	fixture.Must(t, err)
+	return screen, terminal
+}
+
+func TestProxyVariablesAreHonoured(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	// Go never proxies loopback. The unspecified address is proxied, and reaches only this machine.
+	n.Server.Server, n.Server.TLSServerName = "https://0.0.0.0:1", "localhost"
+	n.Join()
+	p := on(t, n, "check")
+	p.Env = append(p.Env, "HTTPS_PROXY="+program.Tunnel(t, server.URL))
+	p.Go().Exits(0)
+}
+
+func TestPluginMayLogWithoutLimit(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.UsePlugin("yes | head -c 2000000 >&2\n" + fixture.PrintToken(n.Token))
+	program.Command(t, binary, "check", "--kubeconfig", n.Path(fixture.Kubeconfig)).Go().Exits(0)
+}

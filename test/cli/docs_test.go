@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+)
+
+// fileText takes a path from the top of the repository.
+func fileText(t *testing.T, path string) string {
+	data, err := os.ReadFile(filepath.Join(repository, path))
+	fixture.Must(t, err)
+	return string(data)
+}
+
+func matches(t *testing.T, path, pattern string) (found []string) {
+	for _, m := range regexp.MustCompile(pattern).FindAllStringSubmatch(fileText(t, path), -1) {
+		found = append(found, m[1])
+	}
+	if len(found) == 0 {
+		t.Fatalf("%s has no %s", path, pattern)
+	}
+	return found
+}
+
+func TestEveryReasonHasACauseAndAFix(t *testing.T) {
+	inCode := matches(t, "probe/reason.go", `(?:Reason|BootstrapState) += "(\w+)"`)
+	inDocs := matches(t, "docs/reasons.md", "(?m)^\\| `(\\w+)` \\| [^|]+ \\| [^|]+ \\|$")
+	slices.Sort(inCode)
+	slices.Sort(inDocs)
+	if inDocs = slices.Compact(inDocs); !slices.Equal(inCode, inDocs) {
+		t.Errorf("the code has\n%v\nand the page has\n%v", inCode, inDocs)
+	}
+}
+
+func TestDocsNameTheWholeInterface(t *testing.T) {
+	for _, tc := range []struct{ source, pattern, page, before string }{
+		{"test/cli/testdata/help.txt", `(--[a-z-]+)`, "docs/commands.md", ""},
+		{"probe/report.go", `json:"(\w+)`, "docs/commands.md", "`"},
+		{"internal/health/metrics.go", `"(kubelet_ready_\w+)"`, "docs/http.md", "| `"},
+		{"internal/health/handler.go", `"GET (/\w+)`, "docs/http.md", "`"},
+		{"internal/distro/distro.go", `"(/[^" ]*(?:conf|yaml)[^"]*)"`, "docs/distributions.md", "`"},
+	} {
+		page := fileText(t, tc.page)
+		for _, name := range matches(t, tc.source, tc.pattern) {
+			if !strings.Contains(page, tc.before+name) {
+				t.Errorf("%s lacks %s", tc.page, name)
+			}
+		}
+	}
+}
+
+func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
+	pages, err := fs.Glob(os.DirFS(repository), "docs/*.md")
+	fixture.Must(t, err)
+	for _, page := range append(pages, "README.md") {
+		for _, m := range regexp.MustCompile(`\]\(([^)#]*)#?([^)]*)\)`).FindAllStringSubmatch(fileText(t, page), -1) {
+			target := page
+			if m[1] != "" {
+				target = filepath.Join(filepath.Dir(page), m[1])
+			}
+			heading := `(?mi)^#+ ` + strings.ReplaceAll(m[2], "-", "[ -]") + `\??$`
+			if text := fileText(t, target); m[2] != "" && !regexp.MustCompile(heading).MatchString(text) {
+				t.Errorf("%s: %s has no heading %s", page, target, m[2])
+			}
+		}
+	}
+}
+
+func TestLibraryLinksNoMetricsOrClientset(t *testing.T) {
+	p := program.Command(t, "go", "list", "-deps", repository+"/probe")
+	p.Env = os.Environ()
+	dependencies := p.Go().Exits(0).Out.String()
+	fixture.Contains(t, dependencies, "k8s.io/client-go/rest")
+	for _, unwanted := range []string{"prometheus", "client-go/kubernetes"} {
+		if strings.Contains(dependencies, unwanted) {
+			t.Errorf("probe depends on %s", unwanted)
+		}
+	}
+}
+
+func TestProbeLeavesHTTPAndProgramsToOthers(t *testing.T) {
+	p := program.Command(t, "go", "list", "-f", `{{join .Imports "\n"}}`, repository+"/probe")
+	p.Env = os.Environ()
+	imports := strings.Fields(p.Go().Exits(0).Out.String())
+	if !slices.Contains(imports, "context") || slices.Contains(imports, "net/http") || slices.Contains(imports, "os/exec") {
+		t.Errorf("probe imports %v", imports)
+	}
+}

@@ -1,0 +1,83 @@
+// Package cli tests the built program against a stand-in server.
+package cli
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	// The tests build the program themselves. This import makes go test run them again when its code changes.
+	_ "github.com/kubelet-ready/kubelet-ready/internal/cli"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+)
+
+// repository is the top of the source tree.
+const repository = "../.."
+
+// binary is the program under test, built as a release is.
+var binary string
+
+func TestMain(m *testing.M) {
+	if err := buildAndRun(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func buildAndRun(m *testing.M) error {
+	dir, err := os.MkdirTemp("", "kubelet-ready-test-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	if err := os.Chmod(dir, 0o755); err != nil { // one case runs as another user
+		return err
+	}
+	binary = filepath.Join(dir, "kubelet-ready")
+	build := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-ldflags=-s -w -X main.version=test", "-o", binary, repository)
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	if err := build.Run(); err != nil {
+		return err
+	}
+	m.Run()
+	return nil
+}
+
+// on prepares a command for the node.
+func on(tb testing.TB, n *fixture.Node, command string, args ...string) *program.Process {
+	return program.Command(tb, binary, append([]string{command, "--host-root", n.Root}, args...)...)
+}
+
+func TestCases(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	program.RunCases(t, binary, n.Cluster)
+}
+
+var update = flag.Bool("update", false, "rewrite the golden files in testdata")
+
+// golden compares text with a file in testdata.
+func golden(t *testing.T, name, text string) {
+	t.Helper()
+	path := filepath.Join("testdata", name)
+	if *update {
+		fixture.Must(t, os.WriteFile(path, []byte(text), 0o644))
+	}
+	compare := program.Command(t, "diff", "-u", path, "-")
+	compare.Stdin = strings.NewReader(text)
+	if compare.Run() != nil {
+		t.Errorf("%s differs; if that is meant, run go test ./test/cli -update:\n%s%s", path, &compare.Out, &compare.Log)
+	}
+}
+
+func TestScreens(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	golden(t, "screens.txt", program.Screens(t, binary, n.Cluster))
+}

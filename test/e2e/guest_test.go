@@ -1,0 +1,276 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/probe"
+	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
+)
+
+// A machine is the guest, and the cluster that it joins.
+type machine struct {
+	*cluster.Guest
+	t       *testing.T
+	cluster *cluster.Cluster
+}
+
+// TestWholeMachine boots one guest, and takes it through its life. Each part
+// leaves the node as it found it, and a failure ends the test. To run some of
+// the repairs alone, name the join too: -run 'WholeMachine/(join|swap)'.
+func TestWholeMachine(t *testing.T) {
+	c := cluster.Start(t, cluster.Options{Guests: true, Scheduler: true})
+	g := c.StartGuest()
+	machine{g, t, c}.install()
+	part := func(name string, run func(machine)) {
+		passed := t.Run(name, func(t *testing.T) {
+			m := machine{g.In(t), t, c}
+			defer m.showJournalOnFailure()
+			run(m)
+		})
+		if !passed {
+			t.FailNow()
+		}
+	}
+	part("boot as a new machine", machine.bootAsNew)
+	part("fail to become a node without a runtime", machine.failToJoin)
+	part("join", machine.join)
+	part("impostor in a container", machine.ignoreImpostor)
+	part("restart of a distribution's unit", machine.restartStoppedUnit)
+	part("chart", machine.runChart)
+	for _, f := range faults {
+		part(f.name, f.causeAndRepair)
+	}
+	part("boot as a node", machine.bootAsNode)
+}
+
+func (m machine) showJournalOnFailure() {
+	if m.t.Failed() {
+		log, _ := m.Try("journalctl -u kubelet -n 25 --no-pager -o cat | cut -c1-400")
+		m.t.Log(log)
+	}
+}
+
+// install packs the program as a release does, and sets up all that docs/systemd.md offers.
+func (m machine) install() {
+	stage := m.t.TempDir()
+	root, err := filepath.Abs("../..")
+	fixture.Must(m.t, err)
+	cluster.Run(m.t, "sh", "-ec", `cd "$0"; cp "$1" .; "$2/hack/stage" . v0.0.1 0
+		VERSION=v0.0.1 ARCH=amd64 MAINTAINER=tests "$2/hack/nfpm" package --config "$2/hack/nfpm.yaml" --packager deb --target package.deb`, stage, binary, root)
+	m.Write("/tmp/package.deb", []byte(textOf(m.t, stage+"/package.deb")))
+	m.Write("/etc/systemd/system/agent.service", []byte("[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n"))
+	m.Run(`apt-get install -qq /tmp/package.deb
+		cd /usr/share/kubelet-ready/deploy/systemd
+		install -Dm644 -t /etc/systemd/system/kubelet.service.d drop-ins/20-kubelet-ready.conf
+		install -Dm644 -t /etc/systemd/system/agent.service.d drop-ins/require-kubelet-ready.conf
+		systemctl enable kubelet-ready-serve agent`)
+}
+
+func (m machine) await(what, script string) {
+	m.t.Helper()
+	cluster.Eventually(m.t, what, func() bool {
+		_, status := m.Try(script)
+		return status == 0
+	})
+}
+
+// readyzIs is a script, for a guest that has no HTTP client.
+func readyzIs(status int) string {
+	return fmt.Sprintf(`bash -c 'exec 3<>/dev/tcp/127.0.0.1/10281; printf "GET /readyz HTTP/1.0\r\n\r\n" >&3; grep -q "^HTTP.* %d " <&3'`, status)
+}
+
+func (m machine) bootAsNew() {
+	m.Reboot()
+	if got := m.Run("systemctl is-active agent kubelet-ready || true"); got != "inactive\nactivating" {
+		m.t.Errorf("the agent and the gate are:\n%s", got)
+	}
+	m.await("serve to say no", readyzIs(503))
+	fixture.Contains(m.t, m.doctor(probe.KubeconfigMissing), "\n  this node has not joined a cluster\n")
+	// The hook logs at each of the kubelet's starts.
+	if log := m.Run("journalctl -b -u kubelet -o cat"); strings.Contains(log, "rancher") || !strings.Contains(log, "reason=KubeconfigMissing") {
+		m.t.Errorf("the hook has logged:\n%s", log)
+	}
+}
+
+func (m machine) bootAsNode() {
+	m.Reboot()
+	m.await("the gate to let the agent start", "systemctl is-active agent")
+	m.await("serve to say yes", readyzIs(200))
+	m.awaitHealthy()
+}
+
+// codeBlock returns the first one after a heading in the docs.
+func codeBlock(t *testing.T, page, heading string) string {
+	block := regexp.MustCompile("(?s)" + heading + "\n.*?```\\w+\n(.*?)```").FindStringSubmatch(textOf(t, page))
+	if block == nil {
+		t.Fatalf("%s has no code under %s", page, heading)
+	}
+	return block[1]
+}
+
+func joinScript(t *testing.T) string {
+	return codeBlock(t, "../../docs/systemd.md", "## A join script")
+}
+
+// cloudInitCommand returns the one in the docs' recipe.
+func cloudInitCommand(t *testing.T) string {
+	var recipe struct{ Runcmd []string }
+	fixture.Must(t, yaml.Unmarshal([]byte(codeBlock(t, "../../docs/systemd.md", "## cloud-init")), &recipe))
+	return strings.Join(recipe.Runcmd, "\n")
+}
+
+func (m machine) failToJoin() {
+	m.Run("systemctl stop containerd; cp " + cluster.JoinConfigPath + " /tmp/join.yaml; echo 'timeouts: {kubeletHealthCheck: 5s}' >>" + cluster.JoinConfigPath)
+	if output, status := m.Try(joinScript(m.t)); status == 0 {
+		m.t.Fatalf("the script passed:\n%s", output)
+	}
+	screen := m.doctor(probe.KubeletNotRunning)
+	fixture.Contains(m.t, screen, "containerd.sock")
+	if output, status := m.Try(cloudInitCommand(m.t)); status != 1 || !strings.Contains(output, "NODE NOT WORKING: KubeletNotRunning") {
+		m.t.Errorf("cloud-init's command exited %d:\n%s", status, output)
+	}
+	cluster.Eventually(m.t, "the reason on the console", func() bool { return strings.Contains(m.Console(), "NODE NOT WORKING: KubeletNotRunning") })
+	m.Run("cp /tmp/join.yaml " + cluster.JoinConfigPath + "; systemctl stop kubelet; rm -rf /etc/kubernetes/* /var/lib/kubelet/*; systemctl start containerd")
+}
+
+func (m machine) join() {
+	m.Run("systemctl daemon-reload; systemctl start kubelet-ready-serve") // for a run without the first boot
+	m.Run(joinScript(m.t))
+	if node := m.node(); node.Annotations["example.com/provisioned"] != "true" || !m.isReady() {
+		m.t.Errorf("the Node is %+v", node)
+	}
+	fixture.Contains(m.t, m.Run("systemctl show -p ExecStartPost kubelet"), "code=exited ; status=0")
+	m.Run(strings.Replace(cloudInitCommand(m.t), "kubeadm join", ":", 1))
+	m.await("the hardened serve to say yes", readyzIs(200))
+	m.awaitHealthy()
+	if screen := m.Run("kubelet-ready doctor"); strings.Count(screen, "\n") > 3 {
+		m.t.Errorf("a healthy node gets:\n%s", screen)
+	}
+	screen, status := m.Try("setpriv --reuid=65534 --regid=65534 --clear-groups kubelet-ready doctor")
+	if !strings.HasPrefix(screen, "CANNOT TELL: PermissionDenied") || status != 3 {
+		m.t.Errorf("without root, status %d:\n%s", status, screen)
+	}
+}
+
+// ignoreImpostor runs a root process named kubelet in a container that shares the
+// host's processes, and stops the real one, which would otherwise be preferred.
+func (m machine) ignoreImpostor() {
+	m.Run(`mkdir /opt/impostor; cd /opt/impostor
+		sed 's/client-certificate.*/exec: {apiVersion: client.authentication.k8s.io\/v1beta1, command: touch, args: [\/opt\/impostor\/run]}/' /etc/kubernetes/kubelet.conf >kubeconfig
+		cp /bin/dash kubelet
+		ctr -n k8s.io run -d --null-io --with-ns pid:/proc/1/ns/pid --mount type=bind,src=/usr,dst=/usr,options=rbind:ro \
+			--mount type=bind,src=/lib,dst=/lib,options=rbind:ro --mount type=bind,src=/lib64,dst=/lib64,options=rbind:ro \
+			--mount type=bind,src=$PWD,dst=$PWD,options=rbind:ro ` + cluster.BusyboxImage + ` impostor \
+			$PWD/kubelet -c 'sleep 1000; :' --kubeconfig=$PWD/kubeconfig </dev/null
+		systemctl stop kubelet`)
+	m.await("the impostor to run as root", "pgrep -u root -x kubelet")
+	fixture.Contains(m.t, m.Run("kubelet-ready check --output=json"), `"kubeconfig": "`+cluster.KubeconfigPath)
+	m.Run("kubelet-ready wait")
+	m.doctor(probe.KubeletNotRunning)
+	m.Run("test ! -e /opt/impostor/run")
+	// Its kubeconfig does run the plugin, when root chooses it.
+	m.Run("kubelet-ready check --kubeconfig /opt/impostor/kubeconfig || test -e /opt/impostor/run")
+	m.Run("ctr -n k8s.io tasks delete --force impostor; systemctl start kubelet")
+	m.awaitHealthy()
+}
+
+// restartStoppedUnit runs RKE2's command on two stand-ins, which conflict as its units do.
+func (m machine) restartStoppedUnit() {
+	const unit = "[Unit]\nConflicts=%s\n[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n"
+	m.Write("/run/systemd/system/rke2-agent.service", fmt.Appendf(nil, unit, "rke2-server.service"))
+	m.Write("/run/systemd/system/rke2-server.service", fmt.Appendf(nil, unit, "rke2-agent.service"))
+	m.Run("systemctl enable rke2-agent")
+	m.Run(distro.At("/var/lib/rancher/rke2/agent/kubelet.kubeconfig").Restart)
+	m.Run("systemctl is-active rke2-agent; test $(systemctl is-active rke2-server) = inactive; systemctl disable --now rke2-agent")
+}
+
+func (m machine) node() *corev1.Node {
+	node, err := m.cluster.Admin.CoreV1().Nodes().Get(m.t.Context(), cluster.GuestName, metav1.GetOptions{})
+	if err != nil {
+		return &corev1.Node{}
+	}
+	return node
+}
+
+// readiness is the cluster's own view.
+func (m machine) readiness() corev1.NodeCondition {
+	for _, condition := range m.node().Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			return condition
+		}
+	}
+	return corev1.NodeCondition{}
+}
+
+func (m machine) isReady() bool { return m.readiness().Status == corev1.ConditionTrue }
+
+// isSettled is false for a Ready that an earlier kubelet has left, since a new one
+// may yet report that it is starting.
+func (m machine) isSettled() bool {
+	var started int64
+	output, _ := m.Try(`date +%s -d "$(systemctl show --value -p ExecMainStartTimestamp kubelet)"`)
+	_, err := fmt.Sscan(output, &started)
+	ready := m.readiness()
+	return err == nil && ready.Status == corev1.ConditionTrue && ready.LastHeartbeatTime.Unix() > started
+}
+
+func (m machine) awaitHealthy() {
+	m.t.Helper()
+	cluster.Eventually(m.t, "the Node to be Ready", m.isSettled)
+	var screen string
+	defer func() {
+		if m.t.Failed() {
+			m.t.Log(screen)
+		}
+	}()
+	cluster.Eventually(m.t, "doctor to agree", func() bool {
+		var status int
+		screen, status = m.Try("kubelet-ready doctor")
+		return status == 0
+	})
+}
+
+// doctor requires the verdict on a node that does not work, and returns the screen.
+func (m machine) doctor(reason probe.Reason) string {
+	m.t.Helper()
+	screen, status := m.Try("kubelet-ready doctor")
+	m.t.Log("\n" + screen)
+	if status != 1 || !strings.HasPrefix(screen, "NODE NOT WORKING: "+string(reason)+"\n") {
+		m.t.Fatalf("want status 1 and %s, got status %d", reason, status)
+	}
+	return screen
+}
+
+// follow runs each command on a screen, on the machine that its step names. byHand is
+// what the operator does for a first step that leaves a choice.
+func (m machine) follow(screen, byHand string) {
+	m.t.Helper()
+	_, advice, _ := strings.Cut(screen, "What to do:\n")
+	advice, _, _ = strings.Cut(advice, "\n\n")
+	var token string
+	for i, step := range regexp.MustCompile(`(?m)^  \d\. (.*)(?:\n {7}(.*))?`).FindAllStringSubmatch(advice, -1) {
+		command := strings.ReplaceAll(step[2], "TOKEN", token)
+		switch {
+		case command == "":
+		case strings.HasPrefix(step[1], "On a control plane"):
+			token = m.cluster.Shell(command)
+		default:
+			m.Run(command)
+		}
+		if i == 0 && byHand != "" {
+			m.Run(byHand)
+		}
+	}
+}

@@ -1,0 +1,183 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
+	"github.com/kubelet-ready/kubelet-ready/probe"
+	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
+)
+
+// A fault is caused for real on the guest, and repaired by what doctor prints.
+type fault struct {
+	name   string
+	cause  func(machine)
+	reason probe.Reason
+	shows  []string
+	hides  []string
+	// byHand is the operator's choice of fix, where doctor leaves one.
+	byHand string
+	// broken runs once the cluster has seen the node fail.
+	broken func(machine)
+	// unseen is set where the cluster sees nothing wrong at once.
+	unseen bool
+}
+
+const (
+	link    = cluster.CurrentCertPath
+	restart = "systemctl restart --no-block kubelet"
+	// Older certificates are dropped, or doctor would link to one of those.
+	dropSpares = "find " + cluster.CertDir + " -name 'kubelet-client-2*' ! -samefile $(readlink -f " + link + ") -delete"
+	proxyFile  = "/etc/systemd/system/kubelet.service.d/proxy.conf"
+)
+
+var guestNode = testca.Node(cluster.GuestName)
+
+func script(text string) func(machine) { return func(m machine) { m.Run(text) } }
+
+func (m machine) expired() testca.Pair {
+	return m.cluster.CA.Issue(guestNode.Valid(-2*time.Hour, -time.Hour))
+}
+
+func foreignPEM(machine) []byte { return testca.New("kubernetes").Issue(guestNode).PEM() }
+
+func emptyPEM(machine) []byte { return nil }
+
+// store overwrites the link's target, and restarts the kubelet.
+func store(pem func(machine) []byte) func(machine) {
+	return func(m machine) {
+		m.Write(link, pem(m))
+		m.Run(dropSpares + "; test ! -e " + cluster.BootstrapKubeconfigPath + "; " + restart)
+	}
+}
+
+// set replaces one line of the kubeconfig by a -data field.
+func (m machine) set(field string, data []byte) {
+	m.Run(fmt.Sprintf("sed -i 's|%s.*|%[1]s-data: %s|' %s", field, base64.StdEncoding.EncodeToString(data), cluster.KubeconfigPath))
+}
+
+func (m machine) embed(pair testca.Pair) {
+	m.set("client-certificate", pair.Cert)
+	m.set("client-key", pair.Key)
+}
+
+func embedBeside(pem func(machine) []byte) func(machine) {
+	return func(m machine) {
+		m.embed(m.cluster.CA.Issue(guestNode))
+		store(pem)(m)
+	}
+}
+
+func checkWarnsOfTheStore(m machine) {
+	fixture.Contains(m.t, m.Run("kubelet-ready check"), "CREDENTIAL OK", "Warning: StoreCertificateRejected", "mv "+link)
+}
+
+// stopRuntime waits out the half minute that the kubelet takes to report it.
+func stopRuntime(m machine) {
+	m.Run("systemctl stop containerd")
+	cluster.Eventually(m.t, "the Node to name the runtime", func() bool { return strings.Contains(m.readiness().Message, "container runtime is down") })
+}
+
+// The script's gate is run alone, since kubeadm would restart the kubelet.
+func joinScriptFails(m machine) {
+	gate := strings.NewReplacer("kubeadm join", ":", "--timeout=5m", "--timeout=10s").Replace(joinScript(m.t))
+	if output, status := m.Try(gate); status != 124 || !strings.Contains(output, "NodeNotReady") {
+		m.t.Errorf("the join script exited %d:\n%s", status, output)
+	}
+}
+
+var faults = []fault{
+	{name: "stopped", cause: script("systemctl stop kubelet"), reason: probe.KubeletNotRunning, shows: []string{"is stopped"},
+		broken: func(m machine) {
+			fixture.Contains(m.t, m.Run("kubelet-ready check"), "CREDENTIAL OK, but", "the kubelet is stopped", "kubelet-ready doctor")
+		}},
+	{name: "masked", reason: probe.KubeletNotRunning, shows: []string{"masked"}, unseen: true,
+		cause: script("mv /etc/systemd/system/kubelet.service /usr/lib/systemd/system; systemctl reenable kubelet; systemctl mask --now kubelet")},
+	{name: "swap", reason: probe.KubeletNotRunning, shows: []string{"again and again", "running with swap on is not supported"}, byHand: "swapoff -a",
+		cause: script("head -c 8M /dev/zero | install -m 600 /dev/stdin /swap; mkswap /swap; swapon /swap; " + restart)},
+	{name: "unknown flag", reason: probe.KubeletNotRunning, shows: []string{"unknown flag: --network-plugin"}, byHand: "rm /etc/default/kubelet", unseen: true,
+		cause: script("echo KUBELET_EXTRA_ARGS=--network-plugin=cni >/etc/default/kubelet; " + restart)},
+	{name: "runtime stopped", cause: stopRuntime, reason: probe.NodeNotReady, shows: []string{"container runtime is down"}, broken: joinScriptFails},
+	{name: "renamed", cause: script("hostnamectl set-hostname w1.example; " + restart), reason: probe.NodeNameMismatch,
+		shows: []string{"itself w1.example", "node w1", "--hostname-override=w1"}, hides: []string{"token"}},
+	{name: "Node deleted", cause: func(m machine) { m.cluster.Kubectl("delete", "node", cluster.GuestName) }, reason: probe.NodeNotRegistered},
+	{name: "registration refused", reason: probe.NodeNotRegistered, shows: []string{"Unable to register node", "not today"},
+		cause: func(m machine) {
+			apply(m.t, m.cluster, refuseLabel)
+			m.Run("echo KUBELET_EXTRA_ARGS=--node-labels=refused=yes >/etc/default/kubelet; systemctl stop kubelet")
+			m.cluster.Kubectl("delete", "node", cluster.GuestName)
+			m.Run("systemctl start kubelet")
+			m.await("the kubelet to try", "journalctl -u kubelet -n 400 | grep -q 'not today'")
+		},
+		byHand: "rm /etc/default/kubelet; " + restart},
+	{name: "dead proxy", reason: probe.ServerUnreachable, shows: []string{"http://127.0.0.1:3128", proxyFile, "NO_PROXY"}, hides: []string{"hunter2"},
+		cause:  script("printf '[Service]\\nEnvironment=HTTPS_PROXY=http://me:hunter2@127.0.0.1:3128\\n' >" + proxyFile + "; systemctl daemon-reload; " + restart),
+		byHand: "echo Environment=NO_PROXY=198.51.100.100 >>" + proxyFile,
+		broken: script("kubelet-ready check")},
+	{name: "expired", cause: store(func(m machine) []byte { return m.expired().PEM() }), reason: probe.CertificateExpired, hides: []string{"clock"}},
+	{name: "empty", cause: store(emptyPEM), reason: probe.CertificateInvalid},
+	{name: "foreign", cause: store(foreignPEM), reason: probe.Unauthorized},
+	{name: "link lost", cause: script("rm " + link + "; " + restart), reason: probe.CertificateMissing, shows: []string{"ln -sfn"}, unseen: true},
+	{name: "old embedded CA", reason: probe.ServerUntrusted, hides: []string{"join"}, unseen: true, cause: func(m machine) {
+		m.set("certificate-authority", testca.New("kubernetes").Cert)
+		m.Run(restart)
+	}},
+	{name: "embedded beside an empty store", cause: embedBeside(emptyPEM), reason: probe.CertificateInvalid, hides: []string{"token"}, broken: checkWarnsOfTheStore},
+	{name: "embedded beside a foreign store", cause: embedBeside(foreignPEM), reason: probe.Unauthorized, hides: []string{"token"}, broken: checkWarnsOfTheStore},
+	{name: "embedded expired beside a good store", reason: probe.CertificateExpired, shows: []string{"Point the kubeconfig at the link"}, cause: func(m machine) {
+		m.embed(m.expired())
+		m.Write(link, m.cluster.CA.Issue(guestNode).PEM())
+		m.Run("systemctl stop kubelet; " + restart)
+	}},
+	{name: "clock two years ahead", cause: script("date -s '+2 years'"), reason: probe.ClockSkew, shows: []string{"about 2y"}, unseen: true,
+		hides: []string{"token", "mv ", "new certificate", "renew"}, byHand: "date -s '-2 years'",
+		broken: func(m machine) {
+			screen, _ := m.Try("kubelet-ready check")
+			fixture.Contains(m.t, screen, "NOT READY: CertificateExpired", "1. Keep the certificates, and set the clock")
+		}},
+}
+
+const refuseLabel = `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: refuse}
+spec:
+  matchConstraints: {resourceRules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [nodes]}]}
+  validations: [{expression: "!('refused' in object.metadata.labels)", message: not today}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: refuse}
+spec: {policyName: refuse, validationActions: [Deny]}
+`
+
+func (f fault) causeAndRepair(m machine) {
+	tokens := m.cluster.Shell("kubectl -n kube-system get secrets -o name")
+	f.cause(m)
+	if !f.unseen {
+		cluster.Eventually(m.t, "the cluster to see the node fail", func() bool { return !m.isReady() })
+	}
+	if f.broken != nil {
+		f.broken(m)
+	}
+	screen := m.doctor(f.reason)
+	fixture.Contains(m.t, screen, f.shows...)
+	for _, text := range f.hides {
+		if strings.Contains(screen, text) {
+			m.t.Errorf("do not want %q on the screen", text)
+		}
+	}
+
+	m.follow(screen, f.byHand)
+	m.awaitHealthy()
+	m.Run(fmt.Sprintf("grep -qF 'server: %s' %s; test ! -e %s", m.cluster.LoadBalancerURL(), cluster.KubeconfigPath, cluster.BootstrapKubeconfigPath))
+	if left := m.Run("grep -rl token: /etc/kubernetes || true"); left != "" || m.cluster.Shell("kubectl -n kube-system get secrets -o name") != tokens {
+		m.t.Errorf("a token is left, in the cluster or in %q", left)
+	}
+}

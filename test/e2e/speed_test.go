@@ -1,0 +1,244 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
+	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
+)
+
+var rounds = flag.Int("rounds", 100, "rounds of each speed benchmark")
+
+// A contender is one way to do a job. Its turn returns how long that took.
+type contender struct {
+	name string
+	turn func() time.Duration
+}
+
+// race gives the contenders shuffled turns, and prints each beside the first.
+func race(b *testing.B, rounds int, contenders ...contender) {
+	times := make([][]time.Duration, len(contenders))
+	for range rounds {
+		for _, i := range rand.Perm(len(contenders)) {
+			times[i] = append(times[i], contenders[i].turn())
+		}
+	}
+	milliseconds := func(i, percentile int) float64 {
+		slices.Sort(times[i])
+		return times[i][(rounds*percentile-1)/100].Seconds() * 1000
+	}
+	fmt.Printf("%-36s %8s %8s %8s %8s %8s   (ms, %d rounds)\n", b.Name(), "p25", "median", "p95", "ratio", "at p95", rounds)
+	for i, c := range contenders {
+		fmt.Printf("  %-34s %8.2f %8.2f %8.2f %8.2f %8.2f\n", c.name, milliseconds(i, 25), milliseconds(i, 50), milliseconds(i, 95),
+			milliseconds(i, 50)/milliseconds(0, 50), milliseconds(i, 95)/milliseconds(0, 95))
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+func untilExit(p *program.Process, start time.Time) time.Duration {
+	<-p.Done
+	took := time.Since(start)
+	p.Exits(0)
+	return took
+}
+
+// speedNode is a node at the real paths, so that nothing needs a flag.
+func speedNode(b *testing.B) *cluster.Cluster {
+	c := cluster.Start(b, cluster.Options{NoControllers: true})
+	cluster.WriteFile(b, cluster.KubeconfigPath, c.Kubeconfig(clientcmdapi.AuthInfo{ClientCertificate: cluster.CurrentCertPath, ClientKey: cluster.CurrentCertPath}))
+	cluster.WriteFile(b, speedPEM, c.CA.Issue(testca.Node(cluster.NodeName)).PEM())
+	fixture.Must(b, os.Symlink(speedPEM, cluster.CurrentCertPath))
+	b.Cleanup(func() {
+		fixture.Must(b, errors.Join(os.RemoveAll("/etc/kubernetes"), os.RemoveAll("/var/lib/kubelet")))
+	})
+	return c
+}
+
+// speedPEM has no date in its name, so that the gate does not read it ahead of time.
+const speedPEM = cluster.CertDir + "/kubelet-client-new.pem"
+
+func buildRival(b *testing.B, name string) string {
+	path := filepath.Join(b.TempDir(), name)
+	b.Setenv("CGO_ENABLED", "0")
+	cluster.Run(b, "go", "build", "-tags=e2e", "-trimpath", "-ldflags=-s -w", "-o", path, "./internal/rivals/"+name)
+	return path
+}
+
+func whoami(b *testing.B) []string {
+	return []string{cluster.Bin("kubectl"), "auth", "whoami", "--kubeconfig", cluster.KubeconfigPath, "--cache-dir", b.TempDir()}
+}
+
+// BenchmarkSpeedOfTheGate times from the rename of the link to the exit of a
+// process that was waiting for it.
+func BenchmarkSpeedOfTheGate(b *testing.B) {
+	c := speedNode(b)
+	// Each waits for a random part of its period, after it has said that it is waiting.
+	waiter := func(name, says string, period time.Duration, command ...string) contender {
+		return contender{name, func() time.Duration {
+			const updated = cluster.CertDir + "/kubelet-client-updated.pem"
+			fixture.Must(b, os.Rename(cluster.CurrentCertPath, updated))
+			p := program.Command(b, command[0], command[1:]...).Go().Logs(says)
+			time.Sleep(50*time.Millisecond + rand.N(period))
+			start := time.Now()
+			fixture.Must(b, os.Rename(updated, cluster.CurrentCertPath))
+			return untilExit(p, start)
+		}}
+	}
+	const brief = 100 * time.Millisecond
+	ca := cluster.WriteFile(b, filepath.Join(b.TempDir(), "ca.crt"), c.CA.Cert)
+	floor := waiter("floor", "waiting", brief, buildRival(b, "floor"), c.URL, ca, cluster.CurrentCertPath)
+	gate := waiter("kubelet-ready wait", "CertificateMissing", brief, binary, "wait", "--strict", "--node-name", cluster.NodeName)
+	shell := func(script string) []string {
+		return append([]string{"sh", "-c", script, cluster.CertDir}, whoami(b)...)
+	}
+
+	b.Run("floor", func(b *testing.B) { race(b, 3**rounds, floor, gate) })
+	b.Run("all", func(b *testing.B) {
+		race(b, *rounds, floor, gate,
+			waiter("inotifywait, kubectl", "established", brief, shell(`inotifywait -e moved_to "$0" && exec "$@"`)...),
+			waiter("1 s poll that builds a client", "waiting", time.Second, buildRival(b, "poll"), cluster.KubeconfigPath),
+			waiter("1 s kubectl loop", "waiting", time.Second, shell(`until "$@"; do echo waiting >&2; sleep 1; done`)...))
+	})
+}
+
+// BenchmarkSpeedOfCheck times whole processes on a node whose kubelet runs under systemd.
+func BenchmarkSpeedOfCheck(b *testing.B) {
+	n := newReadyNode(b)
+	if r := n.run("check", "--output=json").Exits(0).Report(); r.KubeconfigSource != "kubelet" {
+		b.Fatalf("the kubelet was not seen: %+v", r)
+	}
+	// One shell beside systemd starts them all, so that entering its namespaces is not timed.
+	command := n.Beside("sh")
+	shell := program.Command(b, command[0], command[1:]...)
+	shell.Stdout = nil
+	input, err := shell.StdinPipe()
+	fixture.Must(b, err)
+	output, err := shell.StdoutPipe()
+	fixture.Must(b, err)
+	shell.Go()
+	whole := func(name string, command ...string) contender {
+		return contender{name, func() time.Duration {
+			start := time.Now()
+			_, err := fmt.Fprintln(input, strings.Join(command, " "), ">/dev/null; echo $?")
+			fixture.Must(b, err)
+			var status int
+			if _, err := fmt.Fscanln(output, &status); err != nil || status != 0 {
+				b.Fatalf("%s: status %d, error %v", name, status, err)
+			}
+			return time.Since(start)
+		}}
+	}
+	race(b, *rounds, whole("kubelet-ready check", binary, "check"), whole("kubelet-ready doctor", binary, "doctor"), whole("kubectl auth whoami", whoami(b)...))
+}
+
+// BenchmarkSpeedOfTheHeartbeat times from the creation of the Lease to the exit of a
+// gate that has waited for about 6 s, and counts that gate's requests and connections.
+func BenchmarkSpeedOfTheHeartbeat(b *testing.B) {
+	c := speedNode(b)
+	apply(b, c, "{apiVersion: v1, kind: Node, metadata: {name: "+cluster.NodeName+"}}")
+	leases := c.Admin.CoordinationV1().Leases("kube-node-lease")
+	requests := func() (total float64) {
+		counters := regexp.MustCompile(`apiserver_request_total\{.*resource="(?:leases|nodes|selfsubjectreviews)".*verb="(?:GET|POST)".*\} (\d+)`)
+		for _, m := range counters.FindAllStringSubmatch(c.Kubectl("get", "--raw=/metrics"), -1) {
+			count, _ := strconv.ParseFloat(m[1], 64)
+			total += count
+		}
+		return total
+	}
+	gates, before, handshakes := max(*rounds/3, 1), requests(), 0
+	race(b, gates, contender{"kubelet-ready wait", func() time.Duration {
+		gate := run(b, "wait", "--require=node,heartbeat", "--log-level=debug").Logs("HeartbeatStale")
+		time.Sleep(5500*time.Millisecond + rand.N(time.Second))
+		start := time.Now()
+		_, err := leases.Create(b.Context(), &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Name: cluster.NodeName},
+			Spec:       coordinationv1.LeaseSpec{RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(40))},
+		}, metav1.CreateOptions{})
+		fixture.Must(b, err)
+		took := untilExit(gate, start)
+		fixture.Must(b, leases.Delete(b.Context(), cluster.NodeName, metav1.DeleteOptions{}))
+		handshakes += strings.Count(gate.Log.String(), "attempt ended")
+		return took
+	}})
+	b.ReportMetric((requests()-before)/float64(gates)-1, "requests/gate") // less the creation
+	b.ReportMetric(float64(handshakes)/float64(gates), "handshakes/gate")
+}
+
+// BenchmarkSpeedAfterAnOutage times how much later the gate opens than a client
+// that asks every 5 ms is first let in by a starting server.
+func BenchmarkSpeedAfterAnOutage(b *testing.B) {
+	c := speedNode(b)
+	race(b, max(*rounds/5, 1), contender{"kubelet-ready wait", func() time.Duration {
+		c.StopAPIServer()
+		gate := run(b, "wait").Logs("ServerUnreachable")
+		opened := make(chan time.Time)
+		go func() {
+			<-gate.Done
+			opened <- time.Now()
+		}()
+		c.LaunchAPIServer()
+		cluster.Eventually(b, "the server", func() bool {
+			for range 200 {
+				if _, err := fixture.WhoAmI(b.Context(), cluster.KubeconfigPath); err == nil {
+					return true
+				}
+				time.Sleep(5 * time.Millisecond)
+			}
+			return false
+		})
+		back := time.Now()
+		late := (<-opened).Sub(back)
+		gate.Exits(0)
+		return late
+	}})
+}
+
+// BenchmarkSpeedWhenIdle reports the share of a core, and the memory, of a gate
+// that waits for a certificate and of a ready sidecar.
+func BenchmarkSpeedWhenIdle(b *testing.B) {
+	c := speedNode(b)
+	n := fixture.NewNode(b, asFixture(c))
+	n.WriteKubeconfig()
+	idle := map[string]*program.Process{
+		"wait":  run(b, "wait", "--host-root", n.Root).Logs("CertificateMissing"),
+		"serve": program.Serve(b, binary).Logs("reason=Ready"),
+	}
+	used := func(p *program.Process) (total time.Duration) {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.Process.Pid))
+		for _, path := range threads {
+			stat, err := os.ReadFile(path)
+			fixture.Must(b, err)
+			nanoseconds, err := strconv.Atoi(strings.Fields(string(stat))[0])
+			fixture.Must(b, err)
+			total += time.Duration(nanoseconds)
+		}
+		return total
+	}
+	const span = 2 * time.Minute
+	before := map[string]time.Duration{"wait": used(idle["wait"]), "serve": used(idle["serve"])}
+	time.Sleep(span)
+	for name, p := range idle {
+		b.ReportMetric(100*float64(used(p)-before[name])/float64(span), name+"-%core")
+		b.ReportMetric(p.PeakMiB(), name+"-MiB")
+	}
+	b.ReportMetric(0, "ns/op")
+}
