@@ -20,8 +20,8 @@ import (
 // repository is the top of the source tree.
 const repository = "../.."
 
-// binary is the program under test, built as a release is.
-var binary string
+// binary is the program under test, built as a release is. replay stands in for the programs that it runs.
+var binary, replay string
 
 func TestMain(m *testing.M) {
 	if err := buildAndRun(m); err != nil {
@@ -39,8 +39,9 @@ func buildAndRun(m *testing.M) error {
 	if err := os.Chmod(dir, 0o755); err != nil { // one case runs as another user
 		return err
 	}
-	binary = filepath.Join(dir, "kubelet-ready")
-	build := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-ldflags=-s -w -X main.version=test", "-o", binary, repository)
+	binary, replay = filepath.Join(dir, "kubelet-ready"), filepath.Join(dir, "replay")
+	build := exec.CommandContext(context.Background(), "go", "build", "-trimpath",
+		"-ldflags=-s -w -X main.version=test", "-o", dir, repository, "./internal/replay")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	if err := build.Run(); err != nil {
 		return err
@@ -79,5 +80,5 @@ func golden(t *testing.T, name, text string) {
 func TestScreens(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
-	golden(t, "screens.txt", program.Screens(t, binary, n.Cluster))
+	golden(t, "screens.txt", program.Screens(t, binary, n.Cluster, "check"))
 }

@@ -4,25 +4,31 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 )
 
-// Screens returns what check prints in each known state of a node, with the
-// parts that differ between runs replaced.
-func Screens(t *testing.T, binary string, c fixture.Cluster) string {
-	var all strings.Builder
-	var checks []*Process
-	var scenes []*scene
-	for _, tc := range cases {
-		s := newScene(t, c, tc)
-		scenes, checks = append(scenes, s), append(checks, s.command(binary, "check").Go())
+// Screens returns what a command prints in the named states of a node, or in every known
+// state if none is named. The parts that differ between runs are replaced.
+func Screens(t *testing.T, binary string, c fixture.Cluster, command string, names ...string) string {
+	type run struct {
+		*Process
+		name, root string
 	}
-	for i, check := range checks {
-		<-check.Done
-		fmt.Fprintf(&all, "## %s\n\n%s\n", cases[i].name, Normalize(check.Out.String(), scenes[i].Root))
+	var runs []run
+	for _, tc := range cases {
+		if len(names) == 0 || slices.Contains(names, tc.name) {
+			s := newScene(t, c, tc)
+			runs = append(runs, run{s.command(binary, command).Go(), tc.name, s.Root})
+		}
+	}
+	var all strings.Builder
+	for _, r := range runs {
+		<-r.Done
+		fmt.Fprintf(&all, "## %s\n\n%s\n", r.name, Normalize(r.Out.String(), r.root))
 	}
 	return all.String()
 }
@@ -37,6 +43,7 @@ var volatile = []struct {
 	{regexp.MustCompile(`\b\d+[ydhms](\d+[dhms])?( ago)?$|\b\d+[ydhms](\d+[dhms])? ago`), "DURATION"},
 	{regexp.MustCompile(`uid \d+ may|owner \d+ and mode \d+`), "ACCESS"},
 	{regexp.MustCompile(`system:node:` + regexp.QuoteMeta(hostname()) + `$`), "system:node:HOST"},
+	{regexp.MustCompile(`(itself |NodeName:)` + regexp.QuoteMeta(hostname()) + `([, ])`), "${1}HOST$2"},
 }
 
 func hostname() string {

@@ -1,0 +1,301 @@
+package cli
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
+)
+
+// changes are the ways in which a machine can differ from a working one.
+var changes = map[string]func(*machine){
+	"nothing wrong": func(*machine) {},
+	"offline":       func(m *machine) { m.args = append(m.args, "--offline") },
+	"strict":        func(m *machine) { m.args = append(m.args, "--strict") },
+	"another kubeconfig": func(m *machine) {
+		m.args = append(m.args, "--kubeconfig", m.Write("/other.conf", m.Render(m.User)))
+	},
+
+	// The kubelet.
+	"no systemd":     func(m *machine) { m.Remove("/run/systemd") },
+	"no systemctl":   func(m *machine) { m.Remove(systemctl) },
+	"no journalctl":  func(m *machine) { m.Remove(journalctl) },
+	"kubelet unseen": (*machine).hideKubelet,
+	"stopped":        (*machine).stop,
+	"masked":         func(m *machine) { m.age, m.properties = 0, "LoadState=masked\nResult=success\n" },
+	"killed": func(m *machine) {
+		m.age, m.properties = 0, "LoadState=loaded\nActiveState=failed\nResult=signal\nExecMainStatus=9\n"
+	},
+	"crashing": func(m *machine) { m.crash(`"command failed" err="swap is on"`) },
+	"crashing with secrets": func(m *machine) {
+		m.environment = append(m.environment, "API_SECRET=hunter2a")
+		m.crash("hunter2a \x1b[2J http://me:hunter2b@proxy")
+	},
+	"crashing at once": func(m *machine) {
+		m.age = time.Second
+		m.log("panic: oops")
+		m.Write(systemctl+".next", []byte(m.properties+"NRestarts=2\n"))
+		m.properties += "NRestarts=1\n"
+	},
+	"restarted before": func(m *machine) { m.properties += "NRestarts=3\n" },
+	"just started":     func(m *machine) { m.age = 14 * time.Second },
+	"started by hand": func(m *machine) {
+		m.stop()
+		m.Write("/proc/8/status", []byte("Name:\tkubelet\nUid:\t0\t0\t0\t0\n"))
+		m.Write("/proc/8/cgroup", []byte("0::/user.slice/login.scope\n"))
+	},
+	"flags hidden":      func(m *machine) { m.flags = nil },
+	"another unit":      func(m *machine) { m.unit = "my-kubelet.service" },
+	"no configuration":  func(m *machine) { m.Remove(kubeletConfig) },
+	"rotation off":      func(m *machine) { m.flags = append(m.flags, "--rotate-certificates=false") },
+	"no bootstrap flag": func(m *machine) { m.flags = append(m.flags, "--bootstrap-kubeconfig=") },
+	"host renamed":      func(m *machine) { m.flags = append(m.flags, "--hostname-override=") },
+	"name overridden":   func(m *machine) { m.flags = append(m.flags, "--hostname-override=other") },
+	"named by a cloud":  func(m *machine) { m.flags = append(m.flags, "--cloud-provider=aws") },
+	"runtime stopped":   func(m *machine) { m.Remove(runtimeSocket) },
+	"CRI-O stopped": func(m *machine) {
+		m.flags = append(m.flags, "--container-runtime-endpoint=unix:///var/run/crio/crio.sock")
+	},
+	"unknown runtime stopped": func(m *machine) {
+		m.flags = append(m.flags, "--container-runtime-endpoint=unix:///run/other.sock")
+	},
+
+	// The files.
+	"never joined":       func(m *machine) { m.Remove("/etc/kubernetes"); m.Remove(fixture.CertDir) },
+	"no kubeconfig":      func(m *machine) { m.Remove(fixture.Kubeconfig) },
+	"empty kubeconfig":   func(m *machine) { m.Write(fixture.Kubeconfig, nil) },
+	"no certificate":     func(m *machine) { m.Remove(fixture.CertDir) },
+	"bootstrap token":    func(m *machine) { m.WriteBootstrap(m.BootstrapToken) },
+	"bootstrap rejected": func(m *machine) { m.WriteBootstrap("stale") },
+	"empty store":        func(m *machine) { m.storeOnly(nil) },
+	"foreign store":      func(m *machine) { m.storeOnly(m.Foreign().PEM()) },
+	"expired store":      func(m *machine) { m.storeOnly(m.Expired().PEM()) },
+	"future store":       func(m *machine) { m.storeOnly(m.Dated(time.Hour, 100*time.Hour).PEM()) },
+	"old store":          func(m *machine) { m.storeOnly(m.Dated(-1000*time.Hour, 10*time.Hour).PEM()) },
+	"good embedded":      func(m *machine) { m.Embed(m.Good()) },
+	"foreign embedded":   func(m *machine) { m.Embed(m.Foreign()) },
+	"expired embedded":   func(m *machine) { m.Embed(m.Expired()) },
+	"one name for all nodes": func(m *machine) {
+		m.storeOnly(m.CA.Issue(testca.Spec{Name: "system:node", Groups: []string{"system:nodes"}}).PEM())
+	},
+	"token too": func(m *machine) {
+		m.User.Token = m.Token
+		m.WriteKubeconfig()
+	},
+	"token alone": func(m *machine) { m.Use(clientcmdapi.AuthInfo{Token: m.Token}) },
+	"plugin on the kubelet's PATH": func(m *machine) {
+		const version = "client.authentication.k8s.io/v1beta1"
+		m.link(replay, "/opt/get-token")
+		m.Write("/opt/get-token.out",
+			fmt.Appendf(nil, `{"apiVersion":%q,"kind":"ExecCredential","status":{"token":%q}}`, version, m.Token))
+		m.Use(clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{APIVersion: version, Command: "get-token"}})
+		m.environment = append(m.environment, "PATH=/opt")
+	},
+	"serverTLSBootstrap":  func(m *machine) { m.flags = append(m.flags, "--rotate-server-certificates") },
+	"serving certificate": func(m *machine) { m.InstallServing(m.Good()) },
+
+	// The way to the server.
+	"server down": func(m *machine) { m.server.Stop() },
+	"dead proxy": func(m *machine) {
+		// Go never proxies loopback. The unspecified address is proxied, and reaches only this machine.
+		m.environment = append(m.environment, "https_proxy=http://me:hunter2@"+program.FreeAddress())
+		m.Server.Server = "https://0.0.0.0:1"
+		m.WriteKubeconfig()
+	},
+	"proxy-url": func(m *machine) {
+		m.Server.Server, m.Server.TLSServerName = "https://"+program.FreeAddress(), "localhost"
+		m.Server.ProxyURL = program.Tunnel(m.t, m.URL)
+		m.WriteKubeconfig()
+	},
+	"clock far ahead":    func(m *machine) { m.clockAhead(90 * time.Minute) },
+	"clock ahead":        func(m *machine) { m.clockAhead(10 * time.Minute) },
+	"clock behind":       func(m *machine) { m.clockAhead(-2 * time.Hour) },
+	"server rejects all": func(m *machine) { m.server.Fail(standin.Status(http.StatusUnauthorized, "")) },
+
+	// The cluster.
+	"etcd down":        func(m *machine) { m.failReads("/", 500, "etcdserver: request timed out") },
+	"Node forbidden":   func(m *machine) { m.failReads("/nodes/", 403, "forbidden") },
+	"Lease forbidden":  func(m *machine) { m.failReads("/leases/", 403, "forbidden") },
+	"no Node":          func(m *machine) { m.server.Change(func(s *standin.State) { s.Registered = false }) },
+	"Node refused":     func(m *machine) { m.log(`"Unable to register node with API server" err="not today"`) },
+	"no Lease":         func(m *machine) { m.server.Change(func(s *standin.State) { s.Heartbeat = time.Time{} }) },
+	"Lease expired":    func(m *machine) { m.lastHeartbeat(2 * time.Hour) },
+	"Lease refused":    func(m *machine) { m.log(`"Failed to update lease" err="not today"`) },
+	"no new heartbeat": func(m *machine) { m.age = 16 * time.Second; m.lastHeartbeat(20 * time.Second) },
+	"not Ready": func(m *machine) {
+		m.server.Change(func(s *standin.State) { s.NotReady = "cni plugin not initialized" })
+	},
+	"cloned":           func(m *machine) { m.server.Change(func(s *standin.State) { s.BootID = "theirs" }) },
+	"request pending":  func(m *machine) { m.request("csr-pending") },
+	"request denied":   func(m *machine) { m.request("csr-denied", "Denied") },
+	"request unsigned": func(m *machine) { m.request("csr-unsigned", "Approved") },
+}
+
+// diagnoses holds one machine on each line, as a list of changes.
+const diagnoses = `nothing wrong
+strict
+offline
+another kubeconfig
+no systemd
+kubelet unseen
+kubelet unseen, no systemctl
+kubelet unseen, Lease expired
+kubelet unseen, no Node
+started by hand
+restarted before
+restarted before, not Ready
+no configuration
+stopped
+stopped, strict
+stopped, flags hidden
+stopped, runtime stopped
+stopped, unknown runtime stopped
+stopped, Lease expired
+masked
+killed
+crashing
+crashing, no journalctl
+crashing, offline
+crashing, server down
+crashing, etcd down
+crashing, empty store
+crashing, foreign store
+crashing, expired store
+crashing, expired store, bootstrap rejected
+crashing, expired store, clock far ahead
+crashing, no kubeconfig, bootstrap token
+crashing, no certificate
+crashing, no certificate, CRI-O stopped
+crashing, never joined
+crashing, never joined, runtime stopped
+crashing, no kubeconfig
+crashing, good embedded, empty store
+crashing, expired embedded
+crashing with secrets
+crashing at once
+kubelet unseen, never joined
+empty kubeconfig
+no certificate, bootstrap token
+no certificate, bootstrap token, request pending
+no certificate, bootstrap token, request denied
+no certificate, bootstrap rejected
+expired store
+expired store, no bootstrap flag
+expired store, clock ahead
+expired store, clock far ahead
+expired store, server down
+future store
+future store, clock behind
+clock ahead
+clock ahead, strict
+clock ahead, server rejects all
+old store
+foreign store
+foreign store, another unit
+foreign store, token too
+foreign store, token too, rotation off
+foreign store, good embedded
+foreign store, foreign embedded
+foreign store, token alone
+expired store, good embedded
+expired embedded
+good embedded, rotation off
+rotation off
+rotation off, strict
+no certificate, token alone
+no certificate, plugin on the kubelet's PATH
+no certificate, plugin on the kubelet's PATH, kubelet unseen
+one name for all nodes
+one name for all nodes, kubelet unseen
+server down
+server down, kubelet unseen
+dead proxy
+proxy-url
+proxy-url, rotation off
+etcd down
+Node forbidden
+Node forbidden, Node refused
+Lease forbidden
+no Node
+no Node, Node refused
+no Node, another unit
+no Lease
+no Lease, just started
+Lease expired
+Lease expired, Lease refused
+no new heartbeat
+host renamed
+host renamed, Lease expired
+host renamed, Lease expired, named by a cloud
+name overridden, no Node, no Lease
+name overridden, cloned
+cloned
+cloned, just started
+cloned, kubelet unseen
+not Ready
+not Ready, runtime stopped
+runtime stopped
+serverTLSBootstrap
+serverTLSBootstrap, serving certificate
+serverTLSBootstrap, not Ready
+serverTLSBootstrap, request pending
+serverTLSBootstrap, request unsigned
+serverTLSBootstrap, request denied
+serverTLSBootstrap, request denied, request pending`
+
+func changedMachine(t *testing.T, list string) *machine {
+	m := newMachine(t)
+	for name := range strings.SplitSeq(list, ", ") {
+		changes[name](m)
+	}
+	m.layOut()
+	return m
+}
+
+// diagnosis returns doctor's screen, and then its exit status and what only the JSON report says.
+func diagnosis(t *testing.T, list string) string {
+	m := changedMachine(t, list)
+	screen, asJSON := m.start("doctor"), changedMachine(t, list).start("doctor", "--output=json")
+	report := asJSON.Report()
+	screen.Exits(asJSON.ProcessState.ExitCode())
+
+	text := fmt.Sprintf("%s\n> exit status %d\n", &screen.Out, screen.ProcessState.ExitCode())
+	text += fmt.Sprintf("> kubelet %+v\n", *report.Kubelet)
+	for _, check := range report.Checks {
+		if check.Reason != "" {
+			text += fmt.Sprintf("> %s fails with %s\n", check.Name, check.Reason)
+		}
+	}
+	return program.Normalize(text, m.Root)
+}
+
+func TestDoctorsScreens(t *testing.T) {
+	t.Parallel()
+	needChroot(t)
+	lists := strings.Split(diagnoses, "\n")
+	screens := make([]string, len(lists))
+	t.Run("machines", func(t *testing.T) {
+		for i, list := range lists {
+			t.Run(list, func(t *testing.T) {
+				t.Parallel()
+				screens[i] = fmt.Sprintf("## %s\n\n%s\n", list, diagnosis(t, list))
+			})
+		}
+	})
+	golden(t, "doctor.txt", strings.Join(screens, ""))
+}
+
+func TestDoctorsScreensWhereItCannotSee(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	golden(t, "doctor-cannot-tell.txt", program.Screens(t, binary, n.Cluster, "doctor", "not root", "wrong host root",
+		"plugin under a host root", "link's target outside the mount"))
+}
