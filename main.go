@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	_ "embed"
 	"os"
 	"os/signal"
 	"syscall"
@@ -13,9 +12,6 @@ import (
 
 // version is set by a release build, with -ldflags "-X main.version=...".
 var version string
-
-//go:embed docs/reasons.md
-var reasons string
 
 func main() {
 	// PID 1 gets no default action for a signal, so each needs a handler.
@@ -30,5 +26,5 @@ func main() {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	go func() { cancel(cli.Signal((<-signals).(syscall.Signal))) }()
 
-	os.Exit(cli.Run(ctx, cli.Build{Version: version, Reasons: reasons}, os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(cli.Run(ctx, version, os.Args[1:], os.Stdout, os.Stderr))
 }

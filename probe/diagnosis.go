@@ -7,7 +7,6 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/checkname"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
@@ -27,15 +26,15 @@ func (f files) kubeconfigFault() *fault {
 func (v *verdict) checkKubelet() {
 	switch x := v.files.doctor; {
 	case x.kubelet == nil:
-		v.checks = append(v.checks, CheckResult{Name: checkname.Kubelet, Status: StatusSkipped, Message: redact.Printable(x.unseen)})
+		v.checks = append(v.checks, CheckResult{Name: "kubelet", Status: StatusSkipped, Message: redact.Printable(x.unseen)})
 	case x.kubelet.State == kubelet.Running:
-		v.add(checkname.Kubelet, StatusOK)
+		v.add("kubelet", StatusOK)
 	default:
 		if v.cause != nil && v.mayFollowFromKubelet(v.cause) {
 			v.cause = nil
 		}
 		v.blocked = false
-		v.check(checkname.Kubelet, v.kubeletFault(x.kubelet))
+		v.check("kubelet", v.kubeletFault(x.kubelet))
 	}
 	if v.files.opts.Offline && v.cause == nil {
 		v.cause, v.blocked = &fault{reason: Undetermined, message: "the files are in order, but only the server can say whether the node works"}, true

@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/checkname"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
 
 // A giveUpTimer measures how long the node has been without a usable credential
@@ -33,7 +33,7 @@ func (g *giveUpTimer) note(r Report, config *rest.Config) {
 	g.broken = false
 	for _, check := range r.Checks {
 		switch check.Name {
-		case checkname.Kubeconfig, checkname.Certificate, checkname.Authentication:
+		case finding.KubeconfigCheck, finding.CertificateCheck, finding.AuthenticationCheck:
 			usable = usable && check.Status.Passes()
 			g.broken = g.broken || check.Status == StatusFailed
 		}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
-	"github.com/kubelet-ready/kubelet-ready/internal/checkname"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
@@ -45,32 +45,32 @@ func judge(e evidence) Report {
 	v := verdict{evidence: e}
 	a := cmp.Or(e.answer, &answer{})
 
-	v.check(checkname.Kubeconfig, f.kubeconfigFault())
+	v.check(finding.KubeconfigCheck, f.kubeconfigFault())
 	v.checkCertificate()
 	if opts.Offline {
 		v.checkOffline()
 	} else {
 		v.checkServer()
-		v.check(checkname.Authentication, e.explainClock(a.authFault))
+		v.check(finding.AuthenticationCheck, e.explainClock(a.authFault))
 	}
 	if f.doctor != nil {
 		v.checkKubelet()
 	}
 	if opts.RequireNode {
-		v.check(checkname.Node, e.nodeFault(a))
+		v.check(finding.NodeCheck, e.nodeFault(a))
 	}
 	if opts.RequireHeartbeat {
-		v.check(checkname.Heartbeat, e.heartbeatFault(a))
+		v.check(finding.HeartbeatCheck, e.heartbeatFault(a))
 	}
 	if opts.RequireNodeReady {
-		v.check(checkname.NodeReady, cmp.Or(a.node.fault, a.node.notReady, e.runtimeFault()))
+		v.check(finding.NodeReadyCheck, cmp.Or(a.node.fault, a.node.notReady, e.runtimeFault()))
 	}
 	if opts.RequireServingCertificate {
-		v.check(checkname.ServingCertificate, explainServing(f.servingFault(e.now), a.servingRequests))
+		v.check(finding.ServingCertificateCheck, explainServing(f.servingFault(e.now), a.servingRequests))
 	}
 	warnings := e.warnings()
 	if opts.Strict {
-		v.check(checkname.Warnings, cmp.Or(warnings...))
+		v.check(finding.WarningsCheck, cmp.Or(warnings...))
 	}
 	return v.report(warnings)
 }
@@ -116,39 +116,39 @@ func (v *verdict) undecided(f *fault) bool {
 
 func (v *verdict) checkCertificate() {
 	if v.files.Err == nil && v.files.Client == nil {
-		v.add(checkname.Certificate, StatusSkipped)
+		v.add(finding.CertificateCheck, StatusSkipped)
 		return
 	}
 	found := v.files.certificateFault(v.now)
 	if v.authenticated() && found.is(CertificateNotYetValid) {
 		found = nil
 	}
-	v.check(checkname.Certificate, v.explainClock(found))
+	v.check(finding.CertificateCheck, v.explainClock(found))
 }
 
 func (v *verdict) checkServer() {
 	switch {
 	case v.blocked:
-		v.add(checkname.Server, StatusBlocked)
+		v.add(finding.ServerCheck, StatusBlocked)
 	case v.outage != nil:
-		v.check(checkname.Server, v.files.explainOutage(v.outage))
+		v.check(finding.ServerCheck, v.files.explainOutage(v.outage))
 		// The later checks show the answer from before the outage, if there is one.
 		v.blocked = v.answer == nil
 	case v.answer == nil:
-		v.check(checkname.Server, &fault{reason: Starting, message: "the files are in order; waiting for " + v.files.server()})
+		v.check(finding.ServerCheck, &fault{reason: Starting, message: "the files are in order; waiting for " + v.files.server()})
 	case v.answer.authFault.is(CredentialPluginFailed):
-		v.add(checkname.Server, StatusBlocked) // there was nothing to send
+		v.add(finding.ServerCheck, StatusBlocked) // there was nothing to send
 	default:
-		v.check(checkname.Server, nil)
+		v.check(finding.ServerCheck, nil)
 	}
 }
 
 func (v *verdict) checkOffline() {
-	v.add(checkname.Server, StatusSkipped)
+	v.add(finding.ServerCheck, StatusSkipped)
 	if mismatch := v.files.offlineNameFault(); mismatch != nil && !v.blocked {
-		v.check(checkname.Authentication, mismatch)
+		v.check(finding.AuthenticationCheck, mismatch)
 	} else {
-		v.add(checkname.Authentication, StatusSkipped)
+		v.add(finding.AuthenticationCheck, StatusSkipped)
 	}
 }
 

@@ -7,8 +7,6 @@ import (
 	"os"
 	"strconv"
 	"time"
-
-	"github.com/kubelet-ready/kubelet-ready/internal/cli"
 )
 
 func main() {
@@ -19,5 +17,5 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Print(cli.Manual(os.Args[1], time.Unix(seconds, 0).UTC()))
+	fmt.Print(page(os.Args[1], time.Unix(seconds, 0).UTC()))
 }

@@ -43,31 +43,20 @@ func signalled(ctx context.Context) (Signal, bool) {
 	return errors.AsType[Signal](context.Cause(ctx))
 }
 
-// Build is what is compiled into the program.
-type Build struct {
-	// Version is empty unless the build has stamped one.
-	Version string
-	// Reasons is the text of docs/reasons.md.
-	Reasons string
-}
-
-func (b Build) version() string {
-	if info, ok := debug.ReadBuildInfo(); b.Version == "" && ok {
+// buildVersion returns the version that a release has stamped, or else the module's.
+func buildVersion(stamped string) string {
+	if info, ok := debug.ReadBuildInfo(); stamped == "" && ok {
 		return info.Main.Version
 	}
-	return b.Version
-}
-
-func (b Build) versionLine() string {
-	return fmt.Sprintf("kubelet-ready %s %s %s/%s", b.version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return stamped
 }
 
 // Run runs one command and returns its exit status. It owns the process: it
 // sets global loggers and limits, and "wait -- COMMAND" does not return.
-func Run(ctx context.Context, build Build, args []string, stdout, stderr io.Writer) int {
+func Run(ctx context.Context, version string, args []string, stdout, stderr io.Writer) int {
 	logs := newLogQueue(stderr)
 	defer logs.flush()
-	c, err := parse(build, args, stdout, logs)
+	c, err := parse(version, args, stdout, logs)
 	switch {
 	case errors.Is(err, errNoCommand):
 		return exitUsage
@@ -81,7 +70,7 @@ func Run(ctx context.Context, build Build, args []string, stdout, stderr io.Writ
 	c.logs = logs
 	c.Logger = slog.New(c.logHandler(screen.For(stderr)))
 	setUpProcess()
-	return c.supervise(ctx, func() int { return c.run(ctx, build, stdout) })
+	return c.supervise(ctx, func() int { return c.run(ctx, version, stdout) })
 }
 
 func (c *command) logHandler(terminal screen.Terminal) slog.Handler {
@@ -115,12 +104,12 @@ func setUpProcess() {
 	}
 }
 
-func (c *command) run(ctx context.Context, build Build, stdout io.Writer) int {
+func (c *command) run(ctx context.Context, version string, stdout io.Writer) int {
 	switch c.name {
 	case "wait":
 		return c.wait(ctx, stdout)
 	case "serve":
-		return c.serve(ctx, build.version())
+		return c.serve(ctx, buildVersion(version))
 	}
 	return c.check(ctx, stdout)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -65,8 +66,11 @@ Exit status: 0 on SIGTERM or SIGINT; 1 it cannot listen, or --exit-after has pas
 // errNoCommand follows the usage, which has then been printed.
 var errNoCommand = errors.New("no command")
 
+// Commands returns the tree of commands, from which the man page is made. It is not for running them.
+func Commands() *cobra.Command { return newRoot("", nil) }
+
 // newRoot returns the tree of commands. A verb is not run by it, but passed to chosen.
-func newRoot(build Build, chosen func(*command)) *cobra.Command {
+func newRoot(version string, chosen func(*command)) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:           "kubelet-ready",
@@ -82,11 +86,13 @@ func newRoot(build Build, chosen func(*command)) *cobra.Command {
 	for _, v := range verbs {
 		root.AddCommand(newVerb(v, chosen))
 	}
-	root.AddCommand(newExplain(build.Reasons), &cobra.Command{
+	root.AddCommand(newExplain(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  noArguments,
-		Run:   func(cmd *cobra.Command, _ []string) { cmd.Println(build.versionLine()) },
+		Run: func(cmd *cobra.Command, _ []string) {
+			cmd.Println("kubelet-ready", buildVersion(version), runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH)
+		},
 	})
 	return root
 }
@@ -117,8 +123,8 @@ func newVerb(v verb, chosen func(*command)) *cobra.Command {
 
 // parse returns the verb to run. It returns nil and no error after a command
 // that only prints, such as help.
-func parse(build Build, args []string, stdout, stderr io.Writer) (chosen *command, _ error) {
-	root := newRoot(build, func(c *command) { chosen = c })
+func parse(version string, args []string, stdout, stderr io.Writer) (chosen *command, _ error) {
+	root := newRoot(version, func(c *command) { chosen = c })
 	if len(args) == 0 {
 		root.SetArgs([]string{"help"})
 		root.SetOut(stderr)

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/checkname"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/screen"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
@@ -106,7 +106,7 @@ func offer(cmd *cobra.Command, flag string, values ...string) {
 	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 }
 
-var requirable = []string{checkname.Node, checkname.Heartbeat, checkname.NodeReady, checkname.ServingCertificate}
+var requirable = []string{finding.NodeCheck, finding.HeartbeatCheck, finding.NodeReadyCheck, finding.ServingCertificateCheck}
 
 // completeChecks completes the last name in a list.
 func completeChecks(_ *cobra.Command, _ []string, typed string) (lists []string, _ cobra.ShellCompDirective) {
@@ -150,13 +150,13 @@ func fromEnvironment(flags *pflag.FlagSet) (err error) {
 func (c *command) require(list string) error {
 	for name := range strings.SplitSeq(list, ",") {
 		switch strings.TrimSpace(name) {
-		case checkname.Node:
+		case finding.NodeCheck:
 			c.RequireNode = true
-		case checkname.Heartbeat:
+		case finding.HeartbeatCheck:
 			c.RequireHeartbeat = true
-		case checkname.NodeReady:
+		case finding.NodeReadyCheck:
 			c.RequireNodeReady = true
-		case checkname.ServingCertificate:
+		case finding.ServingCertificateCheck:
 			c.RequireServingCertificate = true
 		case "":
 		default:

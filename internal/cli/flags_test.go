@@ -17,7 +17,7 @@ func TestHookTimesOutBeforeSystemdDoes(t *testing.T) {
 		{"42", "wait --timeout=0", 0},
 	} {
 		t.Setenv("MAINPID", tc.mainPID)
-		if c, err := parse(Build{}, strings.Fields(tc.args), io.Discard, io.Discard); err != nil || c.Timeout != tc.want {
+		if c, err := parse("", strings.Fields(tc.args), io.Discard, io.Discard); err != nil || c.Timeout != tc.want {
 			t.Errorf("%+v: got %+v, %v", tc, c, err)
 		}
 	}

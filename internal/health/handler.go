@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
-	"github.com/kubelet-ready/kubelet-ready/internal/checkname"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -37,7 +37,7 @@ type state struct {
 // NewHandler returns a Handler that is not ready.
 func NewHandler(version string) *Handler {
 	h := &Handler{mux: http.NewServeMux()}
-	checks := []probe.CheckResult{{Name: checkname.Kubeconfig}, {Name: checkname.Certificate}, {Name: checkname.Server}, {Name: checkname.Authentication}}
+	checks := []probe.CheckResult{{Name: finding.KubeconfigCheck}, {Name: finding.CertificateCheck}, {Name: finding.ServerCheck}, {Name: finding.AuthenticationCheck}}
 	starting := undecided(checks, probe.Starting, "the files have not been read yet")
 	h.last.Store(&state{Update: probe.Update{Report: starting}, at: time.Now()})
 	h.metrics = newMetrics(version, h.current)

@@ -1,27 +1,37 @@
 package screen
 
-import "strings"
+import (
+	"strings"
 
-// Explanation is one row of the tables of reasons.
-type Explanation struct {
-	Name  string
-	Parts []Part
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+)
+
+// Explain returns the rows of the table of reasons that have the name, in any case. It returns "" if there are none.
+func Explain(name string, t Terminal) string {
+	var rows []string
+	for _, group := range finding.Table {
+		for _, row := range group.Rows {
+			if strings.EqualFold(string(row.Name), name) {
+				rows = append(rows, explainRow(group, row, t))
+			}
+		}
+	}
+	return strings.Join(rows, "\n")
 }
 
-// Part is one cell of a row, under its column's title.
-type Part struct{ Title, Text string }
-
-// Explain returns the screen of the command explain.
-func Explain(rows []Explanation, t Terminal) string {
+func explainRow(group finding.Group, row finding.Row, t Terminal) string {
 	p := &page{Terminal: t}
-	for i, row := range rows {
-		if i > 0 {
-			p.line("")
+	part := func(heading, text string) {
+		if !strings.HasSuffix(heading, "?") {
+			heading += ":"
 		}
-		p.line(p.paint(bold, row.Name))
-		for _, part := range row.Parts {
-			p.indented(strings.Replace(part.Title+":", "?:", "?", 1) + " " + part.Text)
-		}
+		p.indented(heading + " " + strings.ReplaceAll(text, "`", ""))
+	}
+	p.line(p.paint(bold, string(row.Name)))
+	part(group.Headings[1], row.Cause)
+	part(group.Headings[2], row.Fix)
+	if row.See != "" {
+		part("See", "docs/"+row.See)
 	}
 	return p.String()
 }

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
-	"github.com/kubelet-ready/kubelet-ready/internal/checkname"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
@@ -184,23 +184,23 @@ func (p *page) checks(r probe.Report) {
 // detail says what a check looked at.
 func detail(r probe.Report, check probe.CheckResult) string {
 	switch name := check.Name; {
-	case name == checkname.Kubeconfig:
+	case name == finding.KubeconfigCheck:
 		return redact.Printable(r.Kubeconfig)
-	case name == checkname.Certificate:
+	case name == finding.CertificateCheck:
 		return certificateDetail(r)
-	case name == checkname.Server:
+	case name == finding.ServerCheck:
 		return r.Server
-	case name == checkname.Authentication && r.Identity != nil:
+	case name == finding.AuthenticationCheck && r.Identity != nil:
 		return r.Identity.Username
-	case name == checkname.Kubelet && check.Status == probe.StatusSkipped:
+	case name == "kubelet" && check.Status == probe.StatusSkipped:
 		return check.Message
-	case name == checkname.Kubelet && r.Kubelet.Restarts > 0:
+	case name == "kubelet" && r.Kubelet.Restarts > 0:
 		return fmt.Sprintf("%s; restarts: %d", r.Kubelet.State, r.Kubelet.Restarts)
-	case name == checkname.Kubelet:
+	case name == "kubelet":
 		return r.Kubelet.State
-	case name == checkname.Node:
+	case name == finding.NodeCheck:
 		return r.NodeName
-	case name == checkname.Heartbeat && r.Node != nil && !r.Node.LastHeartbeat.IsZero():
+	case name == finding.HeartbeatCheck && r.Node != nil && !r.Node.LastHeartbeat.IsZero():
 		return ago(r.Node.LastHeartbeat)
 	}
 	return ""

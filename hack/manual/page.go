@@ -1,4 +1,4 @@
-package cli
+package main
 
 import (
 	"fmt"
@@ -7,16 +7,18 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/cli"
 )
 
-// Manual returns the man page, made from the same text as the help. cobra's own
+// page returns the man page, made from the same text as the help. cobra's own
 // generator would add a Markdown parser to the module, and a page for each command.
-func Manual(version string, date time.Time) string {
-	var page strings.Builder
-	macro := func(line string) { page.WriteString(line + "\n") }
+func page(version string, date time.Time) string {
+	var out strings.Builder
+	macro := func(line string) { out.WriteString(line + "\n") }
 	text := func(line string) {
 		line = strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`).Replace(strings.TrimSpace(line))
-		page.WriteString(`\&` + line + "\n")
+		out.WriteString(`\&` + line + "\n")
 	}
 	paragraphs := func(prose string) {
 		for i, paragraph := range strings.Split(prose, "\n\n") {
@@ -28,7 +30,7 @@ func Manual(version string, date time.Time) string {
 			}
 		}
 	}
-	root := newRoot(Build{}, nil)
+	root := cli.Commands()
 	root.InitDefaultCompletionCmd()
 
 	macro(fmt.Sprintf(".TH KUBELET-READY 1 %s %q", date.Format(time.DateOnly), "kubelet-ready "+version))
@@ -57,7 +59,7 @@ func Manual(version string, date time.Time) string {
 	}
 	macro(".SH FILES")
 	paragraphs("The full manual is in /usr/share/kubelet-ready/docs.")
-	return page.String()
+	return out.String()
 }
 
 func describe(cmd *cobra.Command) string {

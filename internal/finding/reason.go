@@ -1,0 +1,88 @@
+package finding
+
+// Reason is the stable name of a verdict or a warning.
+type Reason string
+
+// The reasons that more than one package names. One that a single check gives is declared beside that check.
+const (
+	Ready                      Reason = "Ready"
+	Starting                   Reason = "Starting"
+	PermissionDenied           Reason = "PermissionDenied"
+	NotAFile                   Reason = "NotAFile"
+	FileTooLarge               Reason = "FileTooLarge"
+	FileUnreadable             Reason = "FileUnreadable"
+	SymlinkBroken              Reason = "SymlinkBroken"
+	StaleMount                 Reason = "StaleMount"
+	KubeconfigMissing          Reason = "KubeconfigMissing"
+	KubeconfigInvalid          Reason = "KubeconfigInvalid"
+	NoCredentials              Reason = "NoCredentials"
+	CAInvalid                  Reason = "CAInvalid"
+	CertificateMissing         Reason = "CertificateMissing"
+	CertificateInvalid         Reason = "CertificateInvalid"
+	KeyMismatch                Reason = "KeyMismatch"
+	CertificateExpired         Reason = "CertificateExpired"
+	CertificateNotYetValid     Reason = "CertificateNotYetValid"
+	ServerUnreachable          Reason = "ServerUnreachable"
+	ServerError                Reason = "ServerError"
+	ServerUntrusted            Reason = "ServerUntrusted"
+	Unauthorized               Reason = "Unauthorized"
+	Anonymous                  Reason = "Anonymous"
+	IdentityMismatch           Reason = "IdentityMismatch"
+	IdentityUnverified         Reason = "IdentityUnverified"
+	CredentialPluginFailed     Reason = "CredentialPluginFailed"
+	NodeNotRegistered          Reason = "NodeNotRegistered"
+	HeartbeatStale             Reason = "HeartbeatStale"
+	NodeNotReady               Reason = "NodeNotReady"
+	Undetermined               Reason = "Undetermined"
+	ServingCertificateNotReady Reason = "ServingCertificateNotReady"
+	RenewalOverdue             Reason = "RenewalOverdue"
+	NotRotating                Reason = "NotRotating"
+	StoreCertificateRejected   Reason = "StoreCertificateRejected"
+	ClockSkew                  Reason = "ClockSkew"
+	InsecureServer             Reason = "InsecureServer"
+	NotANode                   Reason = "NotANode"
+	SeveralKubeconfigs         Reason = "SeveralKubeconfigs"
+)
+
+// Traits is a set of facts about a reason, by which the program treats it.
+type Traits uint8
+
+const (
+	// Outage marks a reason that leaves the credential untested.
+	Outage Traits = 1 << iota
+	// NeedsCertificate marks a reason that ends when the kubelet gets a certificate.
+	NeedsCertificate
+	// Unreadable marks a reason for which any file may fail to be read, whatever it holds.
+	Unreadable
+	// Inconclusive marks a reason that keeps this process from seeing whether the node works.
+	Inconclusive
+)
+
+// Has reports whether the table gives r that trait.
+func (r Reason) Has(trait Traits) bool {
+	for _, group := range Table {
+		for _, row := range group.Rows {
+			if row.Name == r {
+				return row.Traits&trait != 0
+			}
+		}
+	}
+	return false
+}
+
+// A Group is one of the tables in docs/reasons.md.
+type Group struct {
+	Name string
+	// Headings stand over each row's name, cause and fix.
+	Headings [3]string
+	Rows     []Row
+}
+
+// A Row is what there is to say about one reason on any node. Back quotes in its text enclose code.
+type Row struct {
+	Name       Reason
+	Traits     Traits
+	Cause, Fix string
+	// See is the page in docs that says more, if there is one.
+	See string
+}

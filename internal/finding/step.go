@@ -1,0 +1,48 @@
+package finding
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Place is the machine on which a step is taken.
+type Place string
+
+// The places. ControlPlane is any machine with an administrator's kubeconfig.
+const (
+	Node         Place = "node"
+	ControlPlane Place = "control-plane"
+)
+
+// Step is one thing to do.
+type Step struct {
+	Text string
+	// Command, if there is one, can be pasted into a root shell.
+	Command string
+	On      Place
+}
+
+// OnNode returns a step to take on the node. The command may be empty.
+func OnNode(text, command string) Step { return Step{text, command, Node} }
+
+// OnControlPlane returns a step that needs an administrator's kubeconfig. The command may be empty.
+func OnControlPlane(text, command string) Step { return Step{text, command, ControlPlane} }
+
+// Hint returns the steps as one line of text.
+func Hint(steps []Step) string {
+	var parts []string
+	for i, step := range steps {
+		text := step.Text
+		if step.On == ControlPlane {
+			text = "on a control plane, " + text
+		}
+		if step.Command != "" {
+			text += ": " + step.Command
+		}
+		if len(steps) > 1 {
+			text = fmt.Sprintf("(%d) %s", i+1, text)
+		}
+		parts = append(parts, text)
+	}
+	return strings.Join(parts, " ")
+}

@@ -1,0 +1,242 @@
+package finding
+
+//go:generate go run ../../hack/reasons ../../docs/reasons.md
+
+// Table holds every reason, warning and bootstrap state. The command explain prints from it, and docs/reasons.md is
+// generated from it. A name may be in more than one group.
+var Table = []Group{
+	{Name: "no failure", Headings: [3]string{"Reason", "Meaning", "Next step"}, Rows: []Row{{
+		Name:  Ready,
+		Cause: "The API server accepted the credential at `verifiedAt`",
+		Fix:   "None",
+	}, {
+		Name: Starting, Traits: Outage,
+		Cause: "The files are in order, and the server has not answered about them, or not lately. " +
+			"Or kubelet-ready itself is short of resources",
+		Fix: "Wait, or raise its limits",
+	}}},
+
+	{Name: "any file", Headings: [3]string{"Reason", "Cause", "Fix"}, Rows: []Row{{
+		Name: PermissionDenied, Traits: Unreadable | Inconclusive,
+		Cause: "This user may not read the file or enter its directory",
+		Fix:   "Run as root. Do not loosen a key's mode",
+	}, {
+		Name: NotAFile, Traits: Unreadable,
+		Cause: "A directory, FIFO, socket or device is in the file's place. " +
+			"A container mount of a file that did not exist yet makes a directory",
+		Fix: "Name the file itself, or `rmdir` an empty directory in its place. Mount directories only",
+	}, {
+		Name: FileTooLarge, Traits: Unreadable,
+		Cause: "The file is over 4 MiB, or a kubeconfig is over 1 MiB or 10,000 values with its aliases expanded",
+		Fix:   "Check the path, and what wrote the file",
+	}, {
+		Name: FileUnreadable, Traits: Unreadable,
+		Cause: "Any other error from the file system",
+		Fix:   "Check the disk and the kernel log",
+	}, {
+		Name: SymlinkBroken, Traits: Unreadable,
+		Cause: "A link's target is gone or outside the mounts, or there are more than 40 links",
+		Fix:   "Mount the node's directories at their own paths below `--host-root`, or restore the target",
+	}, {
+		Name: StaleMount, Traits: Unreadable | Inconclusive,
+		Cause: "The host has deleted or replaced a path that is mounted into this container",
+		Fix:   "Restart the container. `wait` exits and `/livez` fails, so that this happens by itself",
+	}}},
+
+	{Name: "kubeconfig", Headings: [3]string{"Reason", "Cause", "Fix"}, Rows: []Row{{
+		Name: KubeconfigMissing, Traits: NeedsCertificate, See: "distributions.md",
+		Cause: "The node has not joined, or the file is at no known location",
+		Fix:   "Join, or use `--kubeconfig`. In a container, check the mounts",
+	}, {
+		Name:  KubeconfigInvalid,
+		Cause: "It is empty, cut off or refused by client-go, or its server is not `https://`",
+		Fix:   "Correct what the message names. A starting kubelet leaves it empty for a moment",
+	}, {
+		Name:  NoCredentials,
+		Cause: "Its user has no certificate, token or plugin, or the token file is missing or empty",
+		Fix:   "Give the user the kubelet's credential",
+	}, {
+		Name:  CAInvalid,
+		Cause: "Its CA is missing, empty or not PEM",
+		Fix:   "Copy the cluster's CA certificate from a working node",
+	}}},
+
+	{Name: "certificate", Headings: [3]string{"Reason", "Cause", "Fix"}, Rows: []Row{{
+		Name: CertificateMissing, Traits: NeedsCertificate, See: "reasons.md#will-waiting-help",
+		Cause: "The kubelet has no certificate yet, or the pki directory is not mounted",
+		Fix:   "See whether waiting will help",
+	}, {
+		Name: CertificateInvalid, See: replacing,
+		Cause: "The certificate or key is empty, cut off or not plain PEM",
+		Fix:   "Link to the certificate that the message names, or replace it",
+	}, {
+		Name: KeyMismatch, See: replacing,
+		Cause: "The key belongs to another certificate, or the CA comes first in the file",
+		Fix:   "Restore the pair or its order, or replace it",
+	}, {
+		Name: CertificateExpired, Traits: NeedsCertificate, See: replacing,
+		Cause: "The node was off past the renewal, or the kubeconfig does not name the rotating link",
+		Fix:   "Point the kubeconfig at the link if that is valid, or else replace it",
+	}, {
+		Name:  CertificateNotYetValid,
+		Cause: "The node's clock is behind, and the server has not accepted the certificate either",
+		Fix:   "Set the clock. The certificate needs no repair",
+	}}},
+
+	{Name: "server", Headings: [3]string{"Reason", "Cause", "Fix"}, Rows: []Row{{
+		Name: ServerUnreachable, Traits: Outage,
+		Cause: "No connection, or no answer within `--request-timeout`",
+		Fix: "Check the API server, and the route, DNS, firewall and proxy. " +
+			"At a loopback address, check the node's own load balancer. Only `doctor` uses the kubelet's proxy variables",
+	}, {
+		Name: ServerError, Traits: Outage,
+		Cause: "429, 5xx, a redirect, an answer over 4 MiB, or one that is not an API server's, such as a bare 404. " +
+			"Or the server authenticates but cannot read",
+		Fix: "Check the API server's health, etcd, and any load balancer",
+	}}},
+
+	{Name: "authentication", Headings: [3]string{"Reason", "Cause", "Fix"}, Rows: []Row{{
+		Name:  ServerUntrusted,
+		Cause: "The server's certificate is from another CA, for another name, or out of date",
+		Fix: "Correct the CA, `server` or `tls-server-name`. Make a load balancer pass TLS through. " +
+			"Renew an expired one, and restart the API server. If the cluster was rebuilt, join again",
+	}, {
+		Name: Unauthorized, See: replacing,
+		Cause: "The server rejects the credential: an earlier cluster's, a missing intermediate, a stale token, " +
+			"or a wrong clock",
+		Fix: "If other nodes work, replace it, or check the token's mapping to a node",
+	}, {
+		Name:  Anonymous,
+		Cause: "The server saw no credential, usually because a proxy ends TLS",
+		Fix:   "Make the proxy pass TLS through",
+	}, {
+		Name:  IdentityMismatch,
+		Cause: "The credential is not that of `--node-name`, or the server saw another certificate than the one sent",
+		Fix:   "Give the node its own credential, or make the proxy pass TLS through",
+	}, {
+		Name: IdentityUnverified, Traits: Inconclusive, See: "distributions.md#how-a-credential-is-proved",
+		Cause: "The server forbids every proof or grants them all to anyone, or a node's name is needed and not known. " +
+			"A starting API server forbids them for a moment",
+		Fix: "Bind `system:basic-user` to `system:authenticated` alone, or leave out the flag that needs the name",
+	}, {
+		Name:  CredentialPluginFailed,
+		Cause: "The plugin is missing, fails, hangs or prints something else, or `--host-root` keeps it from running",
+		Fix:   "Run its command by hand, as root. Under `--host-root`, add `--chroot-plugin`, or run on the host",
+	}}},
+
+	{Name: "node", Headings: [3]string{"Reason", "Cause", "Fix"}, Rows: []Row{{
+		Name:  "KubeletNotRunning",
+		Cause: "The kubelet is stopped, or exits again and again",
+		Fix:   "Correct what its last error names, and start it",
+	}, {
+		Name:  "NodeNameMismatch",
+		Cause: "The kubelet's name is not the one in its credential, as after the host was renamed",
+		Fix:   "Restore the host's name, or set `--hostname-override`. The credential needs no repair",
+	}, {
+		Name:  NodeNotRegistered,
+		Cause: "The Node object does not exist, or the credential may not read it",
+		Fix: "Restart the kubelet, which registers only as it starts. " +
+			"For a 403, add `Node` to the API server's `--authorization-mode`",
+	}, {
+		Name:  HeartbeatStale,
+		Cause: "The node's Lease is absent or has expired, or has not been renewed since the kubelet or `wait` started",
+		Fix:   "Read the kubelet's log, and restart it",
+	}, {
+		Name:  NodeNotReady,
+		Cause: "The Node's Ready condition is not True",
+		Fix:   "Correct what the message quotes: usually the container runtime or the network plugin",
+	}, {
+		Name: Undetermined,
+		Cause: "`doctor` found no fault, but ran with `--offline`; or it sees no kubelet, " +
+			"and the heartbeat is not from this machine's boot",
+		Fix: "Run it without `--offline`. Try again after a boot, or check whether the machine is a copy",
+	}, {
+		Name:  ServingCertificateNotReady,
+		Cause: "There is no valid `kubelet-server-current.pem`",
+		Fix:   "Set `serverTLSBootstrap: true`, and approve the kubelet's serving request",
+	}}},
+
+	{Name: "warnings", Headings: [3]string{"Warning", "Cause", "Fix"}, Rows: []Row{{
+		Name: RenewalOverdue,
+		Cause: "The certificate is past 90% of its lifetime, by when a kubelet has renewed it. " +
+			"Where the distribution issues it, a lifetime counts as a year at most",
+		Fix: "Look for a pending request, and check `rotateCertificates`. On k3s and RKE2, restart the service",
+	}, {
+		Name:  NotRotating,
+		Cause: "The kubeconfig does not name the pki directory's `kubelet-client-current.pem`, or that is not a link",
+		Fix:   "Point the kubeconfig at the link, or make it a link again",
+	}, {
+		Name: StoreCertificateRejected,
+		Cause: "The kubeconfig names a good certificate, but the kubelet prefers the one in its pki directory, " +
+			"which is broken or which the server rejects. Given in place of `NotRotating`, whose fix would break this node. " +
+			"`wait` tries it only with `--strict`",
+		Fix: "Rename the link to `.bak`, and restart the kubelet",
+	}, {
+		Name: ClockSkew,
+		Cause: "The server's `Date` is over a minute from the node's clock. " +
+			"It is `doctor`'s reason when that makes a good certificate look out of date",
+		Fix: "Check time synchronization on both",
+	}, {
+		Name:  InsecureServer,
+		Cause: "`insecure-skip-tls-verify` is set",
+		Fix:   "Name the cluster's CA instead",
+	}, {
+		Name: NotANode,
+		Cause: "The identity is not in `system:nodes`: a bootstrap token, or a copied administrator's file. " +
+			"Or it has a name that no node can have, which also fails `--node-name`",
+		Fix: "Give the kubelet a credential of its own",
+	}, {
+		Name:  SeveralKubeconfigs,
+		Cause: "More than one known location holds one",
+		Fix:   "Name the kubelet's with `--kubeconfig`",
+	}, {
+		Name:  HeartbeatStale,
+		Cause: "In a plain `check`: the credential works, but the node's Lease has expired",
+		Fix:   "Run `kubelet-ready doctor`",
+	}, {
+		Name:  "RotationOff",
+		Cause: "In `doctor`: the kubeconfig names the rotating link, and `rotateCertificates` is off",
+		Fix:   "Turn it on, and restart the kubelet",
+	}, {
+		Name:  "NodeClaimedElsewhere",
+		Cause: "In `doctor`: the Lease is in date, and the Node's boot ID is another machine's",
+		Fix:   "Stop the kubelet on the copy, and join that machine under its own name",
+	}}},
+
+	{Name: "bootstrap", Headings: [3]string{"State", "Will waiting help?", "Next step"}, Rows: []Row{{
+		Name: "NoBootstrapKubeconfig", See: replacing,
+		Cause: "No, unless the distribution issues certificates itself",
+		Fix:   "Replace the certificate",
+	}, {
+		Name:  "CredentialRejected",
+		Cause: "No: the bootstrap token is wrong or has expired",
+		Fix:   "Put a new token into the bootstrap kubeconfig, and restart the kubelet",
+	}, {
+		Name:  "RequestForbidden",
+		Cause: "No: the bootstrap credential may not ask for a certificate",
+		Fix:   "Bind `system:node-bootstrapper` to its group",
+	}, {
+		Name:  "NoRequest",
+		Cause: "Only if the kubelet is about to start",
+		Fix:   "Check that it runs, under that name",
+	}, {
+		Name:  "RequestPending",
+		Cause: "Yes, once someone approves it",
+		Fix: "Check the requester, since anyone with a token can claim a name. " +
+			"The command is printed only for a single pending match",
+	}, {
+		Name:  "RequestDenied",
+		Cause: "No",
+		Fix:   "Find out who denied it, and why",
+	}, {
+		Name:  "RequestNotSigned",
+		Cause: "Only if the signer is at work",
+		Fix:   "Check kube-controller-manager's `csrsigning` controller and its key",
+	}, {
+		Name:  "Unknown",
+		Cause: "It cannot be told; the message says why",
+		Fix:   "Look with `kubectl get csr`",
+	}}},
+}
+
+const replacing = "reasons.md#replacing-a-certificate"
