@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 )
 
 // Check judges the node once. A node that is not ready is no error: an error
@@ -14,38 +14,16 @@ func Check(ctx context.Context, opts Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	f := readPastGap(ctx, newSource(ctx, o), rotationGap)
-	report := f.check(ctx, time.Now)
-	if k := f.kubelet; k != nil {
-		report.Kubelet = &Kubelet{State: string(k.State), PID: k.PID}
-	}
+	files := credential.NewSource(ctx, o.forCredential()).ReadPastGap(ctx, credential.RotationGap)
+	report := judge(credential.Gather(ctx, files, time.Now))
 	if ctx.Err() != nil {
 		return Report{}, context.Cause(ctx)
+	}
+	if k := files.Kubelet; k != nil {
+		report.Kubelet = &Kubelet{State: string(k.State), PID: k.PID}
 	}
 	return report, nil
 }
 
-func (f files) check(ctx context.Context, now func() time.Time) Report {
-	e := evidence{files: f, now: now()}
-	if !f.opts.Offline && f.usable(e.now) {
-		t := &attempt{files: f, now: now, wantNode: true, wantStore: true, plugin: new(execplugin.Cache)}
-		defer t.close()
-		e.take(t.run(ctx))
-	}
-	if f.doctor != nil {
-		e.examineFurther(ctx)
-	}
-	return e.judgeWithOutlook(ctx)
-}
-
-// readPastGap reads again for as long as a rotation could explain a fault.
-func readPastGap(ctx context.Context, s *source, limit time.Duration) files {
-	gap := gapFilter{limit: limit, expected: kubeconfigFile | clientFile | servingFile}
-	for {
-		f := s.read()
-		if gap.accepts(f.intact(), time.Now()) || ctx.Err() != nil {
-			return f
-		}
-		time.Sleep(gapPoll)
-	}
-}
+// judge returns the gate's verdict on the evidence.
+func judge(e credential.Evidence) Report { return newReport(e, e.Judge()) }

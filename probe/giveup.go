@@ -22,8 +22,8 @@ type giveUpTimer struct {
 	since  time.Time     // of the last tick, or when the credential broke
 }
 
-// note takes in a report, and the config that it is about, if there is one.
-func (g *giveUpTimer) note(r Report, config *rest.Config) {
+// record notes a report, and the config that it is about, if there is one.
+func (g *giveUpTimer) record(r Report, config *rest.Config) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if config != nil {
@@ -68,8 +68,8 @@ func (g *giveUpTimer) wait(ctx context.Context, opts *Options) {
 	}
 }
 
-// tick follows one request to the server, and returns the time spent. The time
-// since the request before counts if this one was answered. So behind a load
+// tick is called after each request to the server, and returns the time spent. The time
+// since the request before counts only if this one was answered. So behind a load
 // balancer with dead servers, the timer runs slower but does not stop.
 func (g *giveUpTimer) tick(serverUp bool) time.Duration {
 	g.mu.Lock()
@@ -86,7 +86,7 @@ func (g *giveUpTimer) tick(serverUp bool) time.Duration {
 }
 
 // serverIsUp asks without credentials. A 401 shows a live server, and so does
-// another cluster's certificate. One that is out of date or misnamed fails every
+// another cluster's certificate. A certificate that is out of date or misnamed fails every
 // node, and counts as an outage.
 func serverIsUp(ctx context.Context, server *rest.Config, timeout time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, timeout)

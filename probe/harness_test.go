@@ -10,15 +10,16 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 	"github.com/kubelet-ready/kubelet-ready/watcher"
 )
 
-// A rig runs a loop whose slow poll never comes, so that only the event or the
+// A testLoop runs a loop whose slow poll never comes, so that only the event or the
 // timer under test can move it.
-type rig struct {
+type testLoop struct {
 	tb   testing.TB
 	loop *loop
 	step atomic.Int64 // of the wall clock
@@ -30,21 +31,21 @@ type rig struct {
 	done    chan struct{}
 }
 
-func newRig(tb testing.TB, opts Options, policyOf func(*Options) policy) *rig {
+func newTestLoop(tb testing.TB, opts Options, policyOf func(*Options) policy) *testLoop {
 	o, err := opts.complete()
 	fixture.Must(tb, err)
-	r := &rig{tb: tb, loop: newLoop(&source{opts: o}, policyOf(o)), done: make(chan struct{})}
+	r := &testLoop{tb: tb, loop: newLoop(o, sourceFor(tb, opts), policyOf(o)), done: make(chan struct{})}
 	r.pollEvery(time.Hour)
 	r.loop.now = func() time.Time { return time.Now().Add(time.Duration(r.step.Load())) }
 	return r
 }
 
-func (r *rig) pollEvery(period time.Duration) {
+func (r *testLoop) pollEvery(period time.Duration) {
 	r.loop.watcher.Close()
 	r.loop.watcher = watcher.New(watcher.Options{Poll: period})
 }
 
-func (r *rig) start(run func(context.Context) error) *rig {
+func (r *testLoop) start(run func(context.Context) error) *testLoop {
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
 		defer close(r.done)
@@ -58,19 +59,21 @@ func (r *rig) start(run func(context.Context) error) *rig {
 	return r
 }
 
-func (r *rig) record(u Update) {
+func (r *testLoop) record(u Update) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.reports, r.times = append(r.reports, u.Report), append(r.times, time.Now())
 }
 
-func (r *rig) watch() *rig {
+func (r *testLoop) watch() *testLoop {
 	return r.start(func(ctx context.Context) error { return r.loop.watch(ctx, r.record) })
 }
 
-func watching(tb testing.TB, opts Options) *rig { return newRig(tb, opts, watchPolicy).watch() }
+func watching(tb testing.TB, opts Options) *testLoop {
+	return newTestLoop(tb, opts, watchPolicy).watch()
+}
 
-func (r *rig) wait() *rig {
+func (r *testLoop) wait() *testLoop {
 	return r.start(func(ctx context.Context) error {
 		report, err := r.loop.wait(ctx)
 		r.record(Update{Report: report})
@@ -78,13 +81,13 @@ func (r *rig) wait() *rig {
 	})
 }
 
-func (r *rig) history() []Report {
+func (r *testLoop) history() []Report {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.reports)
 }
 
-func (r *rig) last() Report {
+func (r *testLoop) last() Report {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.reports) == 0 {
@@ -93,7 +96,7 @@ func (r *rig) last() Report {
 	return r.reports[len(r.reports)-1]
 }
 
-func (r *rig) becomes(reason Reason) Report {
+func (r *testLoop) becomes(reason Reason) Report {
 	r.tb.Helper()
 	var report Report
 	fixture.Eventually(r.tb, "the reason "+string(reason), func() bool {
@@ -103,7 +106,7 @@ func (r *rig) becomes(reason Reason) Report {
 	return report
 }
 
-func (r *rig) proves(pair testca.Pair) {
+func (r *testLoop) proves(pair testca.Pair) {
 	r.tb.Helper()
 	fixture.Eventually(r.tb, "the certificate to be proved", func() bool {
 		report := r.last()
@@ -112,7 +115,7 @@ func (r *rig) proves(pair testca.Pair) {
 }
 
 // stayedReady fails if any report after the first ready one was not ready.
-func (r *rig) stayedReady() {
+func (r *testLoop) stayedReady() {
 	r.tb.Helper()
 	history := r.history()
 	for _, report := range history[slices.IndexFunc(history, func(r Report) bool { return r.Ready }):] {
@@ -169,6 +172,18 @@ func checked(tb testing.TB, opts Options, want Reason) Report {
 		tb.Fatalf("want %s, with a hint unless ready; got %+v", want, report)
 	}
 	return report
+}
+
+// sourceFor returns a source that looks for no kubelet.
+func sourceFor(tb testing.TB, opts Options) *credential.Source {
+	o, err := opts.complete()
+	fixture.Must(tb, err)
+	return &credential.Source{Options: o.forCredential()}
+}
+
+// checkSource is Check with a given source and clock, and with no second read of a broken file.
+func checkSource(ctx context.Context, s *credential.Source, now func() time.Time) Report {
+	return judge(credential.Gather(ctx, s.Read(), now))
 }
 
 // onHost names a node's files without a host root, so that plugins are run.

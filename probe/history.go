@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -13,11 +15,11 @@ import (
 type history struct {
 	policy *policy
 
-	last     *answer   // the newest answer about a credential
-	recorded time.Time // when it came
-	replaced time.Time // when its files were replaced; zero if they were not
-	outage   *answer   // the server's newest failure since then
-	outages  int       // how many there were in a row
+	last     *credential.Answer // the newest answer about a credential
+	recorded time.Time          // when it came
+	replaced time.Time          // when its files were replaced; zero if they were not
+	outage   *credential.Answer // the server's newest failure since then
+	outages  int                // how many there were in a row
 
 	worked         *kubeconfig.Snapshot // the files, if the server accepted them and has not rejected any since
 	forbiddenSince time.Time            // since when the server has forbidden every proof
@@ -25,11 +27,11 @@ type history struct {
 	firstRenewal map[string]time.Time // of each Lease, when it was first read
 }
 
-// add takes in an answer. replaced is when the files were replaced, if that
-// happened during its attempt. It returns the answer as it counts.
-func (h *history) add(a *answer, replaced, now time.Time) *answer {
+// add records an answer. replaced is when the files were replaced, if that happened during its attempt. It returns the
+// answer as it was recorded, which is an outage if the server may be starting.
+func (h *history) add(a *credential.Answer, replaced, now time.Time) *credential.Answer {
 	a = h.excuseStartUp(a, now)
-	if a.outage != nil {
+	if a.Outage != nil {
 		h.outage = a
 		h.outages++
 		return a
@@ -60,10 +62,10 @@ func (h *history) forget() {
 }
 
 // recall returns the answer and the outage that count for the current files.
-func (h *history) recall(current files, now time.Time) (*answer, *fault) {
-	var outage *fault
-	if h.outage != nil && h.outage.files.Config.Host == current.Config.Host {
-		outage = h.outage.outage
+func (h *history) recall(current credential.Files, now time.Time) (*credential.Answer, *credential.Fault) {
+	var outage *credential.Fault
+	if h.outage != nil && h.outage.Files.Config.Host == current.Config.Host {
+		outage = h.outage.Outage
 	}
 	if h.last == nil {
 		return nil, outage
@@ -72,7 +74,7 @@ func (h *history) recall(current files, now time.Time) (*answer, *fault) {
 	switch {
 	case h.outage == nil && fresh:
 		return h.last, nil
-	case h.last.authFault == nil && h.outages <= h.policy.toleratedOutages && fresh:
+	case h.last.AuthFault == nil && h.outages <= h.policy.toleratedOutages && fresh:
 		return h.last, nil
 	case outage != nil && h.replaced.IsZero():
 		// The outage fails the verdict. Beside it, the last answer about the same files is still shown.
@@ -94,41 +96,43 @@ func (h *history) expiry() time.Time {
 // excuseStartUp allows for an API server that has just started: it listens
 // before it has its RBAC rules, and forbids every proof until then. For a
 // credential that worked, that counts as the end of an outage.
-func (h *history) excuseStartUp(a *answer, now time.Time) *answer {
-	if a.authFault == nil || a.authFault.server.Kind != apiserver.ProofForbidden {
+func (h *history) excuseStartUp(a *credential.Answer, now time.Time) *credential.Answer {
+	if a.AuthFault == nil || a.AuthFault.Server.Kind != apiserver.ProofForbidden {
 		h.forbiddenSince = time.Time{}
-		if a.authFault != nil {
+		if a.AuthFault != nil {
 			h.worked = nil
-		} else if a.outage == nil {
-			h.worked = a.files.Snapshot
+		} else if a.Outage == nil {
+			h.worked = a.Files.Snapshot
 		}
 		return a
 	}
 	if h.forbiddenSince.IsZero() {
 		h.forbiddenSince = now
 	}
-	worked := h.worked != nil && h.worked.Same(a.files.Snapshot)
+	worked := h.worked != nil && h.worked.Same(a.Files.Snapshot)
 	if !worked || now.Sub(h.forbiddenSince) >= h.policy.serverStartUp {
 		return a
 	}
-	return &answer{files: a.files, outage: &fault{reason: ServerError, message: "the server may be starting: " + a.authFault.message}}
+	outage := &credential.Fault{Reason: finding.ServerError, Message: "the server may be starting: " + a.AuthFault.Message}
+	return &credential.Answer{Files: a.Files, Outage: outage}
 }
 
 // requireRenewal fails a Lease until it differs from the first one read, since
 // a dead kubelet's Lease stays in date for a while.
-func (h *history) requireRenewal(a *answer) {
-	if !a.lease.known {
+func (h *history) requireRenewal(a *credential.Answer) {
+	if !a.Lease.Known {
 		return
 	}
 	if h.firstRenewal == nil {
 		h.firstRenewal = map[string]time.Time{}
 	}
-	key := a.files.server() + " " + a.nodeName()
+	key := a.Files.Server() + " " + a.NodeName()
 	if _, seen := h.firstRenewal[key]; !seen {
-		h.firstRenewal[key] = a.lease.renewed
+		h.firstRenewal[key] = a.Lease.Renewed
 	}
-	if a.lease.fault == nil && a.lease.renewed.Equal(h.firstRenewal[key]) {
-		a.lease.fault = &fault{reason: HeartbeatStale, message: fmt.Sprintf(
-			"the node %s has sent no heartbeat since the wait began; the last was at %s", a.nodeName(), stamp(a.lease.renewed))}
+	if a.Lease.Fault == nil && a.Lease.Renewed.Equal(h.firstRenewal[key]) {
+		message := fmt.Sprintf("the node %s has sent no heartbeat since the wait began; the last was at %s",
+			a.NodeName(), finding.Stamp(a.Lease.Renewed))
+		a.Lease.Fault = &credential.Fault{Reason: finding.HeartbeatStale, Message: message}
 	}
 }

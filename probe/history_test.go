@@ -8,35 +8,39 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
 // healthyFiles returns new files for the server at url, which is never asked.
-func healthyFiles(t *testing.T, url string) files {
+func healthyFiles(t *testing.T, url string) credential.Files {
 	n := fixture.NewNode(t, fixture.Cluster{URL: url, CA: testca.New("ca")})
 	n.Join()
-	opts, err := Options{HostRoot: n.Root}.complete()
-	fixture.Must(t, err)
-	return (&source{opts: opts}).read()
+	return sourceFor(t, Options{HostRoot: n.Root}).Read()
 }
 
 // answers are the things that a server can say in a story.
-var answers = map[string]func(files) *answer{
-	"accepts": func(f files) *answer { return &answer{files: f} },
-	"rejects": func(f files) *answer { return &answer{files: f, authFault: &fault{reason: Unauthorized}} },
-	"fails":   func(f files) *answer { return &answer{files: f, outage: &fault{reason: ServerUnreachable}} },
-	"forbids": func(f files) *answer {
-		return &answer{files: f, authFault: &fault{reason: IdentityUnverified, server: apiserver.Error{Kind: apiserver.ProofForbidden}}}
+var answers = map[string]func(credential.Files) *credential.Answer{
+	"accepts": func(f credential.Files) *credential.Answer { return &credential.Answer{Files: f} },
+	"rejects": func(f credential.Files) *credential.Answer {
+		return &credential.Answer{Files: f, AuthFault: &credential.Fault{Reason: finding.Unauthorized}}
 	},
-	"no-lease": func(f files) *answer {
-		return &answer{files: f, lease: leaseState{known: true, fault: &fault{reason: HeartbeatStale}}}
+	"fails": func(f credential.Files) *credential.Answer {
+		return &credential.Answer{Files: f, Outage: &credential.Fault{Reason: finding.ServerUnreachable}}
 	},
-	"lease-1": func(f files) *answer {
-		return &answer{files: f, lease: leaseState{known: true, renewed: time.Unix(1, 0)}}
+	"forbids": func(f credential.Files) *credential.Answer {
+		return &credential.Answer{Files: f, AuthFault: &credential.Fault{Reason: finding.IdentityUnverified, Server: apiserver.Error{Kind: apiserver.ProofForbidden}}}
 	},
-	"lease-2": func(f files) *answer {
-		return &answer{files: f, lease: leaseState{known: true, renewed: time.Unix(2, 0)}}
+	"no-lease": func(f credential.Files) *credential.Answer {
+		return &credential.Answer{Files: f, Lease: credential.LeaseState{Known: true, Fault: &credential.Fault{Reason: finding.HeartbeatStale}}}
+	},
+	"lease-1": func(f credential.Files) *credential.Answer {
+		return &credential.Answer{Files: f, Lease: credential.LeaseState{Known: true, Renewed: time.Unix(1, 0)}}
+	},
+	"lease-2": func(f credential.Files) *credential.Answer {
+		return &credential.Answer{Files: f, Lease: credential.LeaseState{Known: true, Renewed: time.Unix(2, 0)}}
 	},
 }
 
@@ -45,7 +49,7 @@ var answers = map[string]func(files) *answer{
 // begins on X.
 func TestHistory(t *testing.T) {
 	t.Parallel()
-	sets := map[string]files{"X": healthyFiles(t, "https://x"), "X2": healthyFiles(t, "https://x"), "Y": healthyFiles(t, "https://y")}
+	sets := map[string]credential.Files{"X": healthyFiles(t, "https://x"), "X2": healthyFiles(t, "https://x"), "Y": healthyFiles(t, "https://y")}
 	opts := &Options{Interval: time.Minute, RequestTimeout: 10 * time.Second, RequireHeartbeat: true}
 	watch, wait := watchPolicy(opts), waitPolicy(opts)
 	for _, tc := range []struct {
@@ -123,32 +127,9 @@ func TestHistory(t *testing.T) {
 	}
 }
 
-func firstReason(a *answer, outage *fault) Reason {
+func firstReason(a *credential.Answer, outage *credential.Fault) Reason {
 	if a == nil {
-		return cmp.Or(outage, &fault{reason: Starting}).reason
+		return Reason(cmp.Or(outage, &credential.Fault{Reason: finding.Starting}).Reason)
 	}
-	return cmp.Or(outage, a.authFault, a.lease.fault, &fault{reason: Ready}).reason
-}
-
-func TestGapFilter(t *testing.T) {
-	const whole, noClient = kubeconfigFile | clientFile | storeFile, kubeconfigFile
-	g, start := gapFilter{limit: rotationGap}, time.Unix(1000, 0)
-	for i, tc := range []struct {
-		at       time.Duration
-		intact   fileSet
-		accepted bool
-	}{
-		{0, 0, true}, // nothing is expected yet
-		{0, whole, true},
-		{time.Second, noClient, false},
-		{time.Second + rotationGap - 1, 0, false},
-		{2 * time.Second, whole, true},
-		{3 * time.Second, noClient, false}, // a new gap
-		{3*time.Second + rotationGap, noClient, true},
-		{4 * time.Second, noClient, true},
-	} {
-		if got := g.accepts(tc.intact, start.Add(tc.at)); got != tc.accepted || g.holding() == got {
-			t.Errorf("read %d: accepted is %t", i, got)
-		}
-	}
+	return Reason(cmp.Or(outage, a.AuthFault, a.Lease.Fault, &credential.Fault{Reason: finding.Ready}).Reason)
 }

@@ -6,7 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/watcher"
 )
@@ -17,16 +19,16 @@ type loop struct {
 	opts    *Options
 	policy  policy
 	now     func() time.Time // the wall clock, for dates but not for delays
-	source  *source
+	source  *credential.Source
 	watcher *watcher.Watcher
 
-	files     files // what the verdict is about
-	gap       gapFilter
+	files     credential.Files // what the verdict is about
+	gap       credential.GapFilter
 	watched   []string
 	readAgain bool // the last read went through paths that were not watched yet
 	history   history
 	plugin    *execplugin.Cache // for files
-	outlooks  outlookTimer
+	bootstrap bootstrapTimer
 	kubelets  chan *kubelet.Kubelet
 
 	running  []*runningAttempt // oldest first
@@ -35,23 +37,23 @@ type loop struct {
 	due      time.Time // of the next attempt; zero while one on files is under way
 	backoff  backoff
 
-	worthRetry     chan struct{} // a follow-up has seen a change
+	worthRetry     chan struct{} // a watch of the Node, or a poll of the Lease, has seen a change
 	stopFollowUp   context.CancelFunc
-	hurried        bool // the newest attempt was brought forward by worthRetry
+	broughtForward bool // worthRetry has made the newest attempt start early
 	pollLeaseUntil time.Time
 }
 
-func newLoop(s *source, p policy) *loop {
+func newLoop(opts *Options, s *credential.Source, p policy) *loop {
 	l := &loop{
-		opts:         s.opts,
+		opts:         opts,
 		policy:       p,
 		now:          time.Now,
 		source:       s,
-		watcher:      watcher.New(watcher.Options{Logger: s.opts.Logger}),
-		gap:          gapFilter{limit: p.gap},
+		watcher:      watcher.New(watcher.Options{Logger: opts.Logger}),
+		gap:          credential.GapFilter{Limit: p.gap},
 		finished:     make(chan *runningAttempt),
 		kubelets:     make(chan *kubelet.Kubelet),
-		outlooks:     outlookTimer{first: p.firstOutlook, answers: make(chan outlookAnswer)},
+		bootstrap:    bootstrapTimer{firstDelay: p.firstBootstrapDelay, answers: make(chan bootstrapAnswer)},
 		worthRetry:   make(chan struct{}),
 		stopFollowUp: func() {},
 	}
@@ -68,9 +70,9 @@ func (l *loop) run(ctx context.Context, observe func(Update) bool) {
 
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	if first := l.source.kubelet; l.opts.canSeeKubelet() {
+	if first := l.source.Kubelet; l.source.Options.CanSeeKubelet() {
 		l.workers.Go(func() {
-			kubelet.Follow(ctx, first, func(k *kubelet.Kubelet) { send(ctx, l.kubelets, k) })
+			kubelet.Follow(ctx, host.Local, first, func(k *kubelet.Kubelet) { send(ctx, l.kubelets, k) })
 		})
 	}
 
@@ -79,21 +81,21 @@ func (l *loop) run(ctx context.Context, observe func(Update) bool) {
 		l.read()
 		now := l.now()
 		l.schedule(ctx, now)
-		l.scheduleOutlook(ctx, now)
+		l.scheduleBootstrapQuestion(ctx, now)
 		u := l.update(now, took)
 		if !observe(u) {
 			return
 		}
 		took = 0
-		timer.Reset(l.sleep(now, u.Expires))
+		timer.Reset(l.timeToSleep(now, u.Expires))
 		select {
 		case <-l.watcher.Changes():
 		case <-timer.C:
-		case l.source.kubelet = <-l.kubelets:
+		case l.source.Kubelet = <-l.kubelets:
 		case <-l.worthRetry:
-			l.hurry()
-		case answer := <-l.outlooks.answers:
-			l.outlooks.take(answer)
+			l.attemptNow()
+		case answer := <-l.bootstrap.answers:
+			l.bootstrap.record(answer)
 		case r := <-l.finished:
 			// An attempt that ctx cut short says nothing. An answer that is
 			// recorded is also observed, even if ctx ends in between.
@@ -109,16 +111,15 @@ func (l *loop) run(ctx context.Context, observe func(Update) bool) {
 	}
 }
 
-// read arms the watches first, so that no change is missed on the paths of the
-// last read.
+// read reads the files. It first watches the paths of the last read, so that no change on them is missed.
 func (l *loop) read() {
 	l.watcher.Watch(l.watched)
-	current := l.source.read()
+	current := l.source.Read()
 	l.readAgain = !slices.Equal(current.Visited, l.watched)
 	l.watched = current.Visited
 
 	now := time.Now()
-	if !l.gap.accepts(current.intact(), now) {
+	if !l.gap.Accepts(current, now) {
 		return
 	}
 	changed := l.files.Snapshot == nil || !l.files.Same(current.Snapshot)
@@ -137,29 +138,29 @@ func (l *loop) read() {
 }
 
 func (l *loop) update(now time.Time, took time.Duration) Update {
-	e := evidence{files: l.files, now: now, outlook: l.outlooks.last}
-	e.answer, e.outage = l.history.recall(l.files, time.Now())
+	e := credential.Evidence{Files: l.files, Now: now, Bootstrap: l.bootstrap.last}
+	e.Answer, e.Outage = l.history.recall(l.files, time.Now())
 	u := Update{Report: judge(e), Polling: l.watcher.Polling(), Attempt: took}
-	if e.answer != nil && e.outage == nil {
+	if e.Answer != nil && e.Outage == nil {
 		u.Expires = l.history.expiry()
 	}
 	return u
 }
 
-// sleep returns how long the verdict holds if nothing happens. After a step of
+// timeToSleep returns how long the verdict holds if nothing happens. After a step of
 // the wall clock, it is the watcher's poll that ends too long a sleep.
-func (l *loop) sleep(now, expires time.Time) time.Duration {
+func (l *loop) timeToSleep(now, expires time.Time) time.Duration {
 	if l.readAgain {
 		return 0
 	}
-	d := l.files.untilNextDate(now, time.Hour)
-	if l.gap.holding() {
-		d = min(d, gapPoll)
+	d := l.files.UntilNextDate(now, time.Hour)
+	if l.gap.Holding() {
+		d = min(d, credential.GapPoll)
 	}
 	if !l.due.IsZero() && l.canAttempt(now) {
 		d = min(d, time.Until(l.due))
 	}
-	for _, moment := range []time.Time{expires, l.outlooks.due} {
+	for _, moment := range []time.Time{expires, l.bootstrap.due} {
 		if !moment.IsZero() {
 			d = min(d, time.Until(moment))
 		}

@@ -40,7 +40,7 @@ func pooled(config *rest.Config, fresh *http.Transport) http.RoundTripper {
 		"revived proof": {
 			file:    "loop.go",
 			good:    "l.history.filesChanged(now)",
-			bad:     "if l.history.filesChanged(now); l.history.last != nil && l.history.last.files.Same(current.Snapshot) { l.history.replaced = time.Time{} }",
+			bad:     "if l.history.filesChanged(now); l.history.last != nil && l.history.last.Files.Same(current.Snapshot) { l.history.replaced = time.Time{} }",
 			verdict: "revived proof",
 		},
 		"dropped watch": {

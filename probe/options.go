@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 )
 
@@ -77,7 +78,7 @@ type Options struct {
 }
 
 func (o Options) complete() (*Options, error) {
-	if o.Offline && o.needsNode() {
+	if o.Offline && o.forCredential().NeedsNode() {
 		return nil, errors.New("a node or a heartbeat cannot be required offline")
 	}
 	if min(o.RequestTimeout, o.Timeout, o.Interval, o.GiveUpAfter) < 0 {
@@ -92,5 +93,20 @@ func (o Options) complete() (*Options, error) {
 	return &o, nil
 }
 
-// needsNode reports whether a required check reads the node's objects.
-func (o *Options) needsNode() bool { return o.RequireNode || o.RequireHeartbeat || o.RequireNodeReady }
+func (o *Options) forCredential() *credential.Options {
+	return &credential.Options{
+		HostRoot:                  o.HostRoot,
+		Kubeconfig:                o.Kubeconfig,
+		CertDir:                   o.CertDir,
+		BootstrapKubeconfig:       o.BootstrapKubeconfig,
+		NodeName:                  o.NodeName,
+		ChrootPlugin:              o.ChrootPlugin,
+		Offline:                   o.Offline,
+		Strict:                    o.Strict,
+		RequireNode:               o.RequireNode,
+		RequireHeartbeat:          o.RequireHeartbeat,
+		RequireNodeReady:          o.RequireNodeReady,
+		RequireServingCertificate: o.RequireServingCertificate,
+		RequestTimeout:            o.RequestTimeout,
+	}
+}

@@ -5,6 +5,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 )
 
 // A policy is how the loop differs between Wait and Watch.
@@ -39,13 +41,13 @@ type policy struct {
 	// pollLease, if set, is for how long a Lease that fails is read again and
 	// again, on the last attempt's connection. After that it follows the backoff.
 	pollLease time.Duration
-	// firstOutlook, if set, is how long a certificate is missing or expired before
+	// firstBootstrapDelay, if set, is how long a certificate is missing or expired before
 	// the server is asked why.
-	firstOutlook time.Duration
+	firstBootstrapDelay time.Duration
 }
 
-// firstOutlook leaves the request's own time before wait's first reminder.
-const firstOutlook = reminderPeriod - extrasTimeout
+// firstBootstrapDelay lets the answer come in before wait's first reminder.
+const firstBootstrapDelay = reminderPeriod - credential.ExtrasTimeout
 
 // leasePause is the time between two reads of a Lease that is polled.
 func leasePause() time.Duration { return between(300*time.Millisecond, 500*time.Millisecond) }
@@ -53,31 +55,31 @@ func leasePause() time.Duration { return between(300*time.Millisecond, 500*time.
 // waitPolicy keeps no old answer: a gate opens only on what is true now.
 func waitPolicy(opts *Options) policy {
 	return policy{
-		firstDelay:     250 * time.Millisecond,
-		longestDelay:   5 * time.Second,
-		refusedDelay:   100 * time.Millisecond,
-		suspendWatches: 25 * time.Millisecond,
-		tryStore:       opts.Strict,
-		gap:            rotationGap,
-		maxAge:         sum(10*time.Second, opts.RequestTimeout),
-		needRenewal:    opts.RequireHeartbeat,
-		pollLease:      time.Minute,
-		firstOutlook:   firstOutlook,
+		firstDelay:          250 * time.Millisecond,
+		longestDelay:        5 * time.Second,
+		refusedDelay:        100 * time.Millisecond,
+		suspendWatches:      25 * time.Millisecond,
+		tryStore:            opts.Strict,
+		gap:                 credential.RotationGap,
+		maxAge:              sum(10*time.Second, opts.RequestTimeout),
+		needRenewal:         opts.RequireHeartbeat,
+		pollLease:           time.Minute,
+		firstBootstrapDelay: firstBootstrapDelay,
 	}
 }
 
 func watchPolicy(opts *Options) policy {
 	return policy{
-		firstDelay:       time.Second,
-		longestDelay:     min(30*time.Second, opts.Interval),
-		interval:         opts.Interval,
-		tryStore:         true,
-		gap:              rotationGap,
-		maxAge:           sum(opts.Interval, opts.Interval, opts.RequestTimeout),
-		keepReplaced:     opts.RequestTimeout,
-		toleratedOutages: 1,
-		serverStartUp:    10 * time.Second,
-		firstOutlook:     firstOutlook,
+		firstDelay:          time.Second,
+		longestDelay:        min(30*time.Second, opts.Interval),
+		interval:            opts.Interval,
+		tryStore:            true,
+		gap:                 credential.RotationGap,
+		maxAge:              sum(opts.Interval, opts.Interval, opts.RequestTimeout),
+		keepReplaced:        opts.RequestTimeout,
+		toleratedOutages:    1,
+		serverStartUp:       10 * time.Second,
+		firstBootstrapDelay: firstBootstrapDelay,
 	}
 }
 
@@ -96,8 +98,8 @@ type backoff struct {
 }
 
 // next returns the delay after a.
-func (b *backoff) next(p policy, a *answer) time.Duration {
-	failed := cmp.Or(a.outage, a.authFault, a.node.fault, a.lease.fault, a.node.notReady)
+func (b *backoff) next(p policy, a *credential.Answer) time.Duration {
+	failed := cmp.Or(a.Outage, a.AuthFault, a.Node.Fault, a.Lease.Fault, a.Node.NotReady)
 	succeededBefore := b.succeeded
 	b.succeeded = failed == nil
 
@@ -109,12 +111,12 @@ func (b *backoff) next(p policy, a *answer) time.Duration {
 		}
 		// A fleet that starts or recovers together spreads over a whole interval.
 		return between(p.interval/2, p.interval/2*3)
-	case failed != nil && failed.server.Refused && p.refusedDelay > 0:
+	case failed != nil && failed.Server.Refused && p.refusedDelay > 0:
 		return jitter(p.refusedDelay)
 	}
 	b.ceiling = min(max(2*b.ceiling, p.firstDelay), p.longestDelay)
 	if failed != nil {
-		return failed.server.RetryAfter + jitter(b.ceiling)
+		return failed.Server.RetryAfter + jitter(b.ceiling)
 	}
 	return jitter(b.ceiling)
 }

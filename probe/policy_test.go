@@ -5,10 +5,12 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
 
 func TestRejectedWaitMakesAtMostFifteenAttemptsInTenSeconds(t *testing.T) {
-	rejected := &answer{authFault: &fault{reason: Unauthorized}}
+	rejected := &credential.Answer{AuthFault: &credential.Fault{Reason: finding.Unauthorized}}
 	var b backoff
 	var soonest time.Duration
 	for range 15 {
@@ -25,21 +27,21 @@ func TestRejectedWaitMakesAtMostFifteenAttemptsInTenSeconds(t *testing.T) {
 func TestDelays(t *testing.T) {
 	const s = time.Second
 	serve := watchPolicy(&Options{Interval: time.Minute})
-	unreachable := &answer{outage: &fault{reason: ServerUnreachable, server: apiserver.Error{Refused: true}}}
+	unreachable := &credential.Answer{Outage: &credential.Fault{Reason: finding.ServerUnreachable, Server: apiserver.Error{Refused: true}}}
 	for name, tc := range map[string]struct {
 		policy    policy
-		answer    *answer
+		answer    *credential.Answer
 		inARow    int
 		low, high time.Duration
 	}{
-		"first success":             {serve, &answer{}, 1, 30 * s, 90 * s},
-		"later success":             {serve, &answer{}, 2, 54 * s, 66 * s},
+		"first success":             {serve, &credential.Answer{}, 1, 30 * s, 90 * s},
+		"later success":             {serve, &credential.Answer{}, 2, 54 * s, 66 * s},
 		"first failure":             {serve, unreachable, 1, s / 5, s},
 		"long outage":               {serve, unreachable, 100, 6 * s, 30 * s},
 		"short interval":            {watchPolicy(&Options{Interval: 5 * s}), unreachable, 100, s, 5 * s},
 		"wait's refused connection": {waitPolicy(&Options{}), unreachable, 100, s / 50, s / 10},
-		"wait's unmet requirement":  {waitPolicy(&Options{}), &answer{}, 100, s, 5 * s},
-		"Retry-After":               {waitPolicy(&Options{}), &answer{outage: &fault{server: apiserver.Error{RetryAfter: 20 * s}}}, 100, 21 * s, 25 * s},
+		"wait's unmet requirement":  {waitPolicy(&Options{}), &credential.Answer{}, 100, s, 5 * s},
+		"Retry-After":               {waitPolicy(&Options{}), &credential.Answer{Outage: &credential.Fault{Server: apiserver.Error{RetryAfter: 20 * s}}}, 100, 21 * s, 25 * s},
 	} {
 		least, most := time.Hour, time.Duration(0)
 		for range 1000 {

@@ -18,6 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
@@ -55,7 +56,7 @@ var serverKinds = map[string]standin.State{
 type world struct {
 	*fixture.Node
 	server, other *standin.Server        // the kubeconfig's, and its twin
-	rigs          []*rig                 // a Watch and a Wait
+	loops         []*testLoop            // a Watch and a Wait
 	pairs         map[string]testca.Pair // by fingerprint
 	moved         int
 }
@@ -95,15 +96,15 @@ func (w *world) act(t *rapid.T) {
 			path := w.Path(dir())
 			w.moved++
 			_ = os.Rename(path, fmt.Sprint(w.Path("/moved"), w.moved)) // it may be absent
-			fixture.Must(w.rigs[0].tb, os.MkdirAll(path, 0o755))
+			fixture.Must(w.loops[0].tb, os.MkdirAll(path, 0o755))
 		},
 		"step clock": func() {
 			step := rapid.SampledFrom([]time.Duration{0, 0, 50 * time.Hour, -150 * time.Minute, 9000 * time.Hour}).Draw(t, "step")
-			for _, r := range w.rigs {
+			for _, r := range w.loops {
 				r.step.Store(int64(step))
 			}
 			// An event stands in for the slow poll, which would hide a lost watch.
-			fixture.Must(w.rigs[0].tb, os.Chmod(w.Root, 0o700))
+			fixture.Must(w.loops[0].tb, os.Chmod(w.Root, 0o700))
 		},
 		"server fails": func() {
 			w.server.Fail(standin.Status(rapid.SampledFrom([]int{401, 429, 500, http.StatusOK}).Draw(t, "status"), ""))
@@ -161,7 +162,7 @@ func (w *world) detour() {
 // auditProofs requires that no proof made a verdict ready when it was too old,
 // or after it had stopped doing so. A slow machine cannot fail it: a proof is
 // older than its first report, and a report is judged after the one before it.
-func auditProofs(t *rapid.T, r *rig) {
+func auditProofs(t *rapid.T, r *testLoop) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	firstReported := map[time.Time]time.Time{}
@@ -180,14 +181,14 @@ func auditProofs(t *rapid.T, r *rig) {
 }
 
 func (w *world) freshCheck(t *rapid.T) Report {
-	l := w.rigs[0].loop
-	return (&source{opts: l.opts}).read().check(t.Context(), l.now)
+	l := w.loops[0].loop
+	return checkSource(t.Context(), &credential.Source{Options: l.opts.forCredential()}, l.now)
 }
 
 // settle requires Watch's verdict to come to that of a fresh check, and Wait to
 // have ended if that is ready.
 func (w *world) settle(t *rapid.T) {
-	r := w.rigs[0]
+	r := w.loops[0]
 	summary := func(r Report) string {
 		var hash string
 		if r.Certificate != nil {
@@ -201,7 +202,7 @@ func (w *world) settle(t *rapid.T) {
 		return fmt.Sprintln(r.Reason, message, hash)
 	}
 	fresh := w.freshCheck(t)
-	opened := func() bool { return w.rigs[1].last().Ready }
+	opened := func() bool { return w.loops[1].last().Ready }
 	for deadline := time.Now().Add(*settleTime); summary(r.last()) != summary(fresh) || fresh.Ready && !opened(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("stale verdict: %sopened: %t\nwhere a fresh check says: %s", summary(r.last()), opened(), summary(fresh))
@@ -217,7 +218,7 @@ func (w *world) audit(t *rapid.T) int {
 		server.Restart()
 	}
 	audited := map[string]bool{}
-	for _, report := range slices.Concat(w.rigs[0].history(), w.rigs[1].history()) {
+	for _, report := range slices.Concat(w.loops[0].history(), w.loops[1].history()) {
 		if !report.Ready || audited[report.Certificate.SHA256] {
 			continue
 		}
@@ -255,18 +256,18 @@ func TestNeverFalselyReady(t *testing.T) {
 
 		quick := policy{firstDelay: 5 * time.Millisecond, longestDelay: 20 * time.Millisecond, suspendWatches: time.Millisecond, maxAge: time.Minute}
 		for _, gate := range []bool{false, true} {
-			r := newRig(tb, Options{HostRoot: n.Root, RequestTimeout: fixture.Deadline}, watchPolicy)
+			r := newTestLoop(tb, Options{HostRoot: n.Root, RequestTimeout: fixture.Deadline}, watchPolicy)
 			if gate {
-				r.loop.policy, r.loop.gap.limit = quick, 0
+				r.loop.policy, r.loop.gap.Limit = quick, 0
 			} else {
 				r.loop.policy.interval, r.loop.policy.longestDelay = quick.longestDelay, quick.longestDelay
 				r.loop.policy.maxAge, r.loop.policy.keepReplaced = testMaxAge, testKeepReplaced
-				r.loop.policy.serverStartUp, r.loop.gap.limit = 0, 10*time.Millisecond
+				r.loop.policy.serverStartUp, r.loop.gap.Limit = 0, 10*time.Millisecond
 			}
 			if polling {
 				r.pollEvery(5 * time.Millisecond)
 			}
-			w.rigs = append(w.rigs, r.start(func(ctx context.Context) error {
+			w.loops = append(w.loops, r.start(func(ctx context.Context) error {
 				if polling {
 					fixture.Exhaust(unix.SYS_INOTIFY_INIT1)
 				}
@@ -286,7 +287,7 @@ func TestNeverFalselyReady(t *testing.T) {
 			}
 			w.settle(rt)
 		}
-		auditProofs(rt, w.rigs[0])
+		auditProofs(rt, w.loops[0])
 		audited += w.audit(rt)
 	})
 	if t.Logf("%d ready verdicts audited", audited); audited == 0 {

@@ -10,6 +10,8 @@ import "time"
 // this program or the kubelet chose it.
 type Report struct {
 	Ready bool `json:"ready"`
+	// Verdict is filled in by Diagnose.
+	Verdict Verdict `json:"verdict,omitempty"`
 	// Reason is Ready, Starting or the first failure.
 	Reason  Reason `json:"reason"`
 	Message string `json:"message"`
@@ -63,17 +65,19 @@ type CheckResult struct {
 	// for, kubelet, node, heartbeat, node-ready, serving-certificate or warnings.
 	Name   string `json:"name"`
 	Status Status `json:"status"`
-	// Reason and Message are set if the check failed. Message also says why the
-	// kubelet check was skipped.
+	// Reason and Message are set if the check failed. Otherwise, Message may say
+	// what the check could not look at.
 	Reason  Reason `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
+	// Seen is what the check looked at, for a person to read. The report's other fields hold the same for a program.
+	Seen string `json:"-"`
 }
 
 // Status is how a check came out.
 type Status string
 
-// A check is skipped because of an option or the kind of credential, and
-// blocked by another check's failure or for want of the server's first answer.
+// A check is skipped because of an option or the kind of credential. It is blocked if it could not
+// look, as after another check's failure or before the server's first answer.
 const (
 	StatusOK      Status = "ok"
 	StatusFailed  Status = "failed"

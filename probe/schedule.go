@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 )
 
 // maxRunning bounds the attempts under way. Older ones go on beside the newest,
@@ -14,23 +15,23 @@ const maxRunning = 4
 
 // A runningAttempt is an attempt that the loop has started.
 type runningAttempt struct {
-	attempt
+	credential.Attempt
 	cancel   context.CancelFunc
 	replaced time.Time // when its files were replaced; zero if they were not
-	// followUp takes, once the answer is recorded, what to wait for on the
-	// attempt's connection. That returns true if another attempt is worth making.
+	// followUp receives, once the answer is recorded, a function that waits for a change on the attempt's connection.
+	// That function returns true if another attempt is worth making.
 	followUp chan func(context.Context) bool
 
 	// These are set before it is sent to loop.finished.
-	answer *answer
+	answer *credential.Answer
 	took   time.Duration
 }
 
-func (l *loop) canAttempt(now time.Time) bool { return !l.opts.Offline && l.files.usable(now) }
+func (l *loop) canAttempt(now time.Time) bool { return !l.opts.Offline && l.files.Usable(now) }
 
 func (l *loop) restartBackoff() {
 	l.due, l.backoff = time.Now(), backoff{}
-	l.hurried, l.pollLeaseUntil = false, time.Time{}
+	l.broughtForward, l.pollLeaseUntil = false, time.Time{}
 }
 
 // schedule starts an attempt if one is due.
@@ -55,25 +56,25 @@ func (l *loop) startAttempt(ctx context.Context) {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	r := &runningAttempt{
-		attempt:  attempt{files: l.files, now: l.now, wantStore: l.policy.tryStore, plugin: l.plugin},
+		Attempt:  credential.Attempt{Files: l.files, Now: l.now, WantStore: l.policy.tryStore, Plugin: l.plugin},
 		cancel:   cancel,
 		followUp: make(chan func(context.Context) bool, 1),
 	}
 	l.running, l.due = append(l.running, r), time.Time{}
-	l.workers.Go(func() { l.work(ctx, r) })
+	l.workers.Go(func() { l.runAttempt(ctx, r) })
 
-	// The first attempt on new files is likely to be a gate's last.
+	// The first attempt on new files is likely to be the last one of a wait, which exits sooner without watches.
 	if first := l.backoff == (backoff{}); first && l.policy.suspendWatches > 0 {
 		l.watcher.Suspend(l.policy.suspendWatches)
 		l.readAgain = false
 	}
 }
 
-// work runs in the attempt's own goroutine.
-func (l *loop) work(ctx context.Context, r *runningAttempt) {
-	defer r.close()
+// runAttempt makes the attempt and then its follow-up, in a goroutine of its own.
+func (l *loop) runAttempt(ctx context.Context, r *runningAttempt) {
+	defer r.Close()
 	start := time.Now()
-	r.answer = r.run(ctx)
+	r.answer = r.Run(ctx)
 	r.took = time.Since(start)
 	if !send(ctx, l.finished, r) {
 		return
@@ -103,7 +104,7 @@ func (l *loop) cancelOldest(n int) {
 	l.running = slices.Delete(l.running, 0, n)
 }
 
-// record takes in an answer, unless its attempt was cancelled. It cancels the
+// record adds an answer to the history, unless its attempt was cancelled. It cancels the
 // older attempts, whose answers could only be out of date.
 func (l *loop) record(r *runningAttempt) bool {
 	i := slices.Index(l.running, r)
@@ -118,24 +119,24 @@ func (l *loop) record(r *runningAttempt) bool {
 		return true
 	}
 	delay := l.backoff.next(l.policy, a)
-	await := l.followUp(r.client, a)
-	if polling := await != nil && a.node.fault == nil && a.lease.fault != nil; polling {
+	await := l.followUp(r.Client, a)
+	if polling := await != nil && a.Node.Fault == nil && a.Lease.Fault != nil; polling {
 		delay = max(delay, l.policy.longestDelay)
 	}
 	// A server that rejects a certificate as not yet valid may accept it from its first moment.
-	delay = l.files.untilNextDate(l.now(), delay)
+	delay = l.files.UntilNextDate(l.now(), delay)
 	l.due = time.Now().Add(delay)
 	l.opts.Logger.Debug("attempt ended", "took", r.took.String(), "next", delay.String())
 	r.followUp <- await
-	l.stopFollowUp, l.hurried = r.cancel, false
+	l.stopFollowUp, l.broughtForward = r.cancel, false
 	return true
 }
 
 // followUp returns how to notice, sooner than the next attempt would, that the
 // Node or the Lease has become what is required. It returns nil if there is no way.
-func (l *loop) followUp(client *apiserver.Client, a *answer) func(context.Context) bool {
-	nodeMissing := a.node.known && a.node.fault != nil
-	if !nodeMissing && a.lease.known && a.lease.fault != nil {
+func (l *loop) followUp(client *apiserver.Client, a *credential.Answer) func(context.Context) bool {
+	nodeMissing := a.Node.Known && a.Node.Fault != nil
+	if !nodeMissing && a.Lease.Known && a.Lease.Fault != nil {
 		if l.pollLeaseUntil.IsZero() {
 			l.pollLeaseUntil = time.Now().Add(l.policy.pollLease)
 		}
@@ -143,20 +144,20 @@ func (l *loop) followUp(client *apiserver.Client, a *answer) func(context.Contex
 			return nil
 		}
 		return func(ctx context.Context) bool {
-			return client.AwaitLease(ctx, a.nodeName(), a.lease.renewed, leasePause)
+			return client.AwaitLease(ctx, a.NodeName(), a.Lease.Renewed, leasePause)
 		}
 	}
 	// Never twice in a row: a server whose watch and answers disagree must not
 	// set off a stream of attempts.
-	if l.hurried || !nodeMissing && a.node.notReady == nil {
+	if l.broughtForward || (!nodeMissing && a.Node.NotReady == nil) {
 		return nil
 	}
-	return func(ctx context.Context) bool { return client.AwaitNode(ctx, a.nodeName(), !nodeMissing) }
+	return func(ctx context.Context) bool { return client.AwaitNode(ctx, a.NodeName(), !nodeMissing) }
 }
 
-// hurry brings the next attempt forward.
-func (l *loop) hurry() {
+// attemptNow brings the next attempt forward.
+func (l *loop) attemptNow() {
 	if !l.due.IsZero() {
-		l.due, l.hurried = time.Now(), true
+		l.due, l.broughtForward = time.Now(), true
 	}
 }

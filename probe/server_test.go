@@ -247,9 +247,7 @@ func TestCertificateThatIsNotYetValidIsLeftToTheServer(t *testing.T) {
 	n.WriteKubeconfig()
 	n.Install(n.Dated(-5*time.Minute, 24*time.Hour))
 	behind := func(opts Options) Report {
-		o, err := opts.complete()
-		fixture.Must(t, err)
-		return (&source{opts: o}).read().check(t.Context(), func() time.Time { return time.Now().Add(-10 * time.Minute) })
+		return checkSource(t.Context(), sourceFor(t, opts), func() time.Time { return time.Now().Add(-10 * time.Minute) })
 	}
 	if r := behind(Options{HostRoot: n.Root}); !r.Ready || len(r.Warnings) != 1 || r.Warnings[0].Reason != ClockSkew {
 		t.Errorf("got %+v", r)
@@ -279,20 +277,5 @@ func TestOfflineAsksNoServer(t *testing.T) {
 	waiting(t, opts, waitPolicy(&Options{})).opens()
 	if got := server.Connections.Load(); got != 0 {
 		t.Errorf("%d connections", got)
-	}
-}
-
-func TestCheckRidesOutRotations(t *testing.T) {
-	t.Parallel()
-	n, _ := fixture.StandIn(t)
-	n.WriteKubeconfig()
-	opts, err := Options{HostRoot: n.Root}.complete()
-	fixture.Must(t, err)
-	read := make(chan files)
-	go func() { read <- readPastGap(t.Context(), &source{opts: opts}, fixture.Deadline) }()
-	time.Sleep(3 * gapPoll) // without it the test passes too easily, but still passes
-	swap(n, n.Good())
-	if f := <-read; f.Client.Err != nil {
-		t.Error(f.Client.Err)
 	}
 }

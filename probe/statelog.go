@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/progress"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
@@ -15,24 +16,19 @@ type stateLog struct {
 	warnings  []Warning
 }
 
-func (s *stateLog) note(r Report) {
+func (s *stateLog) record(r Report) {
 	// Starting lasts a moment, between two states that are worth a line.
 	if r.Reason == Starting && s.reason != Ready {
 		return
 	}
 	for _, w := range r.Warnings {
 		if !slices.ContainsFunc(s.warnings, func(old Warning) bool { return old.Reason == w.Reason }) {
-			s.log.Warn("warning", "reason", w.Reason, "message", w.Message, "hint", w.Hint)
+			ctx := progress.With(progress.Warning, w.Reason, w.Message)
+			s.log.WarnContext(ctx, "warning", "reason", w.Reason, "message", w.Message, "hint", w.Hint)
 		}
 	}
-	switch {
-	case r.Reason == s.reason:
-	case r.Ready:
-		s.log.Info("ready", "reason", r.Reason, "message", r.Message, "kubeconfig", redact.Printable(r.Kubeconfig))
-	case s.reason == Ready:
-		s.log.Warn("no longer ready", "reason", r.Reason, "message", r.Message, "hint", r.Hint)
-	default:
-		s.log.Info("not ready", "reason", r.Reason, "message", r.Message, "hint", r.Hint)
+	if r.Reason != s.reason {
+		s.logVerdict(r)
 	}
 	s.reason, s.warnings = r.Reason, r.Warnings
 
@@ -40,6 +36,21 @@ func (s *stateLog) note(r Report) {
 		s.bootstrap = ""
 	} else if b.State != s.bootstrap {
 		s.bootstrap = b.State
-		s.log.Warn("still no certificate", "reason", r.Reason, "bootstrap", b.State, "outlook", b.Message, "hint", r.Hint)
+		s.log.WarnContext(progress.With(progress.Waiting, r.Reason, b.Message), "still no certificate",
+			"reason", r.Reason, "bootstrap", b.State, "outlook", b.Message, "hint", r.Hint)
 	}
+}
+
+func (s *stateLog) logVerdict(r Report) {
+	if r.Ready {
+		s.log.InfoContext(progress.With(progress.Ready, r.Reason, r.Message), "ready",
+			"reason", r.Reason, "message", r.Message, "kubeconfig", redact.Printable(r.Kubeconfig))
+		return
+	}
+	level, what := slog.LevelInfo, "not ready"
+	if s.reason == Ready {
+		level, what = slog.LevelWarn, "no longer ready"
+	}
+	ctx := progress.With(progress.Waiting, r.Reason, r.Message)
+	s.log.Log(ctx, level, what, "reason", r.Reason, "message", r.Message, "hint", r.Hint)
 }

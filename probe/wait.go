@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/progress"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -24,7 +26,7 @@ func Wait(ctx context.Context, opts Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	l := newLoop(newSource(ctx, o), waitPolicy(o))
+	l := newLoop(o, credential.NewSource(ctx, o.forCredential()), waitPolicy(o))
 	defer l.watcher.Close()
 	return l.wait(ctx)
 }
@@ -43,11 +45,11 @@ func (l *loop) wait(parent context.Context) (Report, error) {
 	changes := stateLog{log: l.opts.Logger}
 	l.run(ctx, func(u Update) bool {
 		// During a gap, the verdict is about files that are not there now.
-		if u.Report.Ready && l.gap.holding() {
+		if u.Report.Ready && l.gap.Holding() {
 			return true
 		}
 		last.Store(&u.Report)
-		changes.note(u.Report)
+		changes.record(u.Report)
 		return !u.Report.Ready && u.Report.Reason != StaleMount
 	})
 	cause := context.Cause(ctx)
@@ -65,17 +67,18 @@ func (l *loop) wait(parent context.Context) (Report, error) {
 	return report, fmt.Errorf("%w: %s: %s", cause, report.Reason, report.Message)
 }
 
-// explainTimeout sharpens the last report of a loop that has ended.
+// explainTimeout returns the last report of a loop that has ended, or one that names the cause more exactly.
 func (l *loop) explainTimeout(ctx context.Context, report Report) Report {
-	e := evidence{files: l.files, now: l.now()}
-	if l.files.awaitsCertificate(e.now) && ctx.Err() == nil {
-		return e.judgeWithOutlook(ctx)
+	e := credential.Evidence{Files: l.files, Now: l.now()}
+	if l.files.AwaitsCertificate(e.Now) && ctx.Err() == nil {
+		e.Bootstrap = l.files.AskBootstrap(ctx, e.Now)
+		return judge(e)
 	}
 	if report.Reason == Starting && len(l.running) > 0 {
 		// The attempt that was cut short knows what it was waiting for.
 		cutShort := l.running[len(l.running)-1].answer
-		if cutShort.outage != nil || cutShort.authFault != nil {
-			e.take(cutShort)
+		if cutShort.Outage != nil || cutShort.AuthFault != nil {
+			e.SetAnswer(cutShort)
 			return judge(e)
 		}
 	}
@@ -96,7 +99,8 @@ func (l *loop) remind(ctx context.Context, last *atomic.Pointer[Report]) {
 			left = time.Until(deadline).Round(time.Second).String()
 		}
 		if r := last.Load(); r != nil && left != "0s" {
-			l.opts.Logger.Info("still waiting", "reason", r.Reason, "left", left)
+			const text = "still waiting"
+			l.opts.Logger.InfoContext(progress.With(progress.Waiting, r.Reason, text), text, "reason", r.Reason, "left", left)
 		}
 	}
 }

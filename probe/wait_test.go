@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
@@ -20,7 +22,7 @@ import (
 
 // A gate is a Wait under way.
 type gate struct {
-	*rig
+	*testLoop
 	log *fixture.Buffer
 }
 
@@ -28,7 +30,7 @@ func waiting(t *testing.T, opts Options, p policy) gate {
 	log := &fixture.Buffer{}
 	opts.Logger = slog.New(slog.NewTextHandler(log, nil))
 	p.maxAge = cmp.Or(p.maxAge, time.Hour)
-	return gate{newRig(t, opts, func(*Options) policy { return p }).wait(), log}
+	return gate{newTestLoop(t, opts, func(*Options) policy { return p }).wait(), log}
 }
 
 func (g gate) shut(reason Reason) {
@@ -113,7 +115,7 @@ func TestWaitDoesNotOpenOnFilesThatHaveGone(t *testing.T) {
 	n.Join()
 	log := &fixture.Buffer{}
 	hook := answerHook{slog.NewTextHandler(log, nil), func() { n.Remove(fixture.Link) }}
-	r := newRig(t, Options{HostRoot: n.Root, Logger: slog.New(hook)}, waitPolicy)
+	r := newTestLoop(t, Options{HostRoot: n.Root, Logger: slog.New(hook)}, waitPolicy)
 	gate{r.wait(), log}.shut(CertificateMissing)
 }
 
@@ -234,7 +236,7 @@ func TestLeaseIsPolledOnTheAttemptsOwnConnection(t *testing.T) {
 func TestPollingTheLeaseEnds(t *testing.T) {
 	t.Parallel()
 	l := &loop{policy: waitPolicy(&Options{})}
-	missing := &answer{lease: leaseState{known: true, fault: &fault{reason: HeartbeatStale}}}
+	missing := &credential.Answer{Lease: credential.LeaseState{Known: true, Fault: &credential.Fault{Reason: finding.HeartbeatStale}}}
 	synctest.Test(t, func(t *testing.T) {
 		for _, polls := range []bool{true, true, false, false} {
 			if got := l.followUp(nil, missing) != nil; got != polls {
@@ -307,14 +309,14 @@ func TestRewritingTheSameBytesKeepsTheBackoff(t *testing.T) {
 	n.WriteKubeconfig()
 	n.Install(n.Foreign())
 	p := noRetry
-	p.gap = rotationGap * 1000
+	p.gap = credential.RotationGap * 1000
 	g := waiting(t, Options{HostRoot: n.Root}, p)
 	g.shut(Unauthorized)
 	for range 5 {
 		n.Write(fixture.Kubeconfig, nil)
-		time.Sleep(2 * gapPoll)
+		time.Sleep(2 * credential.GapPoll)
 		n.WriteKubeconfig()
-		time.Sleep(2 * gapPoll)
+		time.Sleep(2 * credential.GapPoll)
 	}
 	swap(n, n.Good())
 	if g.opens(); server.Requests.Load() != 2 {

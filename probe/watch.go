@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 )
 
 // ErrGaveUp is matched by the error of a Watch whose GiveUpAfter has passed, and
@@ -31,7 +33,7 @@ type Update struct {
 // It calls observe after every read, at least every 5 s, whether or not the
 // verdict has changed. The loop waits for observe to return.
 //
-// A ready verdict rides out a rotation, 250 ms of broken files and one failure
+// A ready verdict lasts through a rotation, 250 ms of broken files and one failure
 // of the server. While new files are being proved it stays ready, for at most
 // opts.RequestTimeout, and describes the files that were proved last. Its proof
 // is never older than twice opts.Interval plus opts.RequestTimeout.
@@ -40,9 +42,9 @@ func Watch(ctx context.Context, opts Options, observe func(Update)) error {
 	if err != nil {
 		return err
 	}
-	s := newSource(ctx, o)
-	s.serving = true
-	l := newLoop(s, watchPolicy(o))
+	s := credential.NewSource(ctx, o.forCredential())
+	s.Serving = true
+	l := newLoop(o, s, watchPolicy(o))
 	defer l.watcher.Close()
 	return l.watch(ctx, observe)
 }
@@ -63,8 +65,8 @@ func (l *loop) watch(parent context.Context, observe func(Update)) error {
 	changes := stateLog{log: l.opts.Logger}
 	l.run(ctx, func(u Update) bool {
 		last = u.Report
-		changes.note(last)
-		giveUp.note(last, l.files.Config)
+		changes.record(last)
+		giveUp.record(last, l.files.Config)
 		observe(u)
 		return true
 	})
@@ -72,5 +74,6 @@ func (l *loop) watch(parent context.Context, observe func(Update)) error {
 	if parent.Err() != nil {
 		return nil
 	}
-	return fmt.Errorf("%w: no usable credential for %s: %s: %s", ErrGaveUp, l.opts.GiveUpAfter, last.Reason, last.Message)
+	return fmt.Errorf("%w: no usable credential for %s: %s: %s",
+		ErrGaveUp, l.opts.GiveUpAfter, last.Reason, last.Message)
 }

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 )
@@ -60,7 +61,7 @@ func TestReadyOutlivesItsFilesOnlySoLong(t *testing.T) {
 	t.Parallel()
 	n, server := fixture.StandIn(t)
 	n.Join()
-	r := newRig(t, Options{HostRoot: n.Root, RequestTimeout: time.Hour}, watchPolicy)
+	r := newTestLoop(t, Options{HostRoot: n.Root, RequestTimeout: time.Hour}, watchPolicy)
 	r.loop.policy.keepReplaced = 50 * time.Millisecond
 	r.watch().becomes(Ready)
 	server.Fail(standin.Hang)
@@ -124,12 +125,12 @@ func TestOneFailureOfTheServerIsForgivenAndTwoAreNot(t *testing.T) {
 	})
 }
 
-func TestGapInTheFilesIsRiddenOutWithoutARequest(t *testing.T) {
+func TestGapInTheFilesPassesWithoutARequest(t *testing.T) {
 	t.Parallel()
 	n, server := fixture.StandIn(t)
 	pair := n.Join()
-	r := newRig(t, Options{HostRoot: n.Root, Interval: time.Hour}, watchPolicy)
-	r.loop.gap.limit = time.Hour
+	r := newTestLoop(t, Options{HostRoot: n.Root, Interval: time.Hour}, watchPolicy)
+	r.loop.gap.Limit = time.Hour
 	r.watch().becomes(Ready)
 	for _, open := range []func(){func() { n.Remove(fixture.Link) }, func() { n.Write(fixture.Kubeconfig, nil) }} {
 		open()
@@ -149,7 +150,7 @@ func TestStepOfTheClockIsNoticed(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
 	n.Join()
-	r := newRig(t, Options{HostRoot: n.Root, Interval: time.Hour}, watchPolicy)
+	r := newTestLoop(t, Options{HostRoot: n.Root, Interval: time.Hour}, watchPolicy)
 	r.pollEvery(10 * time.Millisecond)
 	r.watch().becomes(Ready)
 	for _, tc := range []struct {
@@ -170,7 +171,7 @@ func TestIdleLoopMakesOneAttemptPerInterval(t *testing.T) {
 	n.Join()
 	const interval = 50 * time.Millisecond
 	start := time.Now()
-	r := newRig(t, Options{HostRoot: n.Root, Interval: interval}, watchPolicy)
+	r := newTestLoop(t, Options{HostRoot: n.Root, Interval: interval}, watchPolicy)
 	r.pollEvery(time.Millisecond) // looks must not cost requests
 	r.watch()
 	fixture.Eventually(t, "ten attempts", func() bool { return server.Requests.Load() >= 10 })
@@ -196,7 +197,7 @@ func TestGiveUpTimerRunsOnlyWhileTheServerAnswers(t *testing.T) {
 			{StatusBlocked, true, 0}, {StatusFailed, true, 5}, // no answer yet
 			{StatusOK, true, 0}, {StatusFailed, true, 1}, // started anew
 		} {
-			p.note(authentication(tc.status), nil)
+			p.record(authentication(tc.status), nil)
 			time.Sleep(time.Minute)
 			if got := p.tick(tc.serverUp); got.Minutes() != tc.minutes {
 				t.Errorf("step %d: %s spent", i, got)
@@ -229,4 +230,18 @@ func TestWatchExcusesAStartingServer(t *testing.T) {
 		return i >= 0
 	})
 	fixture.Contains(t, string(first.Reason)+": "+first.Message, "ServerError: the server may be starting")
+}
+
+func TestWatchMovesToAKubeletThatStartsLater(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.Join()
+	r := watching(t, Options{HostRoot: n.Root})
+	r.becomes(Ready)
+	r.loop.kubelets <- &kubelet.Kubelet{PID: 7, Flags: kubelet.Flags{Kubeconfig: "/own"}}
+	r.becomes(KubeconfigMissing)
+	n.Write("/own", n.Render(n.User))
+	if report := r.becomes(Ready); report.Kubeconfig != "/own" || report.KubeconfigSource != "kubelet" {
+		t.Errorf("got %+v", report)
+	}
 }

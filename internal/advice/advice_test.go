@@ -1,26 +1,17 @@
 package advice
 
 import (
+	"maps"
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 )
-
-func declared(t *testing.T, path, pattern string) (problems []Problem) {
-	source, err := os.ReadFile(path)
-	fixture.Must(t, err)
-	for _, m := range regexp.MustCompile(pattern).FindAllSubmatch(source, -1) {
-		problems = append(problems, Problem(m[1]))
-	}
-	if len(problems) == 0 {
-		t.Fatalf("%s has no %s", path, pattern)
-	}
-	return problems
-}
 
 // nodes returns facts of many kinds, with awkward names.
 func nodes() []Facts {
@@ -28,28 +19,38 @@ func nodes() []Facts {
 	all := []Facts{{Distribution: distro.At("")}}
 	for _, known := range distro.Known {
 		d := distro.At(known.Kubeconfig)
-		all = append(all,
-			Facts{Distribution: d, Kubeconfig: d.Kubeconfig, Link: link},
-			Facts{Distribution: d, Kubeconfig: d.Kubeconfig, Link: link, HasCertificate: true, UsesLink: true, NodeName: "a b"},
-			Facts{Distribution: d, Kubeconfig: d.Kubeconfig, Link: link, HasCertificate: true, UsesLink: true, Spare: link + ".old"},
-			Facts{Distribution: d, Kubeconfig: d.Kubeconfig, Link: link, HasCertificate: true, LinkWorks: true, Bootstrap: "/b (1)"},
-		)
+		for _, facts := range []Facts{
+			{},
+			{HasCertificate: true, UsesLink: true},
+			{HasCertificate: true, UsesLink: true, BootstrapPlace: "/b (1)"},
+			{HasCertificate: true, UsesLink: true, Spare: link + ".old"},
+			{HasCertificate: true, LinkWorks: true, Bootstrap: "/b (1)"},
+		} {
+			facts.Distribution, facts.Kubeconfig, facts.Link = d, d.Kubeconfig, link
+			all = append(all, facts)
+		}
 	}
 	return all
 }
 
-func TestEveryReasonHasAdviceOfItsOwn(t *testing.T) {
-	problems := append(declared(t, "../../probe/reason.go", `Reason += "(\w+)"`), declared(t, "problems.go", `Problem += "(\w+)"`)...)
+func TestEveryRepairHasStepsThatAShellCanRead(t *testing.T) {
+	repairs := []Repair{
+		OwnShortage, LinkTargetMissing, LinkMountedElsewhere, CertDirMissing, PluginUnderHostRoot, ServerMisnamed,
+		ServerCertificateExpired, OtherIssuer, ProxyShowsOwnCertificate, ServerCannotRead, NameNotTold, NameOfNoNode,
+		ReadForbidden, WrongClock, LoopbackRefused, OldEmbeddedCA, RequestDenied, SignerFailed, RequestNotSigned,
+		BootstrapRejected, NoRequest, RequestForbidden(""), RequestForbidden("it's a group"),
+		RequestPending("csr-1", "me", 1), RequestPending("it's a name", "me", 1), RequestPending("", "", 0),
+	}
 	commands := map[string]bool{}
-	for _, problem := range problems {
+	for i, repair := range slices.AppendSeq(repairs, maps.Values(usualRepairs)) {
 		for _, facts := range nodes() {
-			steps := For(problem, facts)
-			if (len(steps) == 0) != (problem == "Ready") {
-				t.Fatalf("%s has %d steps on %+v", problem, len(steps), facts)
+			steps := repair(facts)
+			if len(steps) == 0 {
+				t.Fatalf("repair %d has no steps on %+v", i, facts)
 			}
 			for _, step := range steps {
 				if step.Text == "" || step.On == "" {
-					t.Errorf("%s: %+v", problem, step)
+					t.Errorf("repair %d: %+v", i, step)
 				}
 				commands[step.Command] = true
 			}
@@ -62,7 +63,22 @@ func TestEveryReasonHasAdviceOfItsOwn(t *testing.T) {
 	}
 }
 
-func TestUnknownProblemGetsNoRepair(t *testing.T) {
+// The reasons that the package finding declares are the gate's, but for two that have no usual repair.
+func TestEveryReasonOfTheGateHasARepair(t *testing.T) {
+	source, err := os.ReadFile("../finding/reason.go")
+	fixture.Must(t, err)
+	var without []string
+	for _, m := range regexp.MustCompile(`Reason += "(\w+)"`).FindAllStringSubmatch(string(source), -1) {
+		if usualRepairs[finding.Reason(m[1])] == nil {
+			without = append(without, m[1])
+		}
+	}
+	if !slices.Equal(without, []string{"Ready", "Undetermined"}) {
+		t.Errorf("these have no repair: %v", without)
+	}
+}
+
+func TestUnknownReasonGetsNoRepair(t *testing.T) {
 	for _, facts := range nodes() {
 		if steps := For("NewReason", facts); steps != nil {
 			t.Errorf("got %+v", steps)

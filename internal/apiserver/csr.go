@@ -30,6 +30,21 @@ type SigningRequest struct {
 // Pending reports whether no one has decided on s.
 func (s SigningRequest) Pending() bool { return !s.Approved && !s.Denied && !s.Failed }
 
+// Newest returns the newest of one or more requests, and how many of them are pending. Of two that were made in the
+// same second, the pending one is the newer, since a kubelet asks again only after a decision.
+func Newest(requests []SigningRequest) (newest SigningRequest, pending int) {
+	newest = requests[0]
+	for _, request := range requests {
+		if request.Pending() {
+			pending++
+		}
+		if request.Created.After(newest.Created) || (request.Created.Equal(newest.Created) && request.Pending()) {
+			newest = request
+		}
+	}
+	return newest, pending
+}
+
 type signingRequestList struct {
 	Metadata struct{ Continue string }
 	Items    []signingRequestObject

@@ -12,19 +12,33 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
-// check is the commands check and doctor.
+var checkVerb = verb{
+	name:  "check",
+	short: "Check the kubelet's credential once",
+	long: `Check that the API server accepts the credential in the kubelet's kubeconfig, and explain a failure.
+
+Exit status: 0 ready; 1 not ready.`,
+	example: `  sudo kubelet-ready check
+  sudo kubelet-ready check --offline -o line`,
+	run: (*command).check,
+}
+
 func (c *command) check(ctx context.Context, stdout io.Writer) int {
-	doctor, judge := c.name == "doctor", probe.Check
-	if doctor {
-		judge = probe.Diagnose
-	}
-	report, err := judge(ctx, c.Options)
+	_, status := c.reportOnce(ctx, stdout, probe.Check, screen.Check)
+	return status
+}
+
+// reportOnce makes one report and prints it. It returns the report only if that was printed.
+func (c *command) reportOnce(ctx context.Context, stdout io.Writer,
+	look func(context.Context, probe.Options) (probe.Report, error), asText func(probe.Report, screen.Terminal) string,
+) (_ probe.Report, status int) {
+	report, err := look(ctx, c.Options)
 	if signal, ok := signalled(ctx); ok {
-		return exitSignal + int(signal)
+		return probe.Report{}, exitSignal + int(signal)
 	}
 	if err != nil {
 		c.Logger.Error("cannot check", "error", err.Error())
-		return exitFailure
+		return probe.Report{}, exitFailure
 	}
 	var text string
 	switch c.output {
@@ -33,17 +47,15 @@ func (c *command) check(ctx context.Context, stdout io.Writer) int {
 	case "line":
 		text = asLine(report)
 	default:
-		text = screen.Render(report, doctor, screen.For(stdout))
+		text = asText(report, screen.For(stdout))
 	}
 	switch {
 	case !c.print(stdout, text):
-		return exitFailure
-	case report.Ready:
-		return exitOK
-	case doctor && screen.CannotTell(report):
-		return exitCannotTell
+		return probe.Report{}, exitFailure
+	case !report.Ready:
+		return report, exitFailure
 	}
-	return exitFailure
+	return report, exitOK
 }
 
 func (c *command) print(stdout io.Writer, text string) bool {

@@ -24,14 +24,13 @@ import (
 
 // The exit statuses follow timeout(1) and the shell.
 const (
-	exitOK         = 0
-	exitFailure    = 1
-	exitUsage      = 2
-	exitCannotTell = 3
-	exitTimeout    = 124
-	exitCannotRun  = 126
-	exitNotFound   = 127
-	exitSignal     = 128
+	exitOK        = 0
+	exitFailure   = 1
+	exitUsage     = 2
+	exitTimeout   = 124
+	exitCannotRun = 126
+	exitNotFound  = 127
+	exitSignal    = 128
 )
 
 // Signal is the cause with which to cancel Run's context on a signal.
@@ -70,7 +69,7 @@ func Run(ctx context.Context, version string, args []string, stdout, stderr io.W
 	c.logs = logs
 	c.Logger = slog.New(c.logHandler(screen.For(stderr)))
 	setUpProcess()
-	return c.supervise(ctx, func() int { return c.run(ctx, version, stdout) })
+	return c.supervise(ctx, func() int { return c.run(c, ctx, stdout) })
 }
 
 func (c *command) logHandler(terminal screen.Terminal) slog.Handler {
@@ -104,18 +103,8 @@ func setUpProcess() {
 	}
 }
 
-func (c *command) run(ctx context.Context, version string, stdout io.Writer) int {
-	switch c.name {
-	case "wait":
-		return c.wait(ctx, stdout)
-	case "serve":
-		return c.serve(ctx, buildVersion(version))
-	}
-	return c.check(ctx, stdout)
-}
-
-// overrun is how long a command may take to end after a signal or its timeout.
-const overrun = 5 * time.Second
+// gracePeriod is how long a command may take to end after a signal or its timeout.
+const gracePeriod = 5 * time.Second
 
 // supervise stops waiting for a command that is stuck where nothing can interrupt
 // it: in a read from a dead network file system, or a write to a full pipe.
@@ -135,12 +124,13 @@ func (c *command) supervise(ctx context.Context, run func() int) int {
 	select {
 	case status := <-done:
 		return status
-	case <-time.After(overrun):
+	case <-time.After(gracePeriod):
 	}
 	if c.printing.Load() {
 		c.Logger.Error("gave up on printing the report", "hint", "check the program that reads standard output")
 	} else {
-		c.Logger.Error("gave up on a read of the node's files that has hung", "reason", probe.FileUnreadable, "hint", "check the mounts and the kernel log (dmesg)")
+		c.Logger.Error("gave up on a read of the node's files that has hung",
+			"reason", probe.FileUnreadable, "hint", "check the mounts and the kernel log (dmesg)")
 	}
 	if signal, ok := signalled(ctx); ok {
 		return exitSignal + int(signal)

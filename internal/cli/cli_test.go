@@ -19,7 +19,7 @@ func TestHungCommandStillEnds(t *testing.T) {
 			return exitOK
 		}
 		start := time.Now()
-		if got := c.supervise(t.Context(), hung); got != exitTimeout || time.Since(start) != time.Minute+overrun {
+		if got := c.supervise(t.Context(), hung); got != exitTimeout || time.Since(start) != time.Minute+gracePeriod {
 			t.Errorf("status %d after %s", got, time.Since(start))
 		}
 		ctx, cancel := context.WithCancelCause(t.Context())

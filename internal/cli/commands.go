@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -19,48 +20,10 @@ Each flag has an environment variable, such as KUBELET_READY_HOST_ROOT. The flag
 Bad usage exits 2, and signal N exits 128+N.`
 
 // A verb is a command that looks at the node.
-type verb struct{ name, arguments, short, long, example string }
-
-var verbs = []verb{
-	{
-		name:  "doctor",
-		short: "Say whether this node works, and how to repair it",
-		long: `Check the credential as the kubelet uses it, then the kubelet, its Node and its heartbeat.
-Name the first cause of a failure, and print the steps that repair it.
-
-Exit status: 0 the node works; 1 it does not; 3 cannot tell, as without root.`,
-		example: `  sudo kubelet-ready doctor
-  sudo kubelet-ready doctor -o json`,
-	},
-	{
-		name:  "check",
-		short: "Check the kubelet's credential once",
-		long: `Check that the API server accepts the credential in the kubelet's kubeconfig, and explain a failure.
-
-Exit status: 0 ready; 1 not ready.`,
-		example: `  sudo kubelet-ready check
-  sudo kubelet-ready check --offline -o line`,
-	},
-	{
-		name:      "wait",
-		arguments: " [flags] [-- COMMAND...]",
-		short:     "Wait until the credential works; then exit, or run COMMAND",
-		long: `Wait until the API server accepts the credential in the kubelet's kubeconfig. Then exit, or run COMMAND
-in place of this process. COMMAND gets KUBECONFIG and, where it is known, NODE_NAME.
-
-Exit status: 0 ready; 1 gave up; 124 timed out; 126 COMMAND cannot be run; 127 it was not found.`,
-		example: `  sudo kubelet-ready wait --require=node,heartbeat --timeout=5m
-  sudo kubelet-ready wait --require=node -- sh -c 'kubectl annotate node "$NODE_NAME" joined=yes'`,
-	},
-	{
-		name:  "serve",
-		short: "Keep checking the credential; serve /readyz, /status and /metrics",
-		long: `Keep checking the credential in the kubelet's kubeconfig, and serve the result over HTTP.
-
-Exit status: 0 on SIGTERM or SIGINT; 1 it cannot listen, or --exit-after has passed.`,
-		example: `  sudo kubelet-ready serve
-  kubelet-ready serve --host-root=/host --node-name=worker-1 --listen=:10281`,
-	},
+type verb struct {
+	name, arguments, short, long, example string
+	// run returns the exit status.
+	run func(c *command, ctx context.Context, stdout io.Writer) int
 }
 
 // errNoCommand follows the usage, which has then been printed.
@@ -81,10 +44,10 @@ func newRoot(version string, chosen func(*command)) *cobra.Command {
 		Args:          cobra.ArbitraryArgs,
 		RunE:          noSuchCommand, // with at least the one argument that parse has seen
 	}
-	// The flags of a command that does not exist are not the mistake to point out.
+	// After an unknown command, the error is about that command and not about its flags.
 	root.FParseErrWhitelist.UnknownFlags = true
-	for _, v := range verbs {
-		root.AddCommand(newVerb(v, chosen))
+	for _, v := range []verb{doctorVerb, checkVerb, waitVerb, serveVerb} {
+		root.AddCommand(newVerb(v, version, chosen))
 	}
 	root.AddCommand(newExplain(), &cobra.Command{
 		Use:   "version",
@@ -97,8 +60,8 @@ func newRoot(version string, chosen func(*command)) *cobra.Command {
 	return root
 }
 
-func newVerb(v verb, chosen func(*command)) *cobra.Command {
-	c := &command{name: v.name}
+func newVerb(v verb, version string, chosen func(*command)) *cobra.Command {
+	c := &command{verb: v, version: version}
 	cmd := &cobra.Command{
 		Use:               v.name + v.arguments,
 		Short:             v.short,
@@ -143,8 +106,8 @@ func parse(version string, args []string, stdout, stderr io.Writer) (chosen *com
 	root.SetOut(stdout)
 	root.SetErr(io.Discard)
 
-	// Help exits with the status of "ready", so only an exact call for it counts.
-	// pflag would take -hh for one too.
+	// Help exits 0, which also means "ready". So it is shown only for help, -h and --help, and not for a
+	// typing mistake such as -hh or -host-root, which pflag would accept.
 	var helpErr error
 	showHelp := root.HelpFunc()
 	root.SetHelpFunc(func(cmd *cobra.Command, rest []string) {

@@ -22,14 +22,16 @@ import (
 
 // A command is a command line that has been understood.
 type command struct {
-	name string
+	verb
+	version string
 	probe.Options
 	logFormat string
 	logLevel  slog.Level
 	output    string
 	listen    string
 	mainPID   int
-	then      []string // what wait runs once ready
+	// commandLine is what wait runs once it is ready.
+	commandLine []string
 
 	logs *logQueue
 	// progress is set where wait shows a person its progress, in place of a log.
@@ -52,7 +54,7 @@ func (c *command) complete(flags *pflag.FlagSet, args []string) error {
 	if err := fromEnvironment(flags); err != nil {
 		return err
 	}
-	switch c.then = args; {
+	switch c.commandLine = args; {
 	case len(args) > 0 && flags.ArgsLenAtDash() != 0:
 		return fmt.Errorf("unexpected argument %q: a command to run comes after --", args[0])
 	case len(args) == 0 && flags.ArgsLenAtDash() == 0:

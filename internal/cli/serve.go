@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"net"
 	"syscall"
@@ -11,10 +12,23 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
-func (c *command) serve(parent context.Context, version string) int {
+var serveVerb = verb{
+	name:  "serve",
+	short: "Keep checking the credential; serve /readyz, /status and /metrics",
+	long: `Keep checking the credential in the kubelet's kubeconfig, and serve the result over HTTP.
+
+Exit status: 0 on SIGTERM or SIGINT; 1 it cannot listen, or --exit-after has passed.`,
+	example: `  sudo kubelet-ready serve
+  kubelet-ready serve --host-root=/host --node-name=worker-1 --listen=:10281`,
+	run: (*command).serve,
+}
+
+func (c *command) serve(parent context.Context, _ io.Writer) int {
+	version := buildVersion(c.version)
 	listener, err := new(net.ListenConfig).Listen(parent, "tcp", c.listen)
 	if err != nil {
-		c.Logger.Error("cannot listen", "error", err.Error(), "hint", "choose another address with --listen; ss -ltnp shows what holds a port")
+		c.Logger.Error("cannot listen", "error", err.Error(),
+			"hint", "choose another address with --listen; ss -ltnp shows what holds a port")
 		return exitFailure
 	}
 	c.Logger.Info("listening", "address", listener.Addr().String(), "version", version)
@@ -38,7 +52,7 @@ func (c *command) serve(parent context.Context, version string) int {
 		handler.Observe(u)
 	})
 	if err != nil {
-		c.lastWords("gave up: no usable credential for "+c.GiveUpAfter.String(), last)
+		c.logFailure("gave up: no usable credential for "+c.GiveUpAfter.String(), last)
 		return exitFailure
 	}
 	signal, ok := signalled(ctx)

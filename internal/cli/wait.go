@@ -10,14 +10,27 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 	"github.com/kubelet-ready/kubelet-ready/internal/screen"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
+
+var waitVerb = verb{
+	name:      "wait",
+	arguments: " [flags] [-- COMMAND...]",
+	short:     "Wait until the credential works; then exit, or run COMMAND",
+	long: `Wait until the API server accepts the credential in the kubelet's kubeconfig. Then exit, or run COMMAND
+in place of this process. COMMAND gets KUBECONFIG and, where it is known, NODE_NAME.
+
+Exit status: 0 ready; 1 gave up; 124 timed out; 126 COMMAND cannot be run; 127 it was not found.`,
+	example: `  sudo kubelet-ready wait --require=node,heartbeat --timeout=5m
+  sudo kubelet-ready wait --require=node -- sh -c 'kubectl annotate node "$NODE_NAME" joined=yes'`,
+	run: (*command).wait,
+}
 
 var errMainDied = errors.New("the main process has died")
 
@@ -37,45 +50,46 @@ func (c *command) wait(parent context.Context, stdout io.Writer) int {
 	case ok:
 		what, status = "stopped by a "+signal.Error(), exitSignal+int(signal)
 	case errors.Is(context.Cause(ctx), errMainDied):
-		// The kubelet's own last words are the ones to read, and this line recurs with each crash.
-		c.Logger.Error(fmt.Sprintf("gave up: the main process %d has died", c.mainPID), "reason", report.Reason, "hint", "run kubelet-ready doctor")
+		// This line comes again with each crash, so it is short: the kubelet's own error is the one to read.
+		c.Logger.Error(fmt.Sprintf("gave up: the main process %d has died", c.mainPID),
+			"reason", report.Reason, "hint", "run kubelet-ready doctor")
 		return exitFailure
 	case errors.Is(err, context.DeadlineExceeded):
 		what, status = "timed out after "+c.Timeout.String(), exitTimeout
-	case err == nil && len(c.then) > 0:
-		return c.runThen(report)
+	case err == nil && len(c.commandLine) > 0:
+		return c.execCommand(report)
 	case err == nil:
 		return exitOK
 	}
-	c.lastWords(what, report)
+	c.logFailure(what, report)
 	return status
 }
 
-// lastWords logs the line that ends up in a journal or a termination message.
-func (c *command) lastWords(what string, r probe.Report) {
+// logFailure logs the last line, which is the one that ends up in a journal or a termination message.
+func (c *command) logFailure(what string, r probe.Report) {
 	if c.progress != nil {
 		c.progress.End(what, r)
 		return
 	}
 	attrs := []slog.Attr{slog.String("reason", string(r.Reason)), slog.String("message", r.Message)}
 	if b := r.Bootstrap; b != nil {
-		attrs = append(attrs, slog.String("bootstrap", string(b.State)), slog.String("outlook", screen.Outlook(b)))
+		attrs = append(attrs, slog.String("bootstrap", string(b.State)), slog.String("outlook", screen.BootstrapMessage(b)))
 	}
 	c.Logger.LogAttrs(context.Background(), slog.LevelError, what, append(attrs, slog.String("hint", r.Hint))...)
 }
 
-// runThen replaces this process with the command. It returns only on failure.
-func (c *command) runThen(r probe.Report) int {
+// execCommand replaces this process with the command. It returns only on failure.
+func (c *command) execCommand(r probe.Report) int {
 	_ = os.Setenv("KUBECONFIG", filepath.Join(hostfs.Root(c.HostRoot), r.Kubeconfig))
 	if r.NodeName != "" {
 		_ = os.Setenv("NODE_NAME", r.NodeName)
 	}
-	path, err := exec.LookPath(c.then[0])
+	path, err := exec.LookPath(c.commandLine[0])
 	if err == nil {
 		c.logs.flush()
-		err = syscall.Exec(path, c.then, os.Environ())
+		err = syscall.Exec(path, c.commandLine, os.Environ())
 	}
-	c.Logger.Error("cannot run the command", "command", c.then[0], "error", err.Error())
+	c.Logger.Error("cannot run the command", "command", c.commandLine[0], "error", err.Error())
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return exitNotFound
 	}
@@ -86,9 +100,8 @@ func (c *command) runThen(r probe.Report) int {
 // since pid is no child of this process and old kernels have no pidfd.
 func watchProcess(ctx context.Context, pid int, died func()) {
 	alive := func() bool {
-		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		state := string(stat[strings.LastIndexByte(string(stat), ')')+1:])
-		return !errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) && !strings.HasPrefix(state, " Z")
+		process, _ := host.Local.Process(pid) // /proc may hide it.
+		return !errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) && !process.Zombie
 	}
 	if !alive() {
 		died()

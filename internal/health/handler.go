@@ -37,7 +37,10 @@ type state struct {
 // NewHandler returns a Handler that is not ready.
 func NewHandler(version string) *Handler {
 	h := &Handler{mux: http.NewServeMux()}
-	checks := []probe.CheckResult{{Name: finding.KubeconfigCheck}, {Name: finding.CertificateCheck}, {Name: finding.ServerCheck}, {Name: finding.AuthenticationCheck}}
+	checks := []probe.CheckResult{
+		{Name: finding.KubeconfigCheck}, {Name: finding.CertificateCheck},
+		{Name: finding.ServerCheck}, {Name: finding.AuthenticationCheck},
+	}
 	starting := undecided(checks, probe.Starting, "the files have not been read yet")
 	h.last.Store(&state{Update: probe.Update{Report: starting}, at: time.Now()})
 	h.metrics = newMetrics(version, h.current)
@@ -81,8 +84,8 @@ func (h *Handler) current() state {
 
 // undecided returns a report in which all the checks are blocked.
 func undecided(checks []probe.CheckResult, reason probe.Reason, message string) probe.Report {
-	steps := advice.For(advice.Problem(reason), advice.Facts{})
-	r := probe.Report{Reason: reason, Message: message, Hint: advice.Line(steps), Warnings: []probe.Warning{}}
+	steps := advice.For(finding.Reason(reason), advice.Facts{})
+	r := probe.Report{Reason: reason, Message: message, Hint: finding.Hint(steps), Warnings: []probe.Warning{}}
 	for _, step := range steps {
 		r.Steps = append(r.Steps, probe.Step{Text: step.Text, Command: step.Command, On: string(step.On)})
 	}

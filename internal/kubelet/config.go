@@ -2,6 +2,8 @@ package kubelet
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,57 +12,61 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/yamllimit"
 )
 
 // Config is the part of a kubelet's configuration that matters here.
 type Config struct {
-	// Known is false if a file could not be read. The rest is then zero.
-	Known                                  bool
 	RotateCertificates, ServerTLSBootstrap bool
-
-	runtime string // its endpoint
+	// RuntimeSocket is the path of the container runtime's socket, if the configuration names one.
+	RuntimeSocket string
 }
 
-// config reads the files as they are now: the main one, then the drop-ins, and then
-// the flags, each of which beats those before it.
-func (m machine) config(flags Flags) Config {
+// ReadConfig reads the files as they are now: the main one, then the drop-ins, and then the flags. Each beats those
+// before it.
+func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
 	var merged struct {
 		RotateCertificates       bool   `json:"rotateCertificates"`
 		ServerTLSBootstrap       bool   `json:"serverTLSBootstrap"`
 		ContainerRuntimeEndpoint string `json:"containerRuntimeEndpoint"`
 		TLSCertFile              string `json:"tlsCertFile"`
 	}
-	if flags.Kubeconfig == "" {
-		return Config{}
+	if f.Kubeconfig == "" {
+		return nil, errors.New("the kubelet's flags cannot be seen")
 	}
-	if flags.config != "" && m.read(string(flags.config)) == "" {
-		return Config{}
-	}
-	for _, file := range m.configFiles(flags) {
-		text := []byte(m.read(file))
-		if yamllimit.Check(text) != nil || yaml.Unmarshal(text, &merged) != nil {
-			return Config{}
+	for _, file := range f.configFiles(m) {
+		text, err := m.ReadFile(file)
+		switch {
+		case err != nil:
+			return nil, err
+		case text == "" && file == string(f.config):
+			return nil, fmt.Errorf("%s is empty", file)
+		case yamllimit.Check([]byte(text)) != nil || yaml.Unmarshal([]byte(text), &merged) != nil:
+			return nil, fmt.Errorf("%s cannot be parsed", file)
 		}
 	}
 	// A kubelet that is given a serving certificate needs none from the cluster.
-	given := cmp.Or(flags.tlsCertFile, merged.TLSCertFile) != ""
-	return Config{
-		Known:              true,
-		RotateCertificates: flagOr(flags.rotateCertificates, merged.RotateCertificates),
-		ServerTLSBootstrap: flagOr(flags.rotateServerCertificates, merged.ServerTLSBootstrap) && !given,
-		runtime:            cmp.Or(flags.runtimeEndpoint, merged.ContainerRuntimeEndpoint),
+	given := cmp.Or(f.tlsCertFile, merged.TLSCertFile) != ""
+	c := &Config{
+		RotateCertificates: flagOr(f.rotateCertificates, merged.RotateCertificates),
+		ServerTLSBootstrap: flagOr(f.rotateServerCertificates, merged.ServerTLSBootstrap) && !given,
 	}
+	endpoint := cmp.Or(f.runtimeEndpoint, merged.ContainerRuntimeEndpoint)
+	if socket := strings.TrimPrefix(endpoint, "unix://"); filepath.IsAbs(socket) {
+		c.RuntimeSocket = socket
+	}
+	return c, nil
 }
 
-func (m machine) configFiles(flags Flags) (files []string) {
-	if flags.config != "" {
-		files = append(files, string(flags.config))
+func (f Flags) configFiles(m host.Machine) (files []string) {
+	if f.config != "" {
+		files = append(files, string(f.config))
 	}
-	if flags.configDir != "" {
-		_ = fs.WalkDir(os.DirFS(m.path(string(flags.configDir))), ".", func(name string, _ fs.DirEntry, _ error) error {
-			if strings.HasSuffix(name, ".conf") {
-				files = append(files, filepath.Join(string(flags.configDir), name))
+	if dir := string(f.configDir); dir != "" {
+		_ = fs.WalkDir(os.DirFS(m.Path(dir)), ".", func(name string, entry fs.DirEntry, _ error) error {
+			if strings.HasSuffix(name, ".conf") && !entry.IsDir() {
+				files = append(files, filepath.Join(dir, name))
 			}
 			return nil
 		})

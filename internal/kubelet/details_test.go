@@ -1,13 +1,14 @@
 package kubelet
 
 import (
+	"reflect"
 	"strings"
 	"testing"
 )
 
 const failedUnit = "LoadState=loaded\nActiveState=activating\nSubState=auto-restart\nResult=exit-code\nExecMainStatus=1\nNRestarts=4\n"
 
-func TestLastErrorIsThatOfTheLastFailedRun(t *testing.T) {
+func TestExitErrorIsThatOfTheLastFailedRun(t *testing.T) {
 	const (
 		started = "Started kubelet.service.\n"
 		failed  = "time=1 level=ERROR msg=\"gave up\"\nkubelet.service: Main process exited, code=exited, status=1/FAILURE\nkubelet.service: Failed with result 'exit-code'.\n"
@@ -26,9 +27,8 @@ func TestLastErrorIsThatOfTheLastFailedRun(t *testing.T) {
 		l := newLayout(t)
 		l.answer("systemctl", failedUnit)
 		l.answer("journalctl", earlier+log)
-		d := l.inspect(t.Context(), l.find(t.Context()))
-		if d.LastError != want || d.State != CrashLooping || d.Restarts != 4 {
-			t.Errorf("got %+v, want %q from:\n%s", d, want, log)
+		if got, err := l.find().ExitError(t.Context(), l.Machine); got != want || err != nil {
+			t.Errorf("got %q and %v, want %q from:\n%s", got, err, want, log)
 		}
 	}
 }
@@ -36,8 +36,12 @@ func TestLastErrorIsThatOfTheLastFailedRun(t *testing.T) {
 func TestWithoutAJournalSystemdsAccountIsLeft(t *testing.T) {
 	l := newLayout(t)
 	l.answer("systemctl", failedUnit)
-	if d := l.inspect(t.Context(), l.find(t.Context())); d.LastError != "" || d.Ending != "it exited with status 1" {
+	d := l.find().Inspect(t.Context(), l.Machine)
+	if d.State != CrashLooping || d.Restarts != 4 || !d.Failed || d.WhyStopped != "it exited with status 1" {
 		t.Errorf("got %+v", d)
+	}
+	if line, err := d.ExitError(t.Context(), l.Machine); line != "" || err != nil {
+		t.Errorf("got %q and %v", line, err)
 	}
 }
 
@@ -46,8 +50,8 @@ func TestIdleUnitSaysNothingOfAKubeletStartedByHand(t *testing.T) {
 		l := newLayout(t)
 		l.answer("systemctl", "LoadState=loaded\nResult=success\n")
 		l.start("7", process{cgroup: cgroup})
-		if d := l.inspect(t.Context(), l.find(t.Context())); (d == nil) != counts {
-			t.Errorf("with a kubelet in %s, got %+v", cgroup, d)
+		if l.find().RunsOutsideUnit(l.Machine) != counts {
+			t.Errorf("with a kubelet in %s, want %t", cgroup, counts)
 		}
 	}
 }
@@ -63,15 +67,15 @@ func TestRegistrationErrorEndsWithASuccess(t *testing.T) {
 
 func TestFlagsBeatDropInsWhichBeatTheConfiguration(t *testing.T) {
 	const files = "--kubeconfig=/a --config=/config --config-dir=/d"
-	for args, want := range map[string]Config{
-		"--kubeconfig=/a":                      {Known: true},
-		"--kubeconfig=/a --config=/config":     {true, true, false, "unix:///a"},
-		files:                                  {true, true, true, "unix:///c"},
-		files + " --rotate-certificates=false": {true, false, true, "unix:///c"},
-		"--rotate-certificates --kubeconfig=/a --container-runtime-endpoint /x": {true, true, false, "/x"},
-		files + " --tls-cert-file=/crt":                                         {true, true, false, "unix:///c"},
-		"--kubeconfig=/a --config=/missing":                                     {},
-		"--kubeconfig=/a --config=/d/notes":                                     {},
+	for args, want := range map[string]*Config{
+		"--kubeconfig=/a":                      {},
+		"--kubeconfig=/a --config=/config":     {true, false, "/a"},
+		files:                                  {true, true, "/c"},
+		files + " --rotate-certificates=false": {false, true, "/c"},
+		"--rotate-certificates --kubeconfig=/a --container-runtime-endpoint /x": {true, false, "/x"},
+		files + " --tls-cert-file=/crt":                                         {true, false, "/c"},
+		"--kubeconfig=/a --config=/missing":                                     nil,
+		"--kubeconfig=/a --config=/d/notes":                                     nil,
 	} {
 		l := newLayout(t)
 		l.write("/config", "rotateCertificates: true\ncontainerRuntimeEndpoint: unix:///a\n")
@@ -79,8 +83,9 @@ func TestFlagsBeatDropInsWhichBeatTheConfiguration(t *testing.T) {
 		l.write("/d/2.conf", "containerRuntimeEndpoint: unix:///c")
 		l.write("/d/notes", "not: [yaml")
 		l.start("7", process{args: args})
-		if got := l.inspect(t.Context(), l.find(t.Context())).Config; got != want {
-			t.Errorf("%s: got %+v, want %+v", args, got, want)
+		got, err := l.find().ReadConfig(l.Machine)
+		if !reflect.DeepEqual(got, want) || (err == nil) != (want != nil) {
+			t.Errorf("%s: got %+v and %v, want %+v", args, got, err, want)
 		}
 	}
 }

@@ -39,6 +39,10 @@ func parseFlags(args []string, dir func() string) (_ Flags, ok bool) {
 			return nil
 		})
 	}
+	boolFlag := func(target *string, name string) {
+		set.StringVar(target, name, "", "")
+		set.Lookup(name).NoOptDefVal = "true"
+	}
 	f := Flags{CertDir: distro.CertDir}
 	pathFlag(&f.Kubeconfig, "kubeconfig")
 	pathFlag(&f.Bootstrap, "bootstrap-kubeconfig")
@@ -48,10 +52,8 @@ func parseFlags(args []string, dir func() string) (_ Flags, ok bool) {
 	set.StringVar(&f.cloudProvider, "cloud-provider", "", "")
 	set.StringVar(&f.tlsCertFile, "tls-cert-file", "", "")
 	set.StringVar(&f.runtimeEndpoint, "container-runtime-endpoint", "", "")
-	for name, target := range map[string]*string{"rotate-certificates": &f.rotateCertificates, "rotate-server-certificates": &f.rotateServerCertificates} {
-		set.StringVar(target, name, "", "")
-		set.Lookup(name).NoOptDefVal = "true"
-	}
+	boolFlag(&f.rotateCertificates, "rotate-certificates")
+	boolFlag(&f.rotateServerCertificates, "rotate-server-certificates")
 	name := set.String("hostname-override", "", "")
 	err := set.Parse(args)
 	f.HostnameOverride = strings.ToLower(strings.TrimSpace(*name))

@@ -6,27 +6,29 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 )
 
-// journal returns the newest lines of this boot that match, oldest first.
-func (m machine) journal(ctx context.Context, match string) []string {
-	text := m.run(ctx, "journalctl", "--boot", "--quiet", "--no-pager", "--output=cat", "--lines=400", match)
-	return strings.Split(strings.TrimSpace(text), "\n")
+// ExitError returns the line of the journal that says why the kubelet's last run failed, if there is one.
+func (k *Kubelet) ExitError(ctx context.Context, m host.Machine) (string, error) {
+	lines, err := m.Journal(ctx, "--unit="+k.Unit)
+	return exitError(lastFailedRun(lines, k.Unit), k.Unit), err
 }
 
-// lastWords returns the line that says why the unit's last run failed.
-func (m machine) lastWords(ctx context.Context, unit string) string {
-	lines := lastFailedRun(m.journal(ctx, "--unit="+unit), unit)
+func exitError(lines []string, unit string) string {
 	// After a kill, the last error in the log is not the cause.
-	if slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, unit+": Main process exited, code=killed") }) {
+	killed := func(line string) bool { return strings.HasPrefix(line, unit+": Main process exited, code=killed") }
+	if slices.ContainsFunc(lines, killed) {
 		return ""
 	}
-	fatal := regexp.MustCompile(`^([EF]\d{4} |panic: |fatal error: |Error: |\{"ts".*"err":)|: Failed (at step|to load environment)`)
-	if line := lastMatch(lines, fatal); line != "" {
+	const fatal = `^([EF]\d{4} |panic: |fatal error: |Error: |\{"ts".*"err":)|: Failed (at step|to load environment)`
+	if line := lastMatch(lines, regexp.MustCompile(fatal)); line != "" {
 		return line
 	}
-	// A script's own words, then: neither systemd's nor those of the hook.
-	others := regexp.MustCompile(`^(` + regexp.QuoteMeta(unit) + `: |(Start|Stopp)(ed|ing) |Failed to start |time=|\{"time")`)
+	// A start-up script may have failed, so take the last line that is neither systemd's nor the hook's.
+	others := regexp.MustCompile(`^(` + regexp.QuoteMeta(unit) + `: |(Start|Stopp)(ed|ing) |Failed to start |` +
+		`time=|\{"time")`)
 	for _, line := range slices.Backward(lines) {
 		if !others.MatchString(line) {
 			return line
@@ -49,41 +51,45 @@ func lastFailedRun(lines []string, unit string) []string {
 	return lines[:end]
 }
 
-// LastFailure is LastError for a kubelet that has been restarted since.
-func (d *Details) LastFailure(ctx context.Context) string { return thisMachine.lastWords(ctx, d.Unit) }
-
-// RegistrationError returns the running kubelet's last word on why it cannot register.
-func (d *Details) RegistrationError(ctx context.Context) string { return registrationError(d.log(ctx)) }
-
-// LeaseError returns the running kubelet's last error about its Lease.
-func (d *Details) LeaseError(ctx context.Context) string {
-	return lastMatch(d.log(ctx), regexp.MustCompile(`Failed to (ensure|update) lease`))
+// RegistrationError returns the running kubelet's last error about its Node, unless it has registered since.
+func (k *Kubelet) RegistrationError(ctx context.Context, m host.Machine) (string, error) {
+	lines, err := k.processLog(ctx, m)
+	return registrationError(lines), err
 }
 
-func (d *Details) log(ctx context.Context) []string {
-	if d.PID == 0 {
-		return nil
+// LeaseError returns the running kubelet's last error about its Lease.
+func (k *Kubelet) LeaseError(ctx context.Context, m host.Machine) (string, error) {
+	lines, err := k.processLog(ctx, m)
+	return lastMatch(lines, regexp.MustCompile(`Failed to (ensure|update) lease`)), err
+}
+
+func (k *Kubelet) processLog(ctx context.Context, m host.Machine) ([]string, error) {
+	if k.PID == 0 {
+		return nil, nil
 	}
-	return thisMachine.journal(ctx, "_PID="+strconv.Itoa(d.PID))
+	return m.Journal(ctx, "_PID="+strconv.Itoa(k.PID))
 }
 
 func registrationError(lines []string) string {
 	const failed = "Unable to register node"
-	if last := lastMatch(lines, regexp.MustCompile(failed+`|Successfully registered node`)); strings.Contains(last, failed) {
+	last := lastMatch(lines, regexp.MustCompile(failed+`|Successfully registered node`))
+	if strings.Contains(last, failed) {
 		return last
 	}
 	return ""
 }
 
-// lastMatch leaves out klog's header, and joins a value that klog has spread over lines.
+// lastMatch returns the last line that matches, without klog's header. It joins a value that klog has spread over lines.
 func lastMatch(lines []string, pattern *regexp.Regexp) string {
 	for i, line := range slices.Backward(lines) {
 		if !pattern.MatchString(line) {
 			continue
 		}
 		if strings.HasSuffix(line, "=<") {
-			end := slices.IndexFunc(lines[i:], func(next string) bool { return strings.HasPrefix(strings.TrimSpace(next), ">") })
-			line = strings.Join(strings.Fields(strings.Join(lines[i:i+max(end, 0)+1], " ")), " ")
+			endsValue := func(next string) bool { return strings.HasPrefix(strings.TrimSpace(next), ">") }
+			end := i + max(slices.IndexFunc(lines[i:], endsValue), 0)
+			joined := strings.Join(lines[i:end+1], " ")
+			line = strings.Join(strings.Fields(joined), " ")
 		}
 		return regexp.MustCompile(`^[IWEF]\d{4} [^\]]*\] `).ReplaceAllString(line, "")
 	}

@@ -7,9 +7,9 @@ package kubelet
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 )
 
 // Kubelet is the kubelet that runs, or else the one that systemd starts next.
@@ -33,33 +33,17 @@ const (
 	CrashLooping State = "crash-looping"
 )
 
-// A machine is where the kubelet is looked for. Tests lay one out in a directory.
-type machine struct{ root string }
-
-var thisMachine = machine{"/"}
-
-// Find returns this node's kubelet, or nil if none can be seen. It starts no
-// program while the kubelet runs.
-func Find(ctx context.Context) *Kubelet { return thisMachine.find(ctx) }
-
-func (m machine) find(ctx context.Context) *Kubelet {
-	if !m.hasSystemd() {
-		return nil
+// Find returns the machine's kubelet. It returns nil and no error if there is none that may be trusted, and an error if
+// systemd could not be asked. It starts no program while the kubelet runs.
+func Find(ctx context.Context, m host.Machine) (*Kubelet, error) {
+	if !m.HasSystemd() {
+		return nil, nil // In a container, the kubelet's paths would mean other files.
 	}
-	if k := m.running(ctx); k != nil {
-		return k
+	if k := running(ctx, m); k != nil {
+		return k, nil
 	}
-	return m.fromSystemd(ctx)
+	return fromSystemd(ctx, m)
 }
-
-// hasSystemd is false in a container, even one that shares the host's processes.
-// The kubelet's paths would mean other files there.
-func (m machine) hasSystemd() bool {
-	_, err := os.Stat(m.path("/run/systemd/system"))
-	return err == nil
-}
-
-func (m machine) path(parts ...string) string { return filepath.Join(m.root, filepath.Join(parts...)) }
 
 const (
 	// The cgroups are read this often while no kubelet runs, and while one does.
@@ -71,12 +55,8 @@ const (
 // Follow calls changed with each kubelet that differs from the one before, until
 // ctx ends. It starts from what Find returned. When a kubelet goes and no other
 // can be seen, it says nothing: the last one's files are still the best guess.
-func Follow(ctx context.Context, last *Kubelet, changed func(*Kubelet)) {
-	thisMachine.follow(ctx, last, changed)
-}
-
-func (m machine) follow(ctx context.Context, last *Kubelet, changed func(*Kubelet)) {
-	if !m.hasSystemd() {
+func Follow(ctx context.Context, m host.Machine, last *Kubelet, changed func(*Kubelet)) {
+	if !m.HasSystemd() {
 		return
 	}
 	asked := time.Now()
@@ -86,12 +66,13 @@ func (m machine) follow(ctx context.Context, last *Kubelet, changed func(*Kubele
 			return
 		case <-time.After(pause):
 		}
-		k := m.running(ctx)
+		k := running(ctx, m)
 		pause = lookWhileRunning
 		if k == nil {
 			pause = lookWhileAbsent
 			if time.Since(asked) >= askSystemdEvery {
-				k, asked = m.fromSystemd(ctx), time.Now()
+				k, _ = fromSystemd(ctx, m) // After an error, the last kubelet stays.
+				asked = time.Now()
 			}
 		}
 		if k != nil && k.Kubeconfig != "" && (last == nil || *k != *last) {

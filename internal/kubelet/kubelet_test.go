@@ -11,31 +11,38 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 )
 
 // A layout is a machine in a directory. The e2e tests hold the same rules
 // against the real kernel and systemd.
 type layout struct {
-	machine
+	host.Machine
 	t *testing.T
 }
 
 func newLayout(t *testing.T) layout {
-	l := layout{machine{t.TempDir()}, t}
+	l := layout{host.Machine{Root: t.TempDir()}, t}
 	l.write("/run/systemd/system/.keep", "")
 	return l
 }
 
 func (l layout) write(path, text string) {
-	fixture.Must(l.t, os.MkdirAll(filepath.Dir(l.path(path)), 0o755))
-	fixture.Must(l.t, os.WriteFile(l.path(path), []byte(text), 0o755))
+	fixture.Must(l.t, os.MkdirAll(filepath.Dir(l.Path(path)), 0o755))
+	fixture.Must(l.t, os.WriteFile(l.Path(path), []byte(text), 0o755))
 }
 
 // answer makes one of systemd's programs print text.
 func (l layout) answer(program, text string) {
 	l.write("/"+program+".out", text)
-	l.write("/usr/bin/"+program, fmt.Sprintf("#!/bin/sh\nexec /bin/cat '%s'\n", l.path(program+".out")))
+	l.write("/usr/bin/"+program, fmt.Sprintf("#!/bin/sh\nexec /bin/cat '%s'\n", l.Path(program+".out")))
+}
+
+func (l layout) find() *Kubelet {
+	k, err := Find(l.t.Context(), l.Machine)
+	fixture.Must(l.t, err)
+	return k
 }
 
 type process struct{ cgroup, name, uids, pids, args string }
@@ -45,7 +52,7 @@ func (l layout) start(pid string, p process) {
 	l.write("/proc/"+pid+"/cgroup", "0::/"+p.cgroup+"\n")
 	l.write("/proc/"+pid+"/status", fmt.Sprintf("Name:\t%s\nUid:\t%s\nNSpid:\t%s\n", cmp.Or(p.name, "kubelet"), cmp.Or(p.uids, "0\t0\t0\t0"), cmp.Or(p.pids, pid)))
 	l.write("/proc/"+pid+"/cmdline", "kubelet\x00"+strings.ReplaceAll(cmp.Or(p.args, "--kubeconfig=/own"), " ", "\x00")+"\x00")
-	fixture.Must(l.t, os.Symlink("/work", l.path("/proc", pid, "cwd")))
+	fixture.Must(l.t, os.Symlink("/work", l.Path("/proc", pid, "cwd")))
 }
 
 func TestOnlyASystemServicesKubeletIsBelieved(t *testing.T) {
@@ -70,7 +77,7 @@ func TestOnlyASystemServicesKubeletIsBelieved(t *testing.T) {
 	} {
 		l := newLayout(t)
 		l.start("7", tc.process)
-		if k := l.find(t.Context()); (k != nil) != tc.believed || k != nil && (k.PID != 7 || k.Kubeconfig != "/own") {
+		if k := l.find(); (k != nil) != tc.believed || k != nil && (k.PID != 7 || k.Kubeconfig != "/own") {
 			t.Errorf("%s: got %+v", name, k)
 		}
 	}
@@ -80,7 +87,7 @@ func TestCgroupV1(t *testing.T) {
 	l := newLayout(t)
 	l.write("/sys/fs/cgroup/systemd/init.scope/cgroup.procs", "1\n")
 	l.start("7", process{cgroup: "systemd/system.slice/kubelet.service"})
-	if l.find(t.Context()) == nil {
+	if l.find() == nil {
 		t.Error("no kubelet")
 	}
 }
@@ -89,15 +96,15 @@ func TestNoKubeletIsSeenWithoutSystemdOrAmongSeveral(t *testing.T) {
 	l := newLayout(t)
 	l.start("7", process{cgroup: "system.slice/kubelet-a.service"})
 	l.start("8", process{cgroup: "system.slice/kubelet-b.service"})
-	if k := l.find(t.Context()); k != nil {
+	if k := l.find(); k != nil {
 		t.Errorf("of two, got %+v", k)
 	}
 	l.start("9", process{})
-	if k := l.find(t.Context()); k == nil || k.PID != 9 {
+	if k := l.find(); k == nil || k.PID != 9 {
 		t.Errorf("want that of kubelet.service, got %+v", k)
 	}
-	fixture.Must(t, os.RemoveAll(l.path("/run")))
-	if k := l.find(t.Context()); k != nil {
+	fixture.Must(t, os.RemoveAll(l.Path("/run")))
+	if k := l.find(); k != nil {
 		t.Errorf("in a container, got %+v", k)
 	}
 }
@@ -121,13 +128,13 @@ func TestArgumentsAreReadAsTheKubeletReadsThem(t *testing.T) {
 	} {
 		l := newLayout(t)
 		l.start("7", process{args: args})
-		if got := paths(l.find(t.Context())); got != want {
+		if got := paths(l.find()); got != want {
 			t.Errorf("%s: got %s, want %s", args, got, want)
 		}
 	}
 }
 
-func execStart(command string) string {
+func unitWith(command string) string {
 	return "LoadState=loaded\nExecStart={ path=/x ; argv[]=" + command + " ; ignore_errors=no ; start_time=[n/a] ; pid=0 }\n"
 }
 
@@ -135,25 +142,38 @@ func TestKubeletThatSystemdStartsNext(t *testing.T) {
 	const file = "EnvironmentFiles=/missing (ignore_errors=yes)\nEnvironmentFiles=/env (ignore_errors=no)\n"
 	for name, tc := range map[string]struct{ show, file, want string }{
 		"kubeadm": {
-			execStart("/usr/bin/kubelet $A $UNSET $B") + `Environment="A=--bootstrap-kubeconfig=/c --kubeconfig=/a" B=--v=1` + "\n" + file,
+			unitWith("/usr/bin/kubelet $A $UNSET $B") + `Environment="A=--bootstrap-kubeconfig=/c --kubeconfig=/a" B=--v=1` + "\n" + file,
 			"# B=--cert-dir=/old\nB=\"--cert-dir=/b\"\n", "/a|/c|/b",
 		},
-		"continued lines":   {execStart("/bin/kubelet $A") + file, "A=\"--v=2 \\\n--kubeconfig=/a\n  --cert-dir '/b c'\"\n", "/a||/b c"},
-		"no quotes":         {execStart("/bin/kubelet $A") + file, " A = --kubeconfig=/a \\\n --cert-dir=/b \r\n", "/a||/b"},
-		"braces":            {execStart("/bin/kubelet --kubeconfig=${D}/a --cert-dir ${D}$$") + file, "D='/x y'", "/x y/a||/x y$"},
-		"spaces":            {execStart("/bin/kubelet --kubeconfig=/x y/a --cert-dir /b c d --v=2"), "", "/x y/a||/b c d"},
-		"working directory": {execStart("/bin/kubelet --kubeconfig=a --cert-dir=b") + "WorkingDirectory=!/w\n", "", "/w/a||/w/b"},
-		"behind a wrapper":  {execStart("/bin/nsenter --target 1 /opt/kubelet --kubeconfig=/a --cert-dir=/b"), "", "/a||/b"},
-		"a script":          {execStart("/opt/start.sh --kubeconfig=/a"), "", "none"},
-		"a shell":           {execStart("/bin/sh -c . /env; exec /bin/kubelet --kubeconfig=$X"), "", "none"},
+		"continued lines":   {unitWith("/bin/kubelet $A") + file, "A=\"--v=2 \\\n--kubeconfig=/a\n  --cert-dir '/b c'\"\n", "/a||/b c"},
+		"no quotes":         {unitWith("/bin/kubelet $A") + file, " A = --kubeconfig=/a \\\n --cert-dir=/b \r\n", "/a||/b"},
+		"braces":            {unitWith("/bin/kubelet --kubeconfig=${D}/a --cert-dir ${D}$$") + file, "D='/x y'", "/x y/a||/x y$"},
+		"spaces":            {unitWith("/bin/kubelet --kubeconfig=/x y/a --cert-dir /b c d --v=2"), "", "/x y/a||/b c d"},
+		"working directory": {unitWith("/bin/kubelet --kubeconfig=a --cert-dir=b") + "WorkingDirectory=!/w\n", "", "/w/a||/w/b"},
+		"behind a wrapper":  {unitWith("/bin/nsenter --target 1 /opt/kubelet --kubeconfig=/a --cert-dir=/b"), "", "/a||/b"},
+		"a script":          {unitWith("/opt/start.sh --kubeconfig=/a"), "", "none"},
+		"a shell":           {unitWith("/bin/sh -c . /env; exec /bin/kubelet --kubeconfig=$X"), "", "none"},
 		"no such unit":      {"LoadState=not-found\n", "", "none"},
 	} {
 		l := newLayout(t)
 		l.answer("systemctl", tc.show)
 		l.write("/env", tc.file)
-		if got := paths(l.find(t.Context())); got != tc.want {
+		if got := paths(l.find()); got != tc.want {
 			t.Errorf("%s: got %s, want %s", name, got, tc.want)
 		}
+	}
+}
+
+func TestSystemdThatFailsIsNotTheSameAsNoKubelet(t *testing.T) {
+	l := newLayout(t)
+	l.write("/usr/bin/systemctl", "#!/bin/sh\necho 'Failed to connect to bus' >&2; exit 1\n")
+	k, err := Find(t.Context(), l.Machine)
+	if k != nil || err == nil || err.Error() != "systemctl failed (exit status 1): Failed to connect to bus" {
+		t.Errorf("got %+v and %v", k, err)
+	}
+	l.start("7", process{})
+	if d := l.find().Inspect(t.Context(), l.Machine); d.State != Running || d.UnitErr == nil {
+		t.Errorf("of a kubelet that runs, got %+v", d)
 	}
 }
 
@@ -161,7 +181,7 @@ func TestMainProcessThatLeftItsCgroup(t *testing.T) {
 	l := newLayout(t)
 	l.start("7", process{cgroup: "kubelet"})
 	l.answer("systemctl", "LoadState=loaded\nMainPID=7\n")
-	if k := l.find(t.Context()); k == nil || k.PID != 7 {
+	if k := l.find(); k == nil || k.PID != 7 {
 		t.Errorf("got %+v", k)
 	}
 }
@@ -172,7 +192,7 @@ func TestFollowNoticesALateKubeletAndKeepsItWhileItIsGone(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		seen := make(chan string, 10)
-		go l.follow(ctx, nil, func(k *Kubelet) { seen <- string(k.Kubeconfig) })
+		go Follow(ctx, l.Machine, nil, func(k *Kubelet) { seen <- string(k.Kubeconfig) })
 		expect := func(want string) {
 			t.Helper()
 			time.Sleep(time.Minute)
@@ -188,7 +208,7 @@ func TestFollowNoticesALateKubeletAndKeepsItWhileItIsGone(t *testing.T) {
 		expect("")
 		l.start("7", process{args: "--kubeconfig=/a"})
 		expect("/a")
-		fixture.Must(t, os.RemoveAll(l.path("/proc/7")))
+		fixture.Must(t, os.RemoveAll(l.Path("/proc/7")))
 		expect("")
 		l.start("8", process{args: "--kubeconfig=/b"})
 		expect("/b")

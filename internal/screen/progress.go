@@ -1,7 +1,6 @@
 package screen
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -9,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/progress"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
@@ -33,24 +33,21 @@ func (h *Progress) WithAttrs([]slog.Attr) slog.Handler { return h }
 func (h *Progress) WithGroup(string) slog.Handler { return h }
 
 // Handle implements slog.Handler.
-func (h *Progress) Handle(_ context.Context, record slog.Record) error {
-	values := map[string]string{}
-	words := []string{record.Message}
-	for a := range record.Attrs {
-		values[a.Key] = a.Value.String()
-		words = append(words, redact.Printable(a.String()))
-	}
+func (h *Progress) Handle(ctx context.Context, record slog.Record) error {
 	p := &page{Terminal: h.Terminal}
-	reason, text := values["reason"], cmp.Or(values["outlook"], values["message"])
-	switch {
-	case reason == string(probe.Ready):
-		p.labelled(green, "ready", text)
-	case record.Message == "warning":
-		p.labelled(yellow, "warning", reason+": "+text)
-	case reason != "" && record.Level < slog.LevelError:
-		p.labelled(yellow, h.timeLeft(), reason+": "+cmp.Or(text, record.Message))
-	default:
+	switch event, ok := progress.From(ctx); {
+	case !ok:
+		words := []string{record.Message}
+		for a := range record.Attrs {
+			words = append(words, redact.Printable(a.String()))
+		}
 		p.labelled(faint, record.Level.String(), strings.Join(words, " "))
+	case event.Kind == progress.Ready:
+		p.labelled(green, "ready", event.Text)
+	case event.Kind == progress.Warning:
+		p.labelled(yellow, "warning", event.Reason+": "+event.Text)
+	default:
+		p.labelled(yellow, h.timeLeft(), event.Reason+": "+event.Text)
 	}
 	_, err := io.WriteString(h.Out, p.String())
 	return err

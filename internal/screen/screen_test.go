@@ -15,8 +15,11 @@ func TestTextIsWrappedAndCommandsAreNot(t *testing.T) {
 			{Text: "make a token that lasts a quarter of an hour", Command: "kubeadm token create --ttl 15m --description doctor", On: "control-plane"},
 			{Text: "wait", On: "node"},
 		},
-		Checks:  []probe.CheckResult{{Name: "kubelet", Status: probe.StatusFailed}, {Name: "node", Status: probe.StatusBlocked}, {Name: "heartbeat", Status: probe.StatusBlocked}},
-		Kubelet: &probe.Kubelet{State: "stopped"},
+		Checks: []probe.CheckResult{
+			{Name: "kubelet", Status: probe.StatusFailed, Seen: "stopped"},
+			{Name: "node", Status: probe.StatusBlocked},
+			{Name: "heartbeat", Status: probe.StatusBlocked},
+		},
 	}
 	const want = `
 NODE NOT WORKING: KubeletNotRunning
@@ -32,7 +35,7 @@ What to do:
 failed   kubelet         stopped
 blocked  node, heartbeat
 `
-	if got := Render(r, true, Terminal{Width: 40}); got != strings.TrimPrefix(want, "\n") {
+	if got := Doctor(r, Terminal{Width: 40}); got != strings.TrimPrefix(want, "\n") {
 		t.Errorf("got:\n%s", got)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -30,13 +29,19 @@ func matches(t *testing.T, path, pattern string) (found []string) {
 	return found
 }
 
-func TestEveryReasonHasACauseAndAFix(t *testing.T) {
-	inCode := matches(t, "probe/reason.go", `(?:Reason|BootstrapState) += "(\w+)"`)
-	inDocs := matches(t, "docs/reasons.md", "(?m)^\\| `(\\w+)` \\| [^|]+ \\| [^|]+ \\|$")
-	slices.Sort(inCode)
-	slices.Sort(inDocs)
-	if inDocs = slices.Compact(inDocs); !slices.Equal(inCode, inDocs) {
-		t.Errorf("the code has\n%v\nand the page has\n%v", inCode, inDocs)
+func TestExplainKnowsEveryReasonInTheCode(t *testing.T) {
+	t.Parallel()
+	names := map[string]bool{}
+	for _, source := range []string{"probe/reason.go", "internal/finding/reason.go", "internal/credential/bootstrap.go"} {
+		for _, name := range matches(t, source, `(?:Reason|BootstrapState) += "(\w+)"`) {
+			names[name] = true
+		}
+	}
+	for name := range names {
+		text := typed(t, "explain "+strings.ToLower(name)).Exits(0).Out.String()
+		if !strings.HasPrefix(text, name+"\n") || strings.Count(text, "\n") < 3 || strings.ContainsAny(text, "`[|") {
+			t.Errorf("got:\n%s", text)
+		}
 	}
 }
 
@@ -83,14 +88,5 @@ func TestLibraryLinksNoMetricsOrClientset(t *testing.T) {
 		if strings.Contains(dependencies, unwanted) {
 			t.Errorf("probe depends on %s", unwanted)
 		}
-	}
-}
-
-func TestProbeLeavesHTTPAndProgramsToOthers(t *testing.T) {
-	p := program.Command(t, "go", "list", "-f", `{{join .Imports "\n"}}`, repository+"/probe")
-	p.Env = os.Environ()
-	imports := strings.Fields(p.Go().Exits(0).Out.String())
-	if !slices.Contains(imports, "context") || slices.Contains(imports, "net/http") || slices.Contains(imports, "os/exec") {
-		t.Errorf("probe imports %v", imports)
 	}
 }

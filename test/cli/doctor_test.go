@@ -13,6 +13,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
+	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
 // changes are the ways in which a machine can differ from a working one.
@@ -25,12 +26,14 @@ var changes = map[string]func(*machine){
 	},
 
 	// The kubelet.
-	"no systemd":     func(m *machine) { m.Remove("/run/systemd") },
-	"no systemctl":   func(m *machine) { m.Remove(systemctl) },
-	"no journalctl":  func(m *machine) { m.Remove(journalctl) },
-	"kubelet unseen": (*machine).hideKubelet,
-	"stopped":        (*machine).stop,
-	"masked":         func(m *machine) { m.age, m.properties = 0, "LoadState=masked\nResult=success\n" },
+	"no systemd":       func(m *machine) { m.Remove("/run/systemd") },
+	"no systemctl":     func(m *machine) { m.Remove(systemctl) },
+	"systemctl hangs":  func(m *machine) { m.Write(systemctl+".hangs", nil) },
+	"journalctl hangs": func(m *machine) { m.Write(journalctl+".hangs", nil) },
+	"no journalctl":    func(m *machine) { m.Remove(journalctl) },
+	"kubelet unseen":   (*machine).hideKubelet,
+	"stopped":          (*machine).stop,
+	"masked":           func(m *machine) { m.age, m.properties = 0, "LoadState=masked\nResult=success\n" },
 	"killed": func(m *machine) {
 		m.age, m.properties = 0, "LoadState=loaded\nActiveState=failed\nResult=signal\nExecMainStatus=9\n"
 	},
@@ -249,7 +252,11 @@ serverTLSBootstrap, not Ready
 serverTLSBootstrap, request pending
 serverTLSBootstrap, request unsigned
 serverTLSBootstrap, request denied
-serverTLSBootstrap, request denied, request pending`
+serverTLSBootstrap, request denied, request pending
+systemctl hangs
+systemctl hangs, stopped
+systemctl hangs, stopped, Lease expired
+journalctl hangs, crashing`
 
 func changedMachine(t *testing.T, list string) *machine {
 	m := newMachine(t)
@@ -267,14 +274,20 @@ func diagnosis(t *testing.T, list string) string {
 	report := asJSON.Report()
 	screen.Exits(asJSON.ProcessState.ExitCode())
 
-	text := fmt.Sprintf("%s\n> exit status %d\n", &screen.Out, screen.ProcessState.ExitCode())
-	text += fmt.Sprintf("> kubelet %+v\n", *report.Kubelet)
+	status := screen.ProcessState.ExitCode()
+	verdicts := map[int]probe.Verdict{0: probe.VerdictWorks, 1: probe.VerdictBroken, 3: probe.VerdictUnknown}
+	if report.Verdict != verdicts[status] {
+		t.Errorf("the exit status is %d, and the verdict %q", status, report.Verdict)
+	}
+
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s\n> exit status %d\n> kubelet %+v\n", &screen.Out, status, *report.Kubelet)
 	for _, check := range report.Checks {
 		if check.Reason != "" {
-			text += fmt.Sprintf("> %s fails with %s\n", check.Name, check.Reason)
+			fmt.Fprintf(&text, "> %s fails with %s\n", check.Name, check.Reason)
 		}
 	}
-	return program.Normalize(text, m.Root)
+	return program.Normalize(text.String(), m.Root)
 }
 
 func TestDoctorsScreens(t *testing.T) {
@@ -291,6 +304,17 @@ func TestDoctorsScreens(t *testing.T) {
 		}
 	})
 	golden(t, "doctor.txt", strings.Join(screens, ""))
+}
+
+func TestGateNeitherNeedsSystemdNorUsesTheKubeletsEnvironment(t *testing.T) {
+	t.Parallel()
+	needChroot(t)
+	report := changedMachine(t, "systemctl hangs, stopped").start("check", "--output=json").Exits(0).Report()
+	if report.KubeconfigSource != "location" || report.Verdict != "" {
+		t.Errorf("got %+v", report)
+	}
+	screen := changedMachine(t, "no certificate, plugin on the kubelet's PATH").start("check").Exits(1).Out.String()
+	fixture.Contains(t, screen, "CredentialPluginFailed")
 }
 
 func TestDoctorsScreensWhereItCannotSee(t *testing.T) {

@@ -2,21 +2,28 @@ package cli
 
 import (
 	"maps"
+	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
-// recorded returns the entries of one kind in testdata/interface.txt.
+const interfaceFile = "test/cli/testdata/interface.txt"
+
+// recorded returns the entries of one kind in that file.
 func recorded(t *testing.T, kind string) []string {
-	return matches(t, "test/cli/testdata/interface.txt", `(?m)^`+kind+` (.+)$`)
+	return matches(t, interfaceFile, `(?m)^`+kind+` (.+)$`)
 }
 
-// wantRecorded fails if the program has lost a recorded name, or has one that is not recorded.
+// wantRecorded fails if the program has lost a recorded name, or has one that is not recorded. With -update, it records
+// the new ones.
 func wantRecorded(t *testing.T, kind string, current []string) {
 	t.Helper()
 	promised := recorded(t, kind)
@@ -26,10 +33,23 @@ func wantRecorded(t *testing.T, kind string, current []string) {
 		}
 	}
 	for _, name := range current {
-		if !slices.Contains(promised, name) {
-			t.Errorf("add this line to testdata/interface.txt:\n%s %s", kind, name)
+		switch {
+		case slices.Contains(promised, name):
+		case *update:
+			text := fileText(t, interfaceFile) + kind + " " + name + "\n"
+			fixture.Must(t, os.WriteFile(filepath.Join(repository, interfaceFile), []byte(text), 0o644))
+		default:
+			t.Errorf("the %s %s is new: if it is meant to be kept for ever, run go test ./test/cli -update", kind, name)
 		}
 	}
+}
+
+func TestRecordedCommandsExist(t *testing.T) {
+	t.Parallel()
+	for _, command := range recorded(t, "command") {
+		typed(t, command+" --help").Exits(0)
+	}
+	typed(t, "no-such-command --help").Exits(2)
 }
 
 func TestRecordedFlagsAreAccepted(t *testing.T) {
@@ -55,7 +75,8 @@ func TestRecordedRoutesAndMetricsAreServed(t *testing.T) {
 	s.Logs("InsecureServer")
 	s.Becomes(probe.Ready)
 	var metrics []string
-	for _, m := range regexp.MustCompile(`# TYPE (kubelet_ready_.+)`).FindAllStringSubmatch(s.Answers("/metrics", 200), -1) {
+	page := s.Answers("/metrics", 200)
+	for _, m := range regexp.MustCompile(`# TYPE (kubelet_ready_.+)`).FindAllStringSubmatch(page, -1) {
 		metrics = append(metrics, m[1])
 	}
 	wantRecorded(t, "metric", metrics)
@@ -65,8 +86,19 @@ func TestRecordedFieldsAndReasonsExist(t *testing.T) {
 	fields := map[string]bool{}
 	addFields(fields, "", reflect.TypeFor[probe.Report]())
 	wantRecorded(t, "field", slices.Sorted(maps.Keys(fields)))
-	wantRecorded(t, "reason", matches(t, "probe/reason.go", `Reason += "(\w+)"`))
-	wantRecorded(t, "bootstrap-state", matches(t, "probe/reason.go", `BootstrapState += "(\w+)"`))
+	var reasons, states []string
+	for _, group := range finding.Table {
+		for _, row := range group.Rows {
+			if group.Name == "bootstrap" {
+				states = append(states, string(row.Name))
+			} else {
+				reasons = append(reasons, string(row.Name))
+			}
+		}
+	}
+	wantRecorded(t, "reason", reasons)
+	wantRecorded(t, "bootstrap-state", states)
+	wantRecorded(t, "verdict", matches(t, "probe/diagnose.go", `Verdict += "(\w+)"`))
 }
 
 // addFields adds the dotted JSON names within a type.
@@ -76,7 +108,7 @@ func addFields(fields map[string]bool, prefix string, of reflect.Type) {
 		addFields(fields, prefix, of.Elem())
 	case reflect.Struct:
 		for field := range of.Fields() {
-			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
 				fields[prefix+name] = true
 				addFields(fields, prefix+name+".", field.Type)
 			}

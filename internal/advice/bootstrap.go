@@ -1,0 +1,54 @@
+package advice
+
+import (
+	"fmt"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+)
+
+// These repairs are for a signing request that has been decided on, and has brought no certificate.
+var (
+	RequestDenied = always(
+		onControlPlane("find out who denied the request and why, or the next one will be denied too", "kubectl describe csr"))
+	SignerFailed = always(
+		onControlPlane("read kube-controller-manager's log, and the signer's reason", "kubectl describe csr"))
+	RequestNotSigned = always(onControlPlane(
+		"check that kube-controller-manager is running, with its csrsigning controller and the cluster's signing key", ""))
+)
+
+// BootstrapRejected is the repair of a bootstrap credential that the server does not accept.
+func BootstrapRejected(f Facts) []finding.Step {
+	replace := onNode(fmt.Sprintf("put a new bootstrap token into %s, in place of the old one", f.Bootstrap), "")
+	if f.Distribution.Renewal == distro.ByKubeadm {
+		return []step{createToken, replace, Restart(f.Distribution)}
+	}
+	return []step{replace, Restart(f.Distribution)}
+}
+
+// RequestForbidden returns the repair of a bootstrap credential that may not ask for a certificate. The credential's
+// group is empty if it is not known.
+func RequestForbidden(group string) Repair {
+	bind := onControlPlane("bind the role system:node-bootstrapper to the bootstrap credential's group", "")
+	if group != "" {
+		bind.Command = "kubectl create clusterrolebinding kubelet-bootstrap --clusterrole=system:node-bootstrapper " +
+			"--group=" + Quote(group)
+	}
+	return always(bind)
+}
+
+// NoRequest is the repair where the kubelet has not asked for a certificate.
+func NoRequest(f Facts) []finding.Step {
+	return []step{onNode("check that the kubelet is running under that name, and read its log", f.Distribution.Log)}
+}
+
+// RequestPending returns the repair where a request waits for approval. It prints the approval only if there is one
+// pending request, with a plain name.
+func RequestPending(name, requester string, pending int) Repair {
+	if pending != 1 || Quote(name) != name || name[0] == '-' {
+		return always(onControlPlane("find the kubelet's own request before you approve one, "+
+			"since anyone with a token can claim a node's name", "kubectl get csr"))
+	}
+	text := fmt.Sprintf("if %s is this node's requester, approve it", requester)
+	return always(onControlPlane(text, "kubectl certificate approve "+name))
+}

@@ -1,0 +1,130 @@
+package advice
+
+import (
+	"fmt"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+)
+
+var usualRepairs = map[finding.Reason]Repair{
+	finding.Starting: say("wait for the server's answer"),
+
+	finding.PermissionDenied: say("run this as root, and do not change the mode of a key"),
+	finding.NotAFile: say("check that the flag or the kubeconfig names the file itself",
+		"if an empty directory is in its place, remove that with rmdir; in pods, mount directories and never single files"),
+	finding.FileTooLarge: say(
+		"check that the path is right, and find out what wrote the file: no credential is that large"),
+	finding.FileUnreadable: always(onNode("check the disk and the kernel log", "dmesg")),
+	finding.StaleMount:     say("restart this container, which gives it a live mount"),
+	finding.SymlinkBroken:  brokenLink,
+
+	finding.KubeconfigMissing: say("join the node, and the kubelet writes it",
+		"if it is at another path, use --kubeconfig; in a container, check the mounts and --host-root"),
+	finding.KubeconfigInvalid: say(
+		"correct the file or restore it from a backup; if it is empty, a starting kubelet may be about to fill it"),
+	finding.NoCredentials: say(
+		"give that user the kubelet's client-certificate and client-key, a token or an exec plugin"),
+	finding.CAInvalid: say(
+		"copy the cluster's CA certificate from a working node; in a container, mount its directory too"),
+	finding.InsecureServer:     say("replace insecure-skip-tls-verify with the cluster's certificate-authority"),
+	finding.SeveralKubeconfigs: say("name the one that the kubelet uses with --kubeconfig"),
+
+	finding.CertificateMissing: missingCertificate,
+	finding.CertificateExpired: ClockFirst(expiredCertificate),
+	finding.CertificateInvalid: badCertificate,
+	finding.KeyMismatch:        badCertificate,
+	finding.CertificateNotYetValid: always(
+		onNode("keep the certificate, which needs no repair, and set the clock", "timedatectl")),
+	finding.RenewalOverdue:           overdueRenewal,
+	finding.NotRotating:              notRotating,
+	finding.StoreCertificateRejected: badRotatingCertificate,
+
+	finding.ServerUnreachable: unreachableServer,
+	finding.ServerError: say("the server failed, so the credential could not be tested: " +
+		"check the API server's health and log, and any load balancer before it"),
+	finding.ServerUntrusted: say("compare the kubeconfig's CA with a working node's",
+		"if the cluster was rebuilt, join this node again"),
+	finding.ClockSkew: always(onNode("check time synchronization on this node and on the control plane", "timedatectl")),
+
+	finding.Unauthorized: rejectedCredential,
+	finding.Anonymous: always(
+		onNode("make the proxy or load balancer pass TLS through, or point the kubeconfig at the API server itself", ""),
+		onControlPlane("if there is no proxy, check the API server's --client-ca-file", "")),
+	finding.IdentityMismatch: say("check --node-name",
+		"if that is right, this credential was copied from another node: give this node its own"),
+	finding.IdentityUnverified: always(onControlPlane("check that the roles system:basic-user and system:discovery "+
+		"are bound to system:authenticated alone; a starting server needs a moment to load them", "")),
+	finding.NotANode: say(
+		"give the kubelet a credential of its own: the user system:node:NAME in the group system:nodes"),
+	finding.CredentialPluginFailed: say(
+		"run the kubeconfig's exec command by hand, as root, with the kubelet's environment"),
+
+	finding.NodeNotRegistered: notTheCredential,
+	finding.HeartbeatStale:    notTheCredential,
+	finding.NodeNotReady:      notTheCredential,
+	finding.ServingCertificateNotReady: always(onControlPlane(
+		"find the kubelet's request and approve it; the kubelet makes one only with serverTLSBootstrap: true",
+		"kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving")),
+}
+
+var notTheCredential = always(onNode("the credential works, so look for another cause", "kubelet-ready doctor"))
+
+// These repairs are for a cause that is known more exactly than its reason tells.
+var (
+	OwnShortage = say(
+		"this says nothing about the node: raise kubelet-ready's limits on open files, memory and processes")
+	LinkTargetMissing = say("in a container, mount the target's directory too and check --host-root; " +
+		"on the node, restore the target or correct the link")
+	LinkMountedElsewhere = say(
+		"mount the node's directories at their own paths under one directory, because the link's target is absolute",
+		"name that directory with --host-root")
+	CertDirMissing = after(
+		onNode("in a container, check the mount of that directory and --host-root; on the node, go on", ""),
+		missingCertificate)
+	PluginUnderHostRoot = say(
+		"run kubelet-ready on the host itself, or add --chroot-plugin, or check the files alone with --offline")
+
+	ServerMisnamed = say("use one of those names in the kubeconfig's server or tls-server-name, " +
+		"or add this one to the API server's certificate")
+	ServerCertificateExpired = ClockFirst(always(
+		onControlPlane("renew that certificate, and then restart the API server; leave this node's files alone", "")))
+	OtherIssuer = say("that issuer is not the cluster's, so a load balancer or proxy probably ends TLS: " +
+		"make it pass TLS through, and leave this node's files alone")
+	ProxyShowsOwnCertificate = say("a proxy ends TLS and shows its own certificate: " +
+		"make it pass TLS through, or point the kubeconfig at the API server itself")
+	ServerCannotRead = always(
+		onControlPlane("check etcd and the API server; this node needs no repair", "kubectl get --raw '/readyz?verbose'"))
+
+	NameNotTold  = say("on this server, leave out --node-name and --require=node,heartbeat")
+	NameOfNoNode = say(
+		"on this node, use check or wait without --require: only a user system:node:NAME tells which Node to read")
+	ReadForbidden = always(onControlPlane("add Node to the API server's --authorization-mode, as in Node,RBAC, "+
+		"and check that the credential is in the group system:nodes", ""))
+)
+
+// WrongClock is the repair where the clock makes a good certificate look out of date.
+func WrongClock(f Facts) []finding.Step {
+	const setClock = "keep the certificates, and set the clock that is wrong: this node's, or else the control plane's"
+	return []step{
+		onNode(setClock, "timedatectl"),
+		onNode("once the clock is right, restart the kubelet", f.Distribution.Restart),
+	}
+}
+
+func unreachableServer(f Facts) []step {
+	check := "check that the API server is up, and the route, DNS and firewall on the way"
+	if f.Proxy != "" {
+		check = "check the proxy and the API server, and whether NO_PROXY should hold " + f.ServerHost
+	}
+	return []step{onNode("the server did not answer, so the credential could not be tested: "+check, "")}
+}
+
+// LoopbackRefused is the repair where the server's address is on this node, and nothing listens there.
+func LoopbackRefused(f Facts) []finding.Step {
+	if d := f.Distribution; d.Name != "" && !d.UsesKubeletService() {
+		text := fmt.Sprintf("read the log of %s, which should serve that address on this node", d.Name)
+		return []step{onNode(text, d.Log), onNode("restart it", d.Restart)}
+	}
+	return []step{onNode("that address is on this node, so start what should listen there: on a worker, "+
+		"its own load balancer, such as an nginx or haproxy static pod; on a control plane, its API server", "")}
+}

@@ -1,0 +1,164 @@
+package credential
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
+)
+
+// BootstrapState is how far a kubelet's request for a certificate has come. The table of reasons explains each.
+type BootstrapState string
+
+const (
+	noBootstrapKubeconfig BootstrapState = "NoBootstrapKubeconfig"
+	credentialRejected    BootstrapState = "CredentialRejected"
+	requestForbidden      BootstrapState = "RequestForbidden"
+	noRequest             BootstrapState = "NoRequest"
+	requestPending        BootstrapState = "RequestPending"
+	requestDenied         BootstrapState = "RequestDenied"
+	requestNotSigned      BootstrapState = "RequestNotSigned"
+	bootstrapUnknown      BootstrapState = "Unknown"
+)
+
+// A BootstrapStatus says whether waiting will bring a certificate, where there is none or it has expired.
+type BootstrapStatus struct {
+	// State is empty if the certificate has expired by this node's clock alone, so that no new one is needed.
+	State   BootstrapState
+	Message string
+	// Request is the node's newest signing request, if it has one.
+	Request *apiserver.SigningRequest
+
+	// repair is set if the next step follows from the state.
+	repair advice.Repair
+	clock  Clock
+}
+
+// AskBootstrap asks the server about a certificate that is missing or expired.
+func (f Files) AskBootstrap(ctx context.Context, now time.Time) *BootstrapStatus {
+	ctx, cancel := context.WithTimeout(ctx, ExtrasTimeout)
+	defer cancel()
+	var clock Clock
+	if f.PairFault(f.Sent.Certificate, now).Is(finding.CertificateExpired) && !f.Options.Offline {
+		clock = compareClocks(now, apiserver.Clock(ctx, f.Sent.Config))
+	}
+	var status BootstrapStatus
+	if !f.expiredByOwnClockOnly(clock, now) {
+		status = f.askForRequests(ctx, now)
+	}
+	status.clock = clock
+	return &status
+}
+
+// BootstrapFiles reads the bootstrap kubeconfig. Its snapshot is empty if there is none.
+func (f Files) BootstrapFiles() Files {
+	snapshot := &kubeconfig.Snapshot{}
+	if f.Bootstrap != "" {
+		loader := kubeconfig.Loader{HostRoot: f.Options.HostRoot, Kubeconfig: string(f.Bootstrap), CertDir: string(f.CertDir)}
+		snapshot = loader.Load()
+	}
+	return Files{Snapshot: snapshot, Options: f.Options, Sent: asWritten(snapshot).WithEnvironment(f.Sent.environment)}
+}
+
+// askForRequests lists this node's signing requests with the bootstrap credential.
+func (f Files) askForRequests(ctx context.Context, now time.Time) BootstrapStatus {
+	switch {
+	case f.Bootstrap == "":
+		return BootstrapStatus{State: noBootstrapKubeconfig, Message: f.withoutBootstrap()}
+	case f.Options.Offline:
+		return cannotTell("the server was not asked")
+	}
+	bootstrap := f.BootstrapFiles()
+	if failed := cmp.Or(fileFault(bootstrap.Err), bootstrap.PairFault(bootstrap.Client, now)); failed != nil {
+		return bootstrapFailed(failed)
+	}
+	client, failed := bootstrap.Connect(ctx)
+	if failed != nil {
+		return bootstrapFailed(failed)
+	}
+	defer client.Close()
+
+	var override string
+	if f.Kubelet != nil {
+		override = f.Kubelet.HostnameOverride
+	}
+	subject := apiserver.NodePrefix + cmp.Or(f.Options.NodeName, override, nodeOf(f.Sent.Certificate), host.Name())
+	requests, err := client.SigningRequests(ctx, apiserver.ClientSigner, subject)
+	switch {
+	case apiserver.KindOf(err) == apiserver.Forbidden && client.MayNotRequestCertificates(ctx):
+		who, _ := client.Identify(ctx)
+		return bootstrapForbidden(who)
+	case err != nil:
+		return bootstrapFailed(serverFault(err))
+	}
+	return judgeRequests(subject, requests)
+}
+
+func (f Files) withoutBootstrap() string {
+	if d := f.Distro(); d.IssuesCertificates() {
+		return "waiting will help only while " + d.Name + " is starting: the kubelet itself asks for no certificate here"
+	}
+	what := strings.TrimSpace("bootstrap kubeconfig " + f.Options.BootstrapKubeconfig)
+	return fmt.Sprintf("waiting will not help: there is no %s with which the kubelet could ask for a certificate", what)
+}
+
+func cannotTell(why string) BootstrapStatus {
+	return BootstrapStatus{State: bootstrapUnknown, Message: "cannot tell whether waiting will help: " + why}
+}
+
+func bootstrapFailed(failed *Fault) BootstrapStatus {
+	if failed.Is(finding.CertificateExpired) || failed.Is(finding.Unauthorized) || failed.Is(finding.Anonymous) {
+		message := "waiting will not help: the bootstrap credential does not work: " + failed.Message
+		return BootstrapStatus{State: credentialRejected, Message: message, repair: advice.BootstrapRejected}
+	}
+	return cannotTell(failed.Message)
+}
+
+func bootstrapForbidden(who apiserver.Identity) BootstrapStatus {
+	const message = "waiting will not help: the bootstrap credential is accepted, " +
+		"but lacks the role system:node-bootstrapper, so it may not ask for a certificate"
+	var narrowest string
+	for _, group := range who.Groups {
+		if strings.HasPrefix(group, "system:bootstrappers") && len(group) > len(narrowest) {
+			narrowest = group
+		}
+	}
+	return BootstrapStatus{State: requestForbidden, Message: message, repair: advice.RequestForbidden(narrowest)}
+}
+
+// judgeRequests goes by the newest request, which is the one that a kubelet waits on.
+func judgeRequests(subject string, requests []apiserver.SigningRequest) BootstrapStatus {
+	if len(requests) == 0 {
+		message := "waiting will help only if the kubelet is about to start: there is no signing request for " + subject
+		return BootstrapStatus{State: noRequest, Message: message, repair: advice.NoRequest}
+	}
+	newest, pending := apiserver.Newest(requests)
+	s := BootstrapStatus{Request: &newest}
+	switch {
+	case newest.Denied:
+		s.State, s.repair = requestDenied, advice.RequestDenied
+		s.Message = fmt.Sprintf("waiting will not help: the request %s was denied", newest.Name)
+	case newest.Failed:
+		s.State, s.repair = requestNotSigned, advice.SignerFailed
+		s.Message = fmt.Sprintf("waiting will not help: the signer failed on the request %s", newest.Name)
+	case newest.Pending():
+		s.State, s.repair = requestPending, advice.RequestPending(newest.Name, newest.Requester, pending)
+		s.Message = fmt.Sprintf("waiting will help once someone approves the request %s", newest.Name)
+	case !newest.Signed:
+		s.State, s.repair = requestNotSigned, advice.RequestNotSigned
+		s.Message = fmt.Sprintf("waiting will help only if the signer is at work: "+
+			"the request %s is approved but not signed", newest.Name)
+	default:
+		s.State, s.repair = noRequest, advice.NoRequest
+		s.Message = fmt.Sprintf("waiting will help only if the kubelet is running: "+
+			"no request is open for %s, and the last one, %s, has been signed", subject, newest.Name)
+	}
+	return s
+}

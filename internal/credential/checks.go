@@ -1,0 +1,198 @@
+package credential
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+)
+
+// Judge runs the gate's checks. It reads nothing. The first check that does not pass gives the verdict.
+func (e Evidence) Judge() finding.Judgement {
+	j := finding.Judgement{Warnings: e.Warnings()}
+	blocked := false
+	add := func(name string, r finding.Result) {
+		r.Check = name
+		j.Checks = append(j.Checks, r)
+		// During an outage, the checks after that of the server still show the answer from before it.
+		blocked = blocked || (!r.Passes() && name != finding.ServerCheck)
+	}
+	addIf := func(required bool, name string, check func() finding.Result) {
+		if required && blocked {
+			add(name, finding.Result{})
+		} else if required {
+			add(name, check())
+		}
+	}
+	opts := e.Files.Options
+	add(finding.KubeconfigCheck, e.CheckKubeconfig())
+	add(finding.CertificateCheck, e.CheckCertificate())
+	add(finding.ServerCheck, e.CheckServer())
+	add(finding.AuthenticationCheck, e.CheckAuthentication())
+	addIf(opts.RequireNode, finding.NodeCheck, e.CheckNode)
+	addIf(opts.RequireHeartbeat, finding.HeartbeatCheck, e.CheckHeartbeat)
+	addIf(opts.RequireNodeReady, finding.NodeReadyCheck, e.CheckNodeReady)
+	addIf(opts.RequireServingCertificate, finding.ServingCertificateCheck, e.CheckServingCertificate)
+	addIf(opts.Strict, finding.WarningsCheck, func() finding.Result { return finding.Strictly(j.Warnings) })
+
+	if first := slices.IndexFunc(j.Checks, func(r finding.Result) bool { return !r.Passes() }); first >= 0 {
+		j.Headline = j.Checks[first]
+	} else {
+		j.Headline = finding.Result{Status: finding.Passed, Reason: finding.Ready, Message: e.readyMessage()}
+	}
+	return j
+}
+
+func (e Evidence) readyMessage() string {
+	switch f := e.Described(); {
+	case f.Options.Offline:
+		return "the files are in order; the server was not asked"
+	case e.Answer.Identity.Username == "":
+		return fmt.Sprintf("%s accepts the %s", f.Server(), f.Sent.Kind())
+	default:
+		return fmt.Sprintf("%s accepts the credential as %s", f.Server(), e.Answer.Identity.Username)
+	}
+}
+
+// result returns the result of a check that looked at seen. The check has passed if found is nil.
+func (e Evidence) result(seen string, found *Fault) finding.Result {
+	if found == nil {
+		return finding.Result{Status: finding.Passed, Seen: seen}
+	}
+	r := finding.Result{
+		Status:       finding.Failed,
+		Reason:       found.Reason,
+		Message:      found.Message,
+		Steps:        e.steps(found),
+		Inconclusive: found.inconclusive || found.has(finding.Inconclusive),
+		Seen:         seen,
+	}
+	if found.Is(finding.Starting) {
+		r.Status = finding.Unknown
+	}
+	return r
+}
+
+// CheckKubeconfig checks that the kubeconfig can be read and used.
+func (e Evidence) CheckKubeconfig() finding.Result {
+	return e.result(string(e.Described().Path), fileFault(e.Files.Err))
+}
+
+// CheckCertificate checks the client certificate's files and dates.
+func (e Evidence) CheckCertificate() finding.Result {
+	switch {
+	case e.Files.Err != nil:
+		return finding.Result{}
+	case e.Files.Sent.Certificate == nil:
+		return finding.Result{Status: finding.Skipped, Seen: e.describeCredential()}
+	}
+	return e.result(e.describeCredential(), e.blameClock(e.certificateFault()))
+}
+
+func (e Evidence) certificateFault() *Fault {
+	f := e.Files
+	found := f.PairFault(f.Sent.Certificate, e.Now)
+	if found == nil || (found.Is(finding.CertificateNotYetValid) && e.Authenticated()) {
+		return nil
+	}
+	if f.sendsOtherCertificate() {
+		found.Message += "; the kubelet reads it in preference to the kubeconfig's certificate"
+	}
+	if f.spareHelps(found.Reason, e.Now) {
+		found.Message += fmt.Sprintf("; %s is still valid by its dates", f.Spare.CertPath)
+	}
+	return found
+}
+
+func (e Evidence) describeCredential() string {
+	sent := e.Described().Sent
+	pair := sent.Certificate
+	if pair == nil {
+		return "the credential is a " + sent.Kind()
+	}
+	text := cmp.Or(string(pair.CertPath), "embedded")
+	if pair.Target != "" && pair.Target.Dir() == pair.CertPath.Dir() {
+		text += " -> " + pair.Target.Base()
+	} else if pair.Target != "" {
+		text += " -> " + string(pair.Target)
+	}
+	if pair.Leaf == nil {
+		return text
+	}
+	return fmt.Sprintf("%s; %s; %s", text, pair.Leaf.Subject, finding.Expiry(pair.Leaf.NotAfter, e.Now))
+}
+
+// filesPass reports whether the kubeconfig and the certificate checks pass.
+func (e Evidence) filesPass() bool { return e.Files.Err == nil && e.certificateFault() == nil }
+
+// CheckServer checks that the server has answered.
+func (e Evidence) CheckServer() finding.Result {
+	server := e.Described().Server()
+	switch {
+	case e.Files.Options.Offline:
+		return finding.Result{Status: finding.Skipped, Seen: server}
+	case !e.filesPass():
+		return finding.Result{}
+	case e.Outage != nil:
+		return e.result(server, e.Files.explainOutage(e.Outage))
+	case e.Answer == nil:
+		return e.result(server, &Fault{Reason: finding.Starting, Message: "the files are in order; waiting for " + server})
+	case e.Answer.AuthFault.Is(finding.CredentialPluginFailed):
+		r := e.result(server, e.Answer.AuthFault)
+		r.Status = finding.Unknown // There was nothing to send to the server.
+		return r
+	}
+	return e.result(server, nil)
+}
+
+// CheckAuthentication checks that the server has accepted the credential, as that of the right node. Offline, it checks
+// only the name in the certificate.
+func (e Evidence) CheckAuthentication() finding.Result {
+	if e.Files.Options.Offline {
+		if mismatch := e.Files.offlineNameFault(); mismatch != nil && e.filesPass() {
+			return e.result("", mismatch)
+		}
+		return finding.Result{Status: finding.Skipped}
+	}
+	if e.Answer == nil || !e.filesPass() {
+		return finding.Result{}
+	}
+	return e.result(e.Answer.Identity.Username, e.blameClock(e.Answer.AuthFault))
+}
+
+// CheckNode checks that the Node exists.
+func (e Evidence) CheckNode() finding.Result {
+	if !e.Authenticated() || e.Answer.Node == (NodeState{}) {
+		return finding.Result{}
+	}
+	return e.result(e.Answer.NodeName(), e.Answer.Node.Fault)
+}
+
+// CheckHeartbeat checks that the node's Lease has not expired.
+func (e Evidence) CheckHeartbeat() finding.Result {
+	if !e.Authenticated() || e.Answer.Lease == (LeaseState{}) {
+		return finding.Result{}
+	}
+	var seen string
+	if renewed := e.Answer.Lease.Renewed; e.Answer.Node.Known && !renewed.IsZero() {
+		seen = finding.Ago(renewed, e.Now)
+	}
+	return e.result(seen, e.Answer.Lease.Fault)
+}
+
+// CheckNodeReady checks that the Node's Ready condition is True.
+func (e Evidence) CheckNodeReady() finding.Result {
+	if !e.Authenticated() || e.Answer.Node == (NodeState{}) {
+		return finding.Result{}
+	}
+	return e.result("", cmp.Or(e.Answer.Node.Fault, e.Answer.Node.NotReady))
+}
+
+// CheckServingCertificate checks that the pki directory holds a valid serving certificate.
+func (e Evidence) CheckServingCertificate() finding.Result {
+	if e.Files.Serving == nil {
+		return finding.Result{}
+	}
+	return e.result("", e.Files.ServingFault(e.Now))
+}

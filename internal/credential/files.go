@@ -1,0 +1,184 @@
+package credential
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"os"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
+)
+
+// Files is one snapshot, with the options by which it is judged.
+type Files struct {
+	*kubeconfig.Snapshot
+	Options *Options
+	// Kubelet is set if these are known to be that kubelet's files.
+	Kubelet *kubelet.Kubelet
+	// Sent is the credential to judge. A Source makes it from the kubeconfig as that is written. To speak for a client
+	// that uses the same files in another way, put what that client sends in its place.
+	Sent Sent
+}
+
+// Sent is a credential as one client sends it.
+type Sent struct {
+	Config *rest.Config
+	// Certificate is nil for another kind of credential.
+	Certificate *kubeconfig.KeyPair
+	// NodeName is the client's own name for the node. It counts only if the credential names no node.
+	NodeName string
+
+	environment []string
+}
+
+func asWritten(s *kubeconfig.Snapshot) Sent { return Sent{Config: s.Config, Certificate: s.Client} }
+
+// WithEnvironment returns s for a client with those variables, which choose its proxy and are passed to its plugin.
+func (s Sent) WithEnvironment(settings []string) Sent {
+	s.environment = settings
+	if settings != nil && s.Config != nil && s.Config.Proxy == nil {
+		s.Config = apiserver.WithProxyOf(s.Config, settings)
+	}
+	return s
+}
+
+// Environment returns the client's variables, which are this process's unless others were given.
+func (s Sent) Environment() []string {
+	if s.environment == nil {
+		return os.Environ()
+	}
+	return s.environment
+}
+
+// Kind returns "certificate", "token", "plugin" or "password".
+func (s Sent) Kind() string {
+	switch {
+	case s.Certificate != nil:
+		return "certificate"
+	case s.Config.BearerToken != "":
+		return "token"
+	case s.Config.ExecProvider != nil:
+		return "plugin"
+	}
+	return "password"
+}
+
+// Distro returns the distribution that the files belong to.
+func (f Files) Distro() distro.Distribution {
+	if f.Kubelet != nil {
+		return distro.InUnit(f.Kubelet.Unit, f.Path)
+	}
+	return distro.At(f.Path)
+}
+
+// Server returns the server's URL without any secret, or "" if the kubeconfig is of no use.
+func (f Files) Server() string { return redact.URL(f.serverURL()) }
+
+// ServerHost returns the name or the address in the server's URL.
+func (f Files) ServerHost() string { return f.serverURL().Hostname() }
+
+func (f Files) serverURL() *url.URL {
+	if f.Err != nil {
+		return &url.URL{}
+	}
+	u, _ := url.Parse(f.Config.Host) // The loader has checked it.
+	return u
+}
+
+// sendsOtherCertificate reports whether the certificate that is sent takes the place of one that the kubeconfig names.
+func (f Files) sendsOtherCertificate() bool { return f.Client != nil && f.Client != f.Sent.Certificate }
+
+// UsesLink reports whether the rotating certificate is sent, and the kubeconfig names no other.
+func (f Files) UsesLink() bool {
+	return f.Store != nil && f.Store == f.Sent.Certificate && !f.sendsOtherCertificate()
+}
+
+// Usable reports whether the credential is worth an attempt. A certificate that is not yet valid by this node's clock
+// is, since it is the server's clock that counts.
+func (f Files) Usable(now time.Time) bool {
+	found := f.PairFault(f.Sent.Certificate, now)
+	leftToServer := found.Is(finding.CertificateNotYetValid) && !f.Options.Offline
+	return f.Err == nil && (found == nil || leftToServer)
+}
+
+// valid reports whether pair exists, is intact and is in date.
+func (f Files) valid(pair *kubeconfig.KeyPair, now time.Time) bool {
+	return pair != nil && f.PairFault(pair, now) == nil
+}
+
+// PairFault judges a certificate by its files and its dates. It returns nil for a nil pair.
+func (f Files) PairFault(pair *kubeconfig.KeyPair, now time.Time) *Fault {
+	switch {
+	case pair == nil:
+		return nil
+	case pair.Err != nil:
+		return fileFault(pair.Err)
+	case now.After(pair.Leaf.NotAfter):
+		message := fmt.Sprintf("%s expired at %s", f.nameOf(pair), finding.Stamp(pair.Leaf.NotAfter))
+		return &Fault{Reason: finding.CertificateExpired, Message: message}
+	case now.Before(pair.Leaf.NotBefore):
+		message := fmt.Sprintf("%s is valid only from %s, so this node's clock is probably behind",
+			f.nameOf(pair), finding.Stamp(pair.Leaf.NotBefore))
+		return &Fault{Reason: finding.CertificateNotYetValid, Message: message}
+	}
+	return nil
+}
+
+func (f Files) nameOf(pair *kubeconfig.KeyPair) string {
+	if pair.CertPath == "" {
+		return fmt.Sprintf("the certificate embedded in %s", f.Path)
+	}
+	return fmt.Sprintf("the certificate %s", pair.CertPath)
+}
+
+// spareHelps reports whether to advise an older certificate from the pki directory. It does not where the kubelet can
+// get a new one by itself: someone may have removed the link on purpose, because the server rejects that certificate.
+func (f Files) spareHelps(reason finding.Reason, now time.Time) bool {
+	renewsItself := f.Bootstrap != "" && reason.Has(finding.NeedsCertificate)
+	return f.valid(f.Spare, now) && f.isThisNodes(f.Spare) && !renewsItself
+}
+
+// ServingFault judges the kubelet's serving certificate, if that was read.
+func (f Files) ServingFault(now time.Time) *Fault {
+	found := f.PairFault(f.Serving, now)
+	switch {
+	case found.Is(finding.SymlinkBroken) && found.repair == nil:
+		found.repair = advice.LinkTargetMissing // The usual repair is that of the client certificate.
+	case found != nil && !found.has(finding.Unreadable|finding.Outage):
+		found.Reason, found.repair = finding.ServingCertificateNotReady, nil
+	}
+	return found
+}
+
+// AwaitsCertificate reports whether a new certificate would end the files' fault.
+func (f Files) AwaitsCertificate(now time.Time) bool {
+	// Without rotation, a kubelet writes its kubeconfig only after it has got a certificate with the bootstrap one.
+	if f.Err != nil && f.Bootstrap == "" {
+		return false
+	}
+	return cmp.Or(fileFault(f.Err), f.PairFault(f.Sent.Certificate, now)).has(finding.NeedsCertificate)
+}
+
+// UntilNextDate returns how long it is until a certificate becomes valid or expires, or limit if that is sooner.
+func (f Files) UntilNextDate(now time.Time, limit time.Duration) time.Duration {
+	for _, pair := range []*kubeconfig.KeyPair{f.Sent.Certificate, f.Serving} {
+		if pair == nil || pair.Leaf == nil {
+			continue
+		}
+		for _, date := range []time.Time{pair.Leaf.NotBefore, pair.Leaf.NotAfter} {
+			if !now.After(date) {
+				limit = min(limit, date.Sub(now))
+			}
+		}
+	}
+	return limit
+}

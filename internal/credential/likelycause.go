@@ -1,0 +1,71 @@
+package credential
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+)
+
+// explainRejection returns the likeliest reason why the server answered 401. An issuer other than the kubeconfig's CA
+// is no fault by itself, since that CA is for the server's certificate and not for clients.
+func (f Files) explainRejection(rejection *Fault, sent *rest.Config, a *Answer) *Fault {
+	if early := f.PairFault(f.Sent.Certificate, a.VerifiedAt); early.Is(finding.CertificateNotYetValid) {
+		return early
+	}
+	if f.sendsOtherCertificate() {
+		rejection.Message += fmt.Sprintf("; it is %s, which the kubelet prefers to the kubeconfig's certificate",
+			f.Sent.Certificate.CertPath)
+	}
+	leaf := apiserver.Leaf(sent.CertData)
+	shouldChain := leaf != nil && len(sent.CAData) > 0 && !f.Distro().SeparateClientCA
+	if shouldChain && !apiserver.ChainsTo(sent.CAData, sent.CertData) {
+		rejection.Message += fmt.Sprintf("; the certificate, issued by %q, does not chain to the kubeconfig's CA: "+
+			"it is from an earlier cluster, or lacks an intermediate", leaf.Issuer.String())
+	} else {
+		rejection.dependsOnClock = true
+	}
+	return rejection
+}
+
+// explainDistrust adds the likeliest cause to a fault of the server's certificate.
+func (t *Attempt) explainDistrust(ctx context.Context, found *Fault, a *Answer) {
+	f, shown := t.Files, found.Server.Certificate
+	switch found.Server.Kind {
+	case apiserver.OutOfDate:
+		a.Clock = compareClocks(t.Now(), apiserver.Clock(ctx, f.Sent.Config))
+		found.dependsOnClock = true
+	case apiserver.UnknownAuthority:
+		reader := hostfs.NewReader(f.Options.HostRoot)
+		defer reader.Close()
+		kubeadmCA, _ := reader.ReadFile(distro.KubeadmCA)
+		_, verifies := apiserver.IssuedBy(kubeadmCA.Data, shown)
+		sameName, _ := apiserver.IssuedBy(f.Config.CAData, shown)
+		switch d := f.Distro(); {
+		case len(f.Config.CAData) == 0:
+		case verifies && d.Renewal == distro.ByKubeadm:
+			found.repair = advice.OldEmbeddedCA
+			found.Message += fmt.Sprintf(", but it does to %s", distro.KubeadmCA)
+		case !sameName && !d.SeparateClientCA: // Distributions with a separate client CA put a date into each CA's name.
+			found.repair = advice.OtherIssuer
+		}
+	default:
+	}
+}
+
+// explainOutage returns the outage, with another repair if the address that refuses connections is on this node.
+func (f Files) explainOutage(outage *Fault) *Fault {
+	host := f.ServerHost()
+	onThisNode := host == "localhost" || net.ParseIP(host).IsLoopback()
+	if onThisNode && outage.Server.Refused && outage.Server.Proxy == "" {
+		return &Fault{Reason: outage.Reason, Message: outage.Message, repair: advice.LoopbackRefused}
+	}
+	return outage
+}

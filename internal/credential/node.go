@@ -1,0 +1,96 @@
+package credential
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+)
+
+// NodeState is what the server said of the Node object. It is zero if the server was not asked.
+type NodeState struct {
+	// Known is set if the server said whether the Node exists.
+	Known bool
+	// Fault is set if it does not exist, or could not be read.
+	Fault *Fault
+	apiserver.Node
+	// NotReady is set only if the Node is required to be Ready.
+	NotReady *Fault
+}
+
+// LeaseState is what the server said of the node's Lease, in the same way.
+type LeaseState struct {
+	Known bool
+	Fault *Fault
+	// Renewed is zero if there is no Lease.
+	Renewed time.Time
+}
+
+// InDate reports whether the Lease was read, and has not expired.
+func (l LeaseState) InDate() bool { return l.Known && l.Fault == nil }
+
+// lookUpNode fills in a.Node. It returns a fault only if the request failed.
+func (t *Attempt) lookUpNode(ctx context.Context, a *Answer) *Fault {
+	node, err := t.Client.Node(ctx, a.NodeName())
+	switch kind := apiserver.KindOf(err); {
+	case kind == apiserver.NotFound:
+		a.Node = NodeState{Known: true, Fault: &Fault{Reason: finding.NodeNotRegistered, Message: err.Error()}}
+	case kind == apiserver.Forbidden:
+		a.Node.Fault = &Fault{Reason: finding.NodeNotRegistered, Message: err.Error(), repair: advice.ReadForbidden}
+	case err != nil:
+		a.Node.Fault = readFault(err)
+		return a.Node.Fault
+	default:
+		a.Node = NodeState{Known: true, Node: node}
+		if t.Files.Options.RequireNodeReady && !node.Ready {
+			message := fmt.Sprintf("the Node %s is not Ready: %s", a.NodeName(), node.Message)
+			a.Node.NotReady = &Fault{Reason: finding.NodeNotReady, Message: message}
+		}
+	}
+	return nil
+}
+
+// readFault is for a read that fails just after the credential was accepted. An
+// API server authenticates without etcd, but cannot read without it.
+func readFault(err error) *Fault {
+	found := serverFault(err)
+	if found.Is(finding.ServerError) || errors.Is(err, context.DeadlineExceeded) {
+		found.Reason, found.repair = finding.ServerError, advice.ServerCannotRead
+		found.Message = "the server accepts the credential, but cannot read the node's objects: " + found.Message
+	}
+	return found
+}
+
+// lookUpLease fills in a.Lease. It returns a fault only if the request failed.
+func (t *Attempt) lookUpLease(ctx context.Context, a *Answer) *Fault {
+	name := a.NodeName()
+	lease, err := t.Client.Lease(ctx, name)
+	switch kind := apiserver.KindOf(err); {
+	case kind == apiserver.NotFound:
+		message := fmt.Sprintf("the node %s has no Lease: its kubelet has sent no heartbeat", name)
+		a.Lease = LeaseState{Known: true, Fault: &Fault{Reason: finding.HeartbeatStale, Message: message}}
+	case kind == apiserver.Forbidden:
+		a.Lease.Fault = &Fault{Reason: finding.HeartbeatStale, Message: err.Error(), repair: advice.ReadForbidden}
+	case err != nil:
+		return readFault(err)
+	default:
+		a.Lease = LeaseState{Known: true, Renewed: lease.RenewTime, Fault: leaseFault(name, lease, t.Now())}
+	}
+	return nil
+}
+
+// leaseFault returns a fault if the Lease has expired. It needs no allowance for skew, since the kubelet writes the time
+// by this node's clock. A time far in the future is from before that clock was set back.
+func leaseFault(name string, lease apiserver.Lease, now time.Time) *Fault {
+	duration := time.Duration(lease.LeaseDurationSeconds) * time.Second
+	if now.Sub(lease.RenewTime).Abs() <= duration {
+		return nil
+	}
+	message := fmt.Sprintf("the Lease of %s has expired: the last heartbeat was at %s",
+		name, finding.Stamp(lease.RenewTime))
+	return &Fault{Reason: finding.HeartbeatStale, Message: message}
+}

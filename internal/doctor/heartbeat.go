@@ -1,0 +1,44 @@
+package doctor
+
+import (
+	"fmt"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+)
+
+// checkHeartbeat checks that this machine's kubelet renews the node's Lease.
+func checkHeartbeat(f *Facts) finding.Result {
+	r := f.Credential.CheckHeartbeat()
+	if r.Status == finding.Unknown {
+		return r
+	}
+	a := f.Credential.Answer
+	if r.Passes() && !f.heartbeatIsLive() {
+		last := finding.Stamp(a.Lease.Renewed)
+		r = fail(r.Seen, finding.HeartbeatStale, "the kubelet has sent no heartbeat since it started; the last was at "+last)
+	}
+	switch {
+	case r.Status == finding.Failed:
+		r.Message += f.quoteLog("the kubelet says")
+		if a.Lease.Known { // If the Lease may not be read, the gate's steps are the right ones.
+			const restart = "restart the kubelet, which may be stuck, or hold an older credential"
+			r.Steps = []finding.Step{advice.ReadLog(f.distro()), finding.OnNode(restart, f.distro().Restart)}
+		}
+	case f.Kubelet.Value == nil && f.claimedElsewhere():
+		message := fmt.Sprintf("the heartbeat of %s comes from another machine or an earlier boot, "+
+			"and no kubelet can be seen here", a.NodeName())
+		return undetermined(message, "if this machine has just booted, try again in a minute",
+			"otherwise, check whether its files were copied from that node")
+	}
+	return r
+}
+
+// heartbeatIsLive reports whether the Lease is in date and, if the kubelet's age is known, was renewed since it started.
+func (f *Facts) heartbeatIsLive() bool {
+	lease := f.Credential.Answer.Lease
+	if k := f.Kubelet.Value; k != nil && k.Age > 0 {
+		return lease.InDate() && lease.Renewed.After(f.Credential.Now.Add(-k.Age))
+	}
+	return lease.InDate()
+}

@@ -1,0 +1,105 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
+)
+
+const kubeletNotRunning finding.Reason = "KubeletNotRunning"
+
+// checkKubelet checks that the kubelet runs.
+func checkKubelet(f *Facts) finding.Result {
+	k, err := f.Kubelet.Value, f.Kubelet.Err
+	switch _, neverVisible := errors.AsType[notVisible](err); {
+	case neverVisible:
+		return finding.Result{Status: finding.Skipped, NotSeen: err.Error()}
+	case err != nil:
+		return finding.Result{
+			Reason:  finding.Undetermined,
+			Message: "cannot tell whether the kubelet runs: " + err.Error(),
+			Steps:   []finding.Step{finding.OnNode("find out why systemd does not answer", "systemctl status kubelet")},
+			NotSeen: err.Error(),
+		}
+	case k == nil:
+		return finding.Result{}
+	}
+
+	r := pass(string(k.State))
+	if k.Restarts > 0 {
+		r.Seen += fmt.Sprintf("; restarts: %d", k.Restarts)
+	}
+	if k.State != kubelet.Running {
+		r = fail(r.Seen, kubeletNotRunning, f.describeExit(), f.startKubelet()...)
+		r.Explains = f.followsFromKubelet()
+	} else if k.UnitErr != nil {
+		r.NotSeen = "the kubelet's unit, since " + k.UnitErr.Error()
+	}
+	return r
+}
+
+// kubeletIsDown reports whether the kubelet was seen, and does not run.
+func (f *Facts) kubeletIsDown() bool {
+	return f.Kubelet.Value != nil && f.Kubelet.Value.State != kubelet.Running
+}
+
+// followsFromKubelet returns the reasons that a kubelet causes by not running.
+func (f *Facts) followsFromKubelet() []finding.Reason {
+	// The server may be one of this kubelet's static pods.
+	reasons := []finding.Reason{finding.ServerUnreachable, finding.ServerError}
+	// A running kubelet would ask for a certificate. When a join fails for want of a container runtime, kubeadm still
+	// removes the bootstrap kubeconfig.
+	if f.Credential.Files.Bootstrap != "" || (f.runtimeIsDown() && !f.neverJoined()) {
+		reasons = append(reasons, finding.KubeconfigMissing, finding.CertificateMissing, finding.CertificateExpired)
+	}
+	return reasons
+}
+
+func (f *Facts) describeExit() string {
+	k, message := f.Kubelet.Value, "the kubelet is stopped"
+	if k.State == kubelet.CrashLooping {
+		message = "the kubelet exits and is restarted again and again"
+	}
+	if f.LastError.Value == "" && k.WhyStopped != "" {
+		message += ": " + k.WhyStopped
+	}
+	return message + f.quoteLog("its last error is")
+}
+
+// quoteLog returns the end of a message, with the kubelet's last error after the given words, if its log has one.
+func (f *Facts) quoteLog(introduction string) string {
+	switch {
+	case f.LastError.Value != "":
+		return fmt.Sprintf("; %s: %s", introduction, f.LastError.Value)
+	case f.LastError.Err != nil:
+		return "; the kubelet's log cannot be read: " + f.LastError.Err.Error()
+	}
+	return ""
+}
+
+func (f *Facts) startKubelet() []finding.Step {
+	k, steps := f.Kubelet.Value, f.startRuntime()
+	if failing := k.State == kubelet.CrashLooping || (k.WhyStopped != "" && !k.Masked); failing {
+		if steps == nil {
+			const text = "correct what the message above names; the kubelet's log has more"
+			steps = []finding.Step{finding.OnNode(text, f.distro().Log)}
+		}
+		return append(steps, advice.Restart(f.distro()))
+	}
+	unit := advice.Quote(strings.TrimSuffix(k.Unit, ".service"))
+	if k.Masked {
+		const text = "let systemd start the kubelet, unless it was masked on purpose"
+		steps = append(steps, finding.OnNode(text, "systemctl unmask "+unit))
+	}
+	return append(steps, finding.OnNode("start the kubelet", "systemctl start "+unit))
+}
+
+// editUnit returns the steps of a change to the kubelet's unit, or to a file that the unit reads.
+func (f *Facts) editUnit(edit string) []finding.Step {
+	reload := finding.OnNode("let systemd read that", "systemctl daemon-reload")
+	return []finding.Step{finding.OnNode(edit, ""), reload, advice.Restart(f.distro())}
+}

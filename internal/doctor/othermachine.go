@@ -1,0 +1,27 @@
+package doctor
+
+import (
+	"fmt"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+)
+
+const nodeClaimedElsewhere finding.Reason = "NodeClaimedElsewhere"
+
+// warnOfOtherMachine fails if another machine reports as this Node. After a boot, it leaves the kubelet time to report.
+func warnOfOtherMachine(f *Facts) finding.Result {
+	k := f.Kubelet.Value
+	if k == nil || k.Age < 2*StartUpTime || !f.Credential.Authenticated() || !f.claimedElsewhere() {
+		return pass("")
+	}
+	message := fmt.Sprintf("another machine reports as the Node %s: its boot ID is not this machine's",
+		f.Credential.Answer.NodeName())
+	return fail("", nodeClaimedElsewhere, message, finding.OnNode("two machines use one node's name and credential: "+
+		"stop the kubelet on the copy, and join that machine under its own name", ""))
+}
+
+// claimedElsewhere reports whether the Node's heartbeat comes from another machine, or from another boot of this one.
+func (f *Facts) claimedElsewhere() bool {
+	own, reported := f.BootID.Value, f.Credential.Answer.Node.BootID
+	return f.Credential.Answer.Lease.InDate() && own != "" && reported != "" && own != reported
+}

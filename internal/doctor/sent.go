@@ -1,0 +1,46 @@
+package doctor
+
+import (
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
+)
+
+// asKubeletSends returns the credential as the kubelet makes it from the files. A kubelet has its own name and its own
+// variables. If it rotates its certificate, it prefers the one in its pki directory, and sends that alone.
+func (f *Facts) asKubeletSends(files credential.Files, now time.Time) credential.Sent {
+	sent := files.Sent
+	if f.rotates(files) && f.prefersStore(files, now) {
+		sent.Certificate = files.Store
+	}
+	if pair := sent.Certificate; f.rotates(files) && pair != nil {
+		sent.Config = apiserver.WithCertificateAlone(sent.Config, pair.CertPEM, pair.KeyPEM)
+		sent.Config.Proxy = nil // It also ignores the kubeconfig's proxy-url.
+	}
+	if k := f.Kubelet.Value; k != nil {
+		sent.NodeName = k.NodeName
+		sent = sent.WithEnvironment(k.Environment)
+	}
+	return sent
+}
+
+// rotates reports whether the kubelet rotates its certificate. Without its configuration, the kubeconfig has to tell.
+func (f *Facts) rotates(files credential.Files) bool {
+	if config := f.Config.Value; config != nil {
+		return config.RotateCertificates
+	}
+	return files.UsesLink()
+}
+
+// prefersStore reports whether a kubelet that rotates its certificate takes the one in its pki directory.
+func (f *Facts) prefersStore(files credential.Files, now time.Time) bool {
+	if files.Store == nil || files.PairFault(files.Store, now).Is(finding.CertificateExpired) {
+		return false
+	}
+	// A bad certificate in the kubeconfig keeps a kubelet from starting, but does not stop one that runs.
+	k := f.Kubelet.Value
+	return files.Usable(now) || (k != nil && k.State == kubelet.Running)
+}

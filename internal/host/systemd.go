@@ -1,0 +1,128 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
+)
+
+// programTimeout bounds each run of systemctl or journalctl.
+const programTimeout = 5 * time.Second
+
+// HasSystemd reports whether systemd is the service manager. It is false in a container, even one that shares the
+// host's processes.
+func (m Machine) HasSystemd() bool {
+	_, err := os.Stat(m.Path("/run/systemd/system"))
+	return err == nil
+}
+
+// run returns the output of one of systemd's programs, which is empty if the machine has no such program.
+// Neither $PATH nor any other variable of the caller's chooses what answers.
+func (m Machine) run(ctx context.Context, program string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, programTimeout)
+	defer cancel()
+	setting := subprocess.Setting{Env: []string{"LC_ALL=C.UTF-8"}}
+	for _, dir := range []string{"/usr/bin", "/bin", "/run/current-system/sw/bin"} { // The last is NixOS's.
+		switch output, err := subprocess.Run(ctx, setting, m.Path(dir, program), args...); {
+		case err == nil:
+			return string(output.Stdout), nil
+		case output.LastError != "":
+			return "", fmt.Errorf("%s %w: %s", program, err, output.LastError)
+		case !errors.Is(err, subprocess.ErrNotFound):
+			return "", fmt.Errorf("%s %w", program, err)
+		}
+	}
+	return "", nil
+}
+
+// Journal returns the newest lines of this boot that match, oldest first.
+func (m Machine) Journal(ctx context.Context, match string) ([]string, error) {
+	text, err := m.run(ctx, "journalctl", "--boot", "--quiet", "--no-pager", "--output=cat", "--lines=400", match)
+	return strings.Split(strings.TrimSpace(text), "\n"), err
+}
+
+// Unit holds a service's properties. A property may come more than once.
+type Unit map[string][]string
+
+// Unit asks systemd about a service.
+func (m Machine) Unit(ctx context.Context, name string) (Unit, error) {
+	const properties = "LoadState,ActiveState,SubState,Result,ConditionResult,ConditionTimestampMonotonic,NRestarts," +
+		"MainPID,ExecMainStatus,ExecStart,Environment,EnvironmentFiles,WorkingDirectory,FragmentPath,DropInPaths"
+	text, err := m.run(ctx, "systemctl", "show", "--property="+properties, "--", name)
+	u := Unit{}
+	for line := range strings.Lines(text) {
+		property, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")
+		u[property] = append(u[property], value)
+	}
+	return u, err
+}
+
+// Get returns the first value of a property, or "".
+func (u Unit) Get(property string) string {
+	if values := u[property]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+// Number returns the value of a numeric property, or zero.
+func (u Unit) Number(property string) int {
+	n, _ := strconv.Atoi(u.Get(property))
+	return n
+}
+
+// WorkingDirectory returns the unit's directory, without the mark that lets it be missing.
+func (u Unit) WorkingDirectory() string {
+	return cmp.Or(strings.TrimLeft(u.Get("WorkingDirectory"), "-!"), "/")
+}
+
+// Environment returns the variables that the unit sets. Its files win over its Environment= lines, and a later file
+// over an earlier one. A file that cannot be read sets nothing.
+func (m Machine) Environment(u Unit) map[string]string {
+	variables := map[string]string{}
+	for _, setting := range splitWords(u.Get("Environment")) {
+		name, value, _ := strings.Cut(setting, "=")
+		variables[name] = value
+	}
+	for _, file := range m.environmentFiles(u) {
+		text, _ := m.ReadFile(file)
+		maps.Copy(variables, parseEnvironmentFile(text))
+	}
+	return variables
+}
+
+func (m Machine) environmentFiles(u Unit) (files []string) {
+	for _, entry := range u["EnvironmentFiles"] {
+		pattern, _, _ := strings.Cut(entry, " (ignore_errors=")
+		matches, _ := filepath.Glob(m.Path(pattern))
+		for _, match := range matches {
+			files = append(files, path.Join("/", strings.TrimPrefix(match, m.Root)))
+		}
+	}
+	return files
+}
+
+// FileThatSets returns the last of the unit's files that has the setting outside a comment. The setting must be in
+// lower case, and matches any case.
+func (m Machine) FileThatSets(u Unit, setting string) (found string) {
+	for _, file := range slices.Concat(u["FragmentPath"], splitWords(u.Get("DropInPaths")), m.environmentFiles(u)) {
+		text, _ := m.ReadFile(file)
+		for line := range strings.Lines(strings.ToLower(text)) {
+			if code, _, _ := strings.Cut(line, "#"); strings.Contains(code, setting) {
+				found = file
+			}
+		}
+	}
+	return found
+}

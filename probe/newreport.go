@@ -1,0 +1,115 @@
+package probe
+
+import (
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
+)
+
+// newReport makes every Report. It is where text from files, servers and programs is escaped.
+func newReport(e credential.Evidence, j finding.Judgement) Report {
+	r := Report{
+		Ready:    j.Headline.Status == finding.Passed,
+		Reason:   Reason(j.Headline.Reason),
+		Message:  redact.Printable(j.Headline.Message),
+		Hint:     redact.Printable(finding.Hint(j.Headline.Steps)),
+		Steps:    newSteps(j.Headline.Steps),
+		Warnings: []Warning{},
+	}
+	for _, check := range j.Checks {
+		r.Checks = append(r.Checks, newCheckResult(check))
+	}
+	if len(j.Warnings) > 0 {
+		r.WarningSteps = map[Reason][]Step{}
+	}
+	for _, w := range j.Warnings {
+		hint := redact.Printable(finding.Hint(w.Steps))
+		r.Warnings = append(r.Warnings, Warning{Reason(w.Reason), redact.Printable(w.Message), hint})
+		r.WarningSteps[Reason(w.Reason)] = newSteps(w.Steps)
+	}
+	r.addFiles(e.Described())
+	if serving := e.Files.Serving; serving != nil && serving.Err == nil {
+		r.ServingCertificate = newCertificate(serving)
+	}
+	if e.Answer != nil {
+		r.addAnswer(e.Answer)
+	}
+	if status := e.BootstrapFor(j.Headline.Reason); status != nil {
+		r.Bootstrap = newBootstrap(status, e.Files.Bootstrap)
+	}
+	return r
+}
+
+func newSteps(steps []finding.Step) []Step {
+	escaped := []Step{}
+	for _, step := range steps {
+		escaped = append(escaped, Step{redact.Printable(step.Text), redact.Printable(step.Command), string(step.On)})
+	}
+	return escaped
+}
+
+func newCheckResult(r finding.Result) CheckResult {
+	c := CheckResult{Name: r.Check, Message: redact.Printable(r.NotSeen), Seen: redact.Printable(r.Seen)}
+	switch r.Status {
+	case finding.Passed:
+		c.Status = StatusOK
+	case finding.Skipped:
+		c.Status = StatusSkipped
+	case finding.Failed:
+		c.Status, c.Reason, c.Message = StatusFailed, Reason(r.Reason), redact.Printable(r.Message)
+	default:
+		c.Status = StatusBlocked
+	}
+	return c
+}
+
+func (r *Report) addFiles(f credential.Files) {
+	r.Kubeconfig, r.KubeconfigSource = string(f.Path), f.ChosenBy()
+	r.CertDir, r.NodeName = redact.Printable(f.CertDir), redact.Printable(f.Options.NodeName)
+	if f.Err == nil {
+		r.Server, r.Credential = redact.Printable(f.Server()), f.Sent.Kind()
+	}
+	if f.Sent.Certificate != nil {
+		r.Certificate = newCertificate(f.Sent.Certificate)
+	}
+}
+
+func (r *Report) addAnswer(a *credential.Answer) {
+	r.VerifiedAt, r.NodeName = a.VerifiedAt.UTC(), redact.Printable(a.NodeName())
+	if a.Identity.Username != "" {
+		r.Identity = &Identity{Username: redact.Printable(a.Identity.Username)}
+		for _, group := range a.Identity.Groups {
+			r.Identity.Groups = append(r.Identity.Groups, redact.Printable(group))
+		}
+	}
+	if a.Node.Known {
+		r.Node = &Node{Registered: a.Node.Fault == nil, LastHeartbeat: a.Lease.Renewed.UTC()}
+		r.Node.Ready, r.Node.Message = a.Node.Ready, redact.Printable(a.Node.Message)
+	} else if a.Node.Fault != nil {
+		r.NodeError = redact.Printable(a.Node.Fault.Message)
+	}
+}
+
+func newCertificate(pair *kubeconfig.KeyPair) *Certificate {
+	c := &Certificate{
+		Path:    redact.Printable(pair.CertPath),
+		KeyPath: redact.Printable(pair.KeyPath),
+		Target:  redact.Printable(pair.Target),
+	}
+	if leaf := pair.Leaf; leaf != nil {
+		c.Subject, c.Issuer = redact.Printable(leaf.Subject.String()), redact.Printable(leaf.Issuer.String())
+		c.Serial, c.SHA256 = redact.Printable(leaf.SerialNumber.Text(16)), apiserver.Fingerprint(leaf)
+		c.NotBefore, c.NotAfter = leaf.NotBefore, leaf.NotAfter
+	}
+	return c
+}
+
+func newBootstrap(s *credential.BootstrapStatus, path kubeconfig.Path) *Bootstrap {
+	b := &Bootstrap{State: BootstrapState(s.State), Message: redact.Printable(s.Message), Kubeconfig: redact.Printable(path)}
+	if request := s.Request; request != nil {
+		b.Request = &SigningRequest{redact.Printable(request.Name), redact.Printable(request.Requester), request.Created}
+	}
+	return b
+}
