@@ -18,9 +18,12 @@ import (
 func FuzzParse(f *testing.F) {
 	const head = "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\n"
 	for _, seed := range []string{
-		head + "clusters: [{name: c, cluster: {server: 'https://h', certificate-authority: ca}}]\nusers: [{name: u, user: {client-certificate: /c, client-key: k}}]",
-		head + "clusters: [{name: c, cluster: {server: 'https://h', proxy-url: 'socks5://p'}}]\nusers: [{name: u, user: {token: s3cr3t, tokenFile: t, as: a}}]",
-		head + "clusters: [{name: c, cluster: {server: 'https://h'}}]\nusers: [{name: u, user: {exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: ./p}}}]",
+		head + "clusters: [{name: c, cluster: {server: 'https://h', certificate-authority: ca}}]\n" +
+			"users: [{name: u, user: {client-certificate: /c, client-key: k}}]",
+		head + "clusters: [{name: c, cluster: {server: 'https://h', proxy-url: 'socks5://p'}}]\n" +
+			"users: [{name: u, user: {token: s3cr3t, tokenFile: t, as: a}}]",
+		head + "clusters: [{name: c, cluster: {server: 'https://h'}}]\n" +
+			"users: [{name: u, user: {exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: ./p}}}]",
 		`{"kind":"Config","users":[{"name":"u","user":{"token":["s3cr3t"]}}]}`,
 		"a: &a [s3cr3t]\nb: *s3cr3t",
 		"kind: KubeletConfiguration",

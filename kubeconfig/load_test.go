@@ -64,7 +64,9 @@ func TestPathsInTheKubeconfigStayInsideTheRoot(t *testing.T) {
 	outside, _ := fixture.StandIn(t)
 	outside.Join()
 	n.Use(outside.User)
-	if s := load(n); !errors.Is(s.Client.Err, kubeconfig.ErrCertificateMissing) || len(s.Config.CertData) > 0 || s.Config.CertFile != "" {
+	s := load(n)
+	hasCertificate := len(s.Config.CertData) > 0 || s.Config.CertFile != ""
+	if !errors.Is(s.Client.Err, kubeconfig.ErrCertificateMissing) || hasCertificate {
 		t.Errorf("got %+v", s.Client)
 	}
 }
@@ -81,7 +83,10 @@ func TestSameGoesByContents(t *testing.T) {
 		t.Errorf("the same bytes elsewhere: %+v", s)
 	}
 	for path, data := range map[string][]byte{
-		"/ca.crt": n.ClientCA.Cert, "/token": []byte("two"), "/copy.pem": n.Good().PEM(), fixture.Kubeconfig: append(n.Render(n.User), '\n'),
+		"/ca.crt":          n.ClientCA.Cert,
+		"/token":           []byte("two"),
+		"/copy.pem":        n.Good().PEM(),
+		fixture.Kubeconfig: append(n.Render(n.User), '\n'),
 	} {
 		n.Write(path, data)
 		s := load(n)

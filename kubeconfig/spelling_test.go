@@ -64,7 +64,8 @@ func agree(t *testing.T, n *fixture.Node, cause string) {
 	if err == nil {
 		_, err = fixture.WhoIs(t.Context(), snapshot.Config)
 	}
-	if _, theirs := fixture.WhoAmI(t.Context(), n.Path(fixture.Kubeconfig)); (theirs == nil) != (cause == "") || (err == nil) != (cause == "") {
+	_, theirs := fixture.WhoAmI(t.Context(), n.Path(fixture.Kubeconfig))
+	if (theirs == nil) != (cause == "") || (err == nil) != (cause == "") {
 		t.Fatalf("we say %v, client-go says %v, and the test expects %q", err, theirs, cause)
 	}
 	if err != nil {
@@ -97,7 +98,8 @@ func TestKubeconfigSpellings(t *testing.T) {
 		{"wrapped base64", "", replace(ca, "|\n      "+ca[:64]+"\n      "+ca[64:])},
 		{"server with a slash", "", replace(n.URL, n.URL+"/")},
 		{"scheme in capitals", "", replace("https://", "HTTPS://")},
-		{"a second, broken context", "", replace("contexts:\n", "contexts:\n- {name: other, context: {cluster: gone, user: gone}}\n")},
+		{"a second, broken context", "",
+			replace("contexts:\n", "contexts:\n- {name: other, context: {cluster: gone, user: gone}}\n")},
 
 		{"blank", "is empty", instead(" \n\n")},
 		{"only comments", "no current-context", instead("# to be filled in\n")},
@@ -115,9 +117,12 @@ func TestKubeconfigSpellings(t *testing.T) {
 		{"all in base64", "not a YAML or JSON mapping", instead(base64.StdEncoding.EncodeToString([]byte(clean)))},
 		{"data in place of a path", "where the name of a file belongs", replace("authority-data", "authority")},
 		{"path and data", "both client-key and client-key-data", suffix("    client-key-data: AAAA\n")},
-		{"CA and insecure", "insecure-skip-tls-verify", replace("    server:", "    insecure-skip-tls-verify: true\n    server:")},
-		{"quoted boolean", "insecure-skip-tls-verify", replace("    server:", "    insecure-skip-tls-verify: 'no'\n    server:")},
-		{"misspelt current-context", `current-context "other"`, replace("current-context: default-context", "current-context: other")},
+		{"CA and insecure", "insecure-skip-tls-verify",
+			replace("    server:", "    insecure-skip-tls-verify: true\n    server:")},
+		{"quoted boolean", "insecure-skip-tls-verify",
+			replace("    server:", "    insecure-skip-tls-verify: 'no'\n    server:")},
+		{"misspelt current-context", `current-context "other"`,
+			replace("current-context: default-context", "current-context: other")},
 		{"misspelt cluster", `cluster "other"`, replace("cluster: default-cluster", "cluster: other")},
 		{"two users of one name", "same name", suffix("- {name: default-auth, user: {}}\n")},
 		{"other apiVersion", "apiVersion", replace("apiVersion: v1", "apiVersion: v2")},
@@ -125,8 +130,10 @@ func TestKubeconfigSpellings(t *testing.T) {
 		{"kind in capitals", "kind other than Config", replace("kind: Config", "kind: CONFIG")},
 		{"another kind", "another kind of document", instead("apiVersion: v1\nkind: Pod\n")},
 		{"auth-provider", "auth-provider", suffix("    auth-provider: {name: gcp}\n")},
-		{"old plugin", "v1alpha1", suffix("    exec: {apiVersion: client.authentication.k8s.io/v1alpha1, command: x, interactiveMode: Never}\n")},
-		{"plugin without interactiveMode", "interactiveMode", suffix("    exec: {apiVersion: client.authentication.k8s.io/v1, command: x}\n")},
+		{"old plugin", "v1alpha1",
+			suffix("    exec: {apiVersion: client.authentication.k8s.io/v1alpha1, command: x, interactiveMode: Never}\n")},
+		{"plugin without interactiveMode", "interactiveMode",
+			suffix("    exec: {apiVersion: client.authentication.k8s.io/v1, command: x}\n")},
 	} {
 		t.Run(s.name, func(t *testing.T) {
 			n.Write(fixture.Kubeconfig, []byte(s.save(clean)))
@@ -191,7 +198,8 @@ func TestKeyTypes(t *testing.T) {
 	rsaKey, _ := rsa.GenerateKey(rand.Reader, 2048)
 	p384, _ := ecdsa.GenerateKey(elliptic.P384(), rand.Reader)
 	_, edKey, _ := ed25519.GenerateKey(rand.Reader)
-	for name, key := range map[string]crypto.Signer{"RSA": rsaKey, "RSA in PKCS #1": rsaKey, "P-384": p384, "Ed25519": edKey} {
+	keys := map[string]crypto.Signer{"RSA": rsaKey, "RSA in PKCS #1": rsaKey, "P-384": p384, "Ed25519": edKey}
+	for name, key := range keys {
 		t.Run(name, func(t *testing.T) {
 			spec := testca.Node(fixture.NodeName)
 			spec.Key = key
@@ -215,7 +223,7 @@ func TestEveryPrefixIsRejectedWithAReason(t *testing.T) {
 	for path, whole := range map[string][]byte{fixture.Kubeconfig: n.Render(n.User), fixture.Link: pair.PEM()} {
 		for size := range len(bytes.TrimSpace(whole)) {
 			n.Write(path, whole[:size])
-			if s := loader.Load(); s.Path != fixture.Kubeconfig || s.Err == nil && s.Client.Err == nil {
+			if s := loader.Load(); s.Path != fixture.Kubeconfig || (s.Err == nil && s.Client.Err == nil) {
 				t.Fatalf("%d bytes of %s: chose %q, with the error %v", size, path, s.Path, s.Err)
 			}
 		}

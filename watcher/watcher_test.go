@@ -13,8 +13,8 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 )
 
-// A follower reads one file as a caller should: arm, read, wait. Its slow poll
-// never comes, so only an event can wake it.
+// A follower uses a watcher on one file as a caller should: it arms the watches, reads the file, and waits.
+// The poll is too slow to fire during a test, so only an event can wake it.
 type follower struct {
 	*Watcher
 	t          *testing.T
@@ -28,7 +28,7 @@ func follow(t *testing.T, name string) follower {
 	return f
 }
 
-// after settles, makes a change, and waits to be told of it.
+// after calls settle, makes a change, and waits for the watcher to report it.
 func (f follower) after(change func() error) {
 	f.t.Helper()
 	f.settle()

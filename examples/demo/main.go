@@ -64,16 +64,18 @@ func run(ctx context.Context, out io.Writer) error {
 		who, what string
 		do        func() error
 	}{
-		{probe.KubeconfigMissing, "kubelet", "creates its kubeconfig: a test for \"the file exists\" passes now", func() error {
-			return errors.Join(write("/etc/kubernetes/ca.crt", server.CA.Cert), write(kubeconfigPath, nil))
-		}},
+		{probe.KubeconfigMissing, "kubelet", "creates its kubeconfig: a test for \"the file exists\" passes now",
+			func() error {
+				return errors.Join(write("/etc/kubernetes/ca.crt", server.CA.Cert), write(kubeconfigPath, nil))
+			}},
 		{probe.KubeconfigInvalid, "kubelet", "fills it in, and asks for a certificate", func() error {
 			return write(kubeconfigPath, fmt.Appendf(nil, kubeconfig, server.URL, linkPath))
 		}},
-		{probe.CertificateMissing, "kubelet", "gets its certificate and links it, but the server has gone down", func() error {
-			pair := server.CA.Issue(testca.Node(standin.NodeName))
-			return errors.Join(write(datedPath, pair.PEM()), os.Symlink(datedPath, filepath.Join(root, linkPath)))
-		}},
+		{probe.CertificateMissing, "kubelet", "gets its certificate and links it, but the server has gone down",
+			func() error {
+				pair := server.CA.Issue(testca.Node(standin.NodeName))
+				return errors.Join(write(datedPath, pair.PEM()), os.Symlink(datedPath, filepath.Join(root, linkPath)))
+			}},
 		{probe.ServerUnreachable, "server", "comes back", func() error {
 			server.Restart()
 			return nil

@@ -11,7 +11,8 @@ func TestDemoNamesEachReasonAndOpens(t *testing.T) {
 	if err := run(t.Context(), &out); err != nil {
 		t.Fatal(err)
 	}
-	story := `(?s)stand-in.*KubeconfigMissing.*KubeconfigInvalid.*CertificateMissing.*ServerUnreachable.*open: .*system:node:node-1`
+	story := `(?s)stand-in.*KubeconfigMissing.*KubeconfigInvalid.*CertificateMissing.*ServerUnreachable.*` +
+		`open: .*system:node:node-1`
 	if !regexp.MustCompile(story).MatchString(out.String()) {
 		t.Errorf("the demo printed:\n%s", &out)
 	}

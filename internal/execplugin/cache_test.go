@@ -25,12 +25,14 @@ func TestCredentialIsKeptUntilItExpires(t *testing.T) {
 	} {
 		output := fmt.Sprintf(`{"apiVersion":%q,"kind":"ExecCredential","status":{"token":"t","expirationTimestamp":%q}}`,
 			version, time.Now().Add(tc.lifetime).Format(time.RFC3339))
-		config := &rest.Config{ExecProvider: &clientcmdapi.ExecConfig{APIVersion: version, Command: "echo", Args: []string{output}}}
+		plugin := &clientcmdapi.ExecConfig{APIVersion: version, Command: "echo", Args: []string{output}}
+		config := &rest.Config{ExecProvider: plugin}
 		var cache Cache
 		_, _, err := cache.Resolve(t.Context(), config, subprocess.Setting{Env: os.Environ()})
 		fixture.Must(t, err)
 		cache.obtained = cache.obtained.Add(-tc.age)
-		if resolved, kept, err := cache.Resolve(t.Context(), config, subprocess.Setting{Env: os.Environ()}); err != nil || kept != tc.kept || resolved.BearerToken != "t" {
+		resolved, kept, err := cache.Resolve(t.Context(), config, subprocess.Setting{Env: os.Environ()})
+		if err != nil || kept != tc.kept || resolved.BearerToken != "t" {
 			t.Errorf("%s: kept is %t, with the error %v", name, kept, err)
 		}
 	}

@@ -17,7 +17,7 @@ func expect(t *testing.T, h *Handler, method, route string, status int, body str
 	t.Helper()
 	w := httptest.NewRecorder()
 	h.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), method, route, nil))
-	if w.Code != status || body != "" && w.Body.String() != body {
+	if w.Code != status || (body != "" && w.Body.String() != body) {
 		t.Errorf("%s %s answered %d %q, want %d %q", method, route, w.Code, w.Body, status, body)
 	}
 	if kind := w.Header().Get("Content-Type"); strings.Contains(kind, "html") {
@@ -57,9 +57,15 @@ func TestNotReady(t *testing.T) {
 		{Name: "server", Status: probe.StatusBlocked},
 	}})
 	expect(t, h, "GET", "/readyz", 503,
-		"[+]kubeconfig ok\n[-]certificate failed: CertificateExpired: <html>\n[-]server failed: blocked by CertificateExpired\nreadyz check failed\n")
+		"[+]kubeconfig ok\n"+
+			"[-]certificate failed: CertificateExpired: <html>\n"+
+			"[-]server failed: blocked by CertificateExpired\n"+
+			"readyz check failed\n")
 	expect(t, h, "GET", "/readyz?exclude=certificate", 503,
-		"[+]kubeconfig ok\n[+]certificate excluded: ok\n[-]server failed: blocked by CertificateExpired\nreadyz check failed\n")
+		"[+]kubeconfig ok\n"+
+			"[+]certificate excluded: ok\n"+
+			"[-]server failed: blocked by CertificateExpired\n"+
+			"readyz check failed\n")
 	expect(t, h, "GET", "/readyz?exclude=certificate&exclude=server&exclude=unknown", 200, "ok")
 	expect(t, h, "GET", "/readyz/kubeconfig", 200, "ok")
 	expect(t, h, "GET", "/readyz/server", 503, "")

@@ -53,7 +53,8 @@ func TestVisitsEveryDirectoryAndLinkOnTheWay(t *testing.T) {
 	defer r.Close()
 	file, err := r.ReadFile("/var/current")
 	must(t, err)
-	if want := []Path{"/data/var/current", "/data/dated"}; string(file.Data) != "data/dated" || !slices.Equal(file.Hops, want) {
+	want := []Path{"/data/var/current", "/data/dated"}
+	if string(file.Data) != "data/dated" || !slices.Equal(file.Hops, want) {
 		t.Errorf("read %q through %v", file.Data, file.Hops)
 	}
 	if r.IsFile("/data/absent/file") {
@@ -66,7 +67,9 @@ func TestVisitsEveryDirectoryAndLinkOnTheWay(t *testing.T) {
 }
 
 func TestBadFilesGetTheirOwnError(t *testing.T) {
-	entries := []string{"file", "dir/file", "loop -> loop", "up -> ../outside", "dangling -> /gone", "link0 -> file", "big", "largest"}
+	entries := []string{
+		"file", "dir/file", "loop -> loop", "up -> ../outside", "dangling -> /gone", "link0 -> file", "big", "largest",
+	}
 	for i := range maxLinks {
 		entries = append(entries, fmt.Sprintf("link%d -> link%d", i+1, i))
 	}
@@ -131,7 +134,7 @@ func TestDirectoryThatIsSwappedOrDeletedMidReadIsHarmless(t *testing.T) {
 	}
 }
 
-// FuzzResolve holds the walk against the kernel's own confinement to a root.
+// FuzzResolve compares how a path is resolved here with how the kernel resolves it inside the same root.
 func FuzzResolve(f *testing.F) {
 	f.Add("/x", "y", "d/z", "../f")
 	f.Add("/x/outside", "..", "/", "../..")

@@ -16,7 +16,9 @@ func TestProxyHidesAPasswordHoweverItIsParsed(t *testing.T) {
 			if proxy == nil {
 				continue // Go ignores it
 			}
-			if shown := Proxy(proxy); strings.Contains(shown, "s3cr") || strings.Contains(shown, "123") || login == "bob:s3cr" && shown != "http://proxy:3128" {
+			shown := Proxy(proxy)
+			showsPassword := strings.Contains(shown, "s3cr") || strings.Contains(shown, "123")
+			if showsPassword || (login == "bob:s3cr" && shown != "http://proxy:3128") {
 				t.Errorf("%s is shown as %s", config.HTTPSProxy, shown)
 			}
 		}

@@ -26,7 +26,7 @@ import (
 
 const (
 	chart = "../../deploy/helm/kubelet-ready"
-	// release is the arguments that name it to helm.
+	// release holds the arguments that name the release and its chart to helm.
 	release = " kubelet-ready " + chart + " --namespace kube-system "
 )
 
@@ -46,7 +46,8 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	wantConfined(t, "serve")
 
 	c.Kubectl("label", "node", cluster.NodeName, "node-role.kubernetes.io/control-plane=")
-	c.Shell("helm upgrade" + release + "--set controlPlanes=true,port=10290,labels.team=nodes --set 'require={node,heartbeat}' --set 'extraArgs={--strict}'")
+	c.Shell("helm upgrade" + release + "--set controlPlanes=true,port=10290,labels.team=nodes " +
+		"--set 'require={node,heartbeat}' --set 'extraArgs={--strict}'")
 	awaitPod(t, c, servePod, "to be replaced", func(pod corev1.Pod) bool {
 		return pod.UID != first.UID && pod.Labels["team"] == "nodes" && podIsReady(pod)
 	})
@@ -55,7 +56,8 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	uninstall(t, c)
 }
 
-// A preset is tested on its distribution's files. The kubelet is not that distribution's.
+// A preset is one of the chart's distributions. It is tested on files laid out as that distribution
+// does it, but with the ordinary kubelet.
 type preset struct {
 	name, kubeconfig, ca string
 	user                 func(*testing.T, *cluster.Cluster) clientcmdapi.AuthInfo
@@ -66,30 +68,38 @@ type preset struct {
 func linkIn(dir string) func(*testing.T, *cluster.Cluster) clientcmdapi.AuthInfo {
 	return func(t *testing.T, c *cluster.Cluster) clientcmdapi.AuthInfo {
 		link := dir + "/kubelet-client-current.pem"
-		cluster.Run(t, "ln", "-sf", cluster.WriteFile(t, dir+"/preset.pem", c.CA.Issue(testca.Node(cluster.NodeName)).PEM()), link)
+		pem := c.CA.Issue(testca.Node(cluster.NodeName)).PEM()
+		cluster.Run(t, "ln", "-sf", cluster.WriteFile(t, dir+"/preset.pem", pem), link)
 		return clientcmdapi.AuthInfo{ClientCertificate: link, ClientKey: link}
 	}
 }
 
 func rancherPreset(name string) preset {
 	agent := "/var/lib/rancher/" + name + "/agent/"
-	return preset{name, agent + "kubelet.kubeconfig", agent + "server-ca.crt", func(t *testing.T, c *cluster.Cluster) clientcmdapi.AuthInfo {
+	user := func(t *testing.T, c *cluster.Cluster) clientcmdapi.AuthInfo {
 		pair := c.ClientCA.Issue(testca.Node(cluster.NodeName))
 		return clientcmdapi.AuthInfo{
 			ClientCertificate: cluster.WriteFile(t, agent+"client-kubelet.crt", pair.Cert),
 			ClientKey:         cluster.WriteFile(t, agent+"client-kubelet.key", pair.Key),
 		}
-	}, []string{agent + "containerd", "/var/lib/rancher/" + name + "/server", "/var/lib/kubelet/pods"}}
+	}
+	private := []string{agent + "containerd", "/var/lib/rancher/" + name + "/server", "/var/lib/kubelet/pods"}
+	return preset{name, agent + "kubelet.kubeconfig", agent + "server-ca.crt", user, private}
 }
 
-// hostPlugin is a script, so it also needs the host's shell and libraries.
+// hostPlugin returns a user whose exec plugin is a script on the host, so the pod also needs the host's
+// shell and libraries.
 func hostPlugin(t *testing.T, c *cluster.Cluster) clientcmdapi.AuthInfo {
 	const plugin = "/usr/bin/get-token"
 	removePath(t, cluster.CurrentCertPath) // such a node has none
 	token := cluster.WriteFile(t, "/etc/kubernetes/token", []byte(c.NodeToken))
-	cluster.Run(t, "chmod", "755", cluster.WriteFile(t, plugin, []byte("#!/bin/sh\n"+fixture.PrintToken("'$(cat "+token+" 2>/dev/null)'"))))
+	script := "#!/bin/sh\n" + fixture.PrintToken("'$(cat "+token+" 2>/dev/null)'")
+	cluster.Run(t, "chmod", "755", cluster.WriteFile(t, plugin, []byte(script)))
 	t.Cleanup(func() { removePath(t, plugin) })
-	return clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{APIVersion: "client.authentication.k8s.io/v1beta1", Command: filepath.Base(plugin)}}
+	return clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{
+		APIVersion: "client.authentication.k8s.io/v1beta1",
+		Command:    filepath.Base(plugin),
+	}}
 }
 
 var (
@@ -101,8 +111,10 @@ var (
 		{"k0s", "/var/lib/k0s/kubelet.conf", "/var/lib/k0s/pki/ca.crt", linkIn("/var/lib/k0s/kubelet/pki"),
 			[]string{"/var/lib/k0s/containerd", "/var/lib/k0s/kubelet/pods", "/var/lib/k0s/kubelet/plugins"}},
 		{"eks", "/var/lib/kubelet/kubeconfig", "/etc/kubernetes/pki/ca.crt", hostPlugin, podVolumes},
-		{"gke", "/var/lib/kubelet/kubeconfig", "/etc/srv/kubernetes/pki/ca-certificates.crt", linkIn(cluster.CertDir), podVolumes},
-		{"aks", "/var/lib/kubelet/kubeconfig", "/etc/kubernetes/certs/ca.crt", linkIn(cluster.CertDir), append([]string{"/etc/kubernetes"}, podVolumes...)},
+		{"gke", "/var/lib/kubelet/kubeconfig", "/etc/srv/kubernetes/pki/ca-certificates.crt", linkIn(cluster.CertDir),
+			podVolumes},
+		{"aks", "/var/lib/kubelet/kubeconfig", "/etc/kubernetes/certs/ca.crt", linkIn(cluster.CertDir),
+			append([]string{"/etc/kubernetes"}, podVolumes...)},
 	}
 )
 
@@ -126,7 +138,8 @@ func TestEachPresetRunsOnItsDistributionsFiles(t *testing.T) {
 		c.Shell("helm template" + values + " | kubectl create --dry-run=server --validate=strict -f -")
 		c.Shell("helm install" + values)
 		awaitPod(t, c, servePod, "to be Ready", podIsReady)
-		if r := program.At(t, "http://"+cluster.NodeIP+":10281").Status(); r.Kubeconfig != p.kubeconfig || !r.Ready || len(r.Warnings) > 0 {
+		r := program.At(t, "http://"+cluster.NodeIP+":10281").Status()
+		if r.Kubeconfig != p.kubeconfig || !r.Ready || len(r.Warnings) > 0 {
 			t.Errorf("%s: got %+v", p.name, r)
 		}
 		host := containersOf(t, "serve")[0] + "/root/host"
@@ -184,26 +197,30 @@ func TestChartsPrometheusObjects(t *testing.T) {
 	if plain := template(t, ""); strings.Contains(plain, "monitoring.coreos.com") {
 		t.Error("they are there by default")
 	}
-	text := template(t, "--set podMonitor.enabled=true,prometheusRule.enabled=true,podMonitor.labels.release=stack --show-only templates/prometheus.yaml")
+	text := template(t, "--set podMonitor.enabled=true,prometheusRule.enabled=true,podMonitor.labels.release=stack "+
+		"--show-only templates/prometheus.yaml")
 	monitor, rule, _ := strings.Cut(text, "kind: PrometheusRule")
 	fixture.Contains(t, monitor, "kind: PodMonitor", "release: stack", "port: http", "targetLabel: node")
 	var object struct{ Spec json.RawMessage }
 	fixture.Must(t, yaml.Unmarshal([]byte(rule), &object))
-	if want, err := yaml.YAMLToJSON([]byte(shippedFile(t, "prometheus/rules.yaml"))); err != nil || string(object.Spec) != string(want) {
+	want, err := yaml.YAMLToJSON([]byte(shippedFile(t, "prometheus/rules.yaml")))
+	if err != nil || string(object.Spec) != string(want) {
 		t.Errorf("the chart's rules are %s, with the error %v", object.Spec, err)
 	}
 }
 
-// runChart uses the guest, where limits are enforced and the API server can reach the kubelet.
+// runChart installs the chart on the guest, where limits are enforced and the API server can reach the kubelet.
 func (m machine) runChart() {
 	c := m.cluster
 	m.Import([]byte(textOf(m.t, imageArchive(m.t))))
 	c.Shell("helm install" + release)
 	pod := awaitPod(m.t, c, servePod, "to be Ready", podIsReady)
 	fixture.Contains(m.t, c.Shell("kubectl exec -n kube-system "+pod.Name+" -- kubelet-ready check"), "CREDENTIAL OK\n")
-	fixture.Contains(m.t, c.Shell("kubectl exec -n kube-system "+pod.Name+" -- kubelet-ready doctor"), "NODE OK\n", "not checked")
+	fixture.Contains(m.t, c.Shell("kubectl exec -n kube-system "+pod.Name+" -- kubelet-ready doctor"),
+		"NODE OK\n", "not checked")
 
-	debug := strings.NewReplacer("NODE", cluster.GuestName, " -it", "").Replace(codeBlock(m.t, "../../docs/doctor.md", "## Without a shell on the node"))
+	documented := codeBlock(m.t, "../../docs/doctor.md", "## Without a shell on the node")
+	debug := strings.NewReplacer("NODE", cluster.GuestName, " -it", "").Replace(documented)
 	c.Shell(debug)
 	cluster.Eventually(m.t, "the debugging pod to end", func() bool {
 		return c.Kubectl("get", "pods", "-o=name", "--field-selector=status.phase!=Pending,status.phase!=Running") != ""
@@ -229,7 +246,8 @@ func (m machine) runChart() {
 
 	id := strings.TrimPrefix(gateStatus(pod).ContainerID, "containerd://")
 	var limit, peak, kills int
-	usage := m.Run("cd $(find /sys/fs/cgroup -name '*" + id + "*'); cat memory.max memory.peak; sed -n 's/^oom_kill //p' memory.events")
+	usage := m.Run("cd $(find /sys/fs/cgroup -name '*" + id + "*'); " +
+		"cat memory.max memory.peak; sed -n 's/^oom_kill //p' memory.events")
 	if _, err := fmt.Sscan(usage, &limit, &peak, &kills); err != nil || limit != 64<<20 || peak >= limit || kills != 0 {
 		m.t.Errorf("the container's limit, peak and kills are %q, with the error %v", usage, err)
 	}

@@ -23,8 +23,8 @@ func apply(t testing.TB, c *cluster.Cluster, manifest string) {
 	c.Kubectl("apply", "-f", cluster.WriteFile(t, filepath.Join(t.TempDir(), "manifest.yaml"), []byte(manifest)))
 }
 
-// wantEachCredentialTold requires that good credentials pass under their name, and that no others do.
-func wantEachCredentialTold(t *testing.T, n *fixture.Node) {
+// wantOnlyGoodCredentialsPass requires that good credentials pass under their own user name, and that no others do.
+func wantOnlyGoodCredentialsPass(t *testing.T, n *fixture.Node) {
 	t.Helper()
 	good, foreign := n.Good(), n.Foreign()
 	for _, tc := range []struct {
@@ -79,7 +79,7 @@ func TestDeadWebhookDoesNotHoldTheGate(t *testing.T) {
 				return program.Command(t, cluster.Bin("kubectl"), "--kubeconfig", c.AdminKubeconfig, "--cache-dir", t.TempDir(),
 					"--request-timeout=2s", "auth", "can-i", "get", "/").Run() != nil
 			})
-			wantEachCredentialTold(t, n)
+			wantOnlyGoodCredentialsPass(t, n)
 		})
 	}
 }
@@ -91,9 +91,11 @@ func TestOldServerThatAnswersAnyonesAccessReview(t *testing.T) {
 	}
 	n.Use(clientcmdapi.AuthInfo{Username: "nobody", Password: "knows"})
 	cluster.Eventually(t, "anyone to be answered", func() bool {
-		return program.Command(t, cluster.Bin("kubectl"), "--kubeconfig", n.Path(fixture.Kubeconfig), "get", "--raw", "/api").Run() == nil
+		kubectl := program.Command(t, cluster.Bin("kubectl"),
+			"--kubeconfig", n.Path(fixture.Kubeconfig), "get", "--raw", "/api")
+		return kubectl.Run() == nil
 	})
-	wantEachCredentialTold(t, n)
+	wantOnlyGoodCredentialsPass(t, n)
 }
 
 func TestPluginIsRunOnceForManyProofs(t *testing.T) {
@@ -114,7 +116,8 @@ func TestPluginIsRunOnceForManyProofs(t *testing.T) {
 func TestExpiredBootstrapTokenIsToldWithoutATimeout(t *testing.T) {
 	c, n := fileNode(t, cluster.Options{})
 	id, _, _ := strings.Cut(c.BootstrapToken, ".")
-	c.Kubectl("patch", "-n", "kube-system", "secret", "bootstrap-token-"+id, "-p", `{"stringData": {"expiration": "2001-01-01T00:00:00Z"}}`)
+	c.Kubectl("patch", "-n", "kube-system", "secret", "bootstrap-token-"+id,
+		"-p", `{"stringData": {"expiration": "2001-01-01T00:00:00Z"}}`)
 	n.WriteKubeconfig()
 	n.WriteBootstrap(c.BootstrapToken)
 	gate, sidecar := run(t, "wait", "--timeout=0", "--host-root", n.Root), program.Serve(t, binary, "--host-root", n.Root)

@@ -42,7 +42,8 @@ func TestProblemDetectorRuleKeepsThePluginProtocol(t *testing.T) {
 		cmd := exec.CommandContext(ctx, rule.Path, rule.Args...)
 		out, err := cmd.Output()
 		line := strings.TrimSpace(string(out))
-		if cmd.ProcessState.ExitCode() != status || !strings.HasPrefix(line, reason) || len(line) > config.PluginConfig.MaxOutputLength {
+		tooLong := len(line) > config.PluginConfig.MaxOutputLength
+		if cmd.ProcessState.ExitCode() != status || !strings.HasPrefix(line, reason) || tooLong {
 			t.Errorf("the rule printed %q (%v), want status %d and a short line that begins with %s", line, err, status, reason)
 		}
 	}

@@ -29,7 +29,8 @@ func TestDoctorUsesTheCredentialAsARotatingKubeletDoes(t *testing.T) {
 	run(t, "check", "--host-root", n.Root).Exits(0)
 	wantDiagnosis(t, n, probe.Unauthorized)
 
-	n.Server.Server, n.Server.ProxyURL, n.Server.TLSServerName = "https://"+program.FreeAddress(), program.Tunnel(t, n.URL), "localhost"
+	n.Server.Server = "https://" + program.FreeAddress()
+	n.Server.ProxyURL, n.Server.TLSServerName = program.Tunnel(t, n.URL), "localhost"
 	n.Join()
 	run(t, "check", "--host-root", n.Root).Exits(0)
 	wantDiagnosis(t, n, probe.ServerUnreachable, "ignores the kubeconfig's proxy-url")
@@ -39,7 +40,8 @@ func TestDoctorOnAServerWithoutTheNodeAuthorizer(t *testing.T) {
 	_, n := fileNode(t, cluster.Options{Authorization: "RBAC"})
 	n.Join()
 	wantDiagnosis(t, n, probe.NodeNotRegistered, "may not act as a node", "--authorization-mode")
-	fixture.Contains(t, run(t, "check", "--host-root", n.Root).Exits(0).Out.String(), "CREDENTIAL OK, but", "403 Forbidden")
+	fixture.Contains(t, run(t, "check", "--host-root", n.Root).Exits(0).Out.String(),
+		"CREDENTIAL OK, but", "403 Forbidden")
 }
 
 func TestDoctorWhileEtcdIsDown(t *testing.T) {
@@ -68,7 +70,8 @@ func TestBootstrapTokenThatMayNotAsk(t *testing.T) {
 
 // newReadyNode returns a node whose real kubelet runs under systemd.
 func newReadyNode(t testing.TB, kubeletArgs ...string) systemdNode {
-	cluster.WriteFile(t, "/etc/cni/net.d/lo.conflist", []byte(`{"cniVersion": "0.4.0", "name": "lo", "plugins": [{"type": "loopback"}]}`))
+	cluster.WriteFile(t, "/etc/cni/net.d/lo.conflist",
+		[]byte(`{"cniVersion": "0.4.0", "name": "lo", "plugins": [{"type": "loopback"}]}`))
 	t.Cleanup(func() { removePath(t, "/etc/cni") })
 	n := newSystemdNode(t, kubeletArgs...)
 	n.Ctl("start", kubeletUnit)
@@ -92,13 +95,15 @@ func TestDoctorsOwnWarningsAndTheServingRequest(t *testing.T) {
 	warns := func(reason probe.Reason) func(probe.Report) bool {
 		return func(r probe.Report) bool { return r.Ready && len(r.Warnings) == 1 && r.Warnings[0].Reason == reason }
 	}
-	if r := n.run("doctor", "--strict", "--output=json").Exits(0).Report(); fmt.Sprint(r.Kubelet.PID) != n.Show(kubeletUnit, "MainPID") {
+	r := n.run("doctor", "--strict", "--output=json").Exits(0).Report()
+	if fmt.Sprint(r.Kubelet.PID) != n.Show(kubeletUnit, "MainPID") {
 		t.Errorf("got %+v", r.Kubelet)
 	}
 
 	// Another machine's kubelet would write this.
 	n.awaitDiagnosis("NodeClaimedElsewhere", func(r probe.Report) bool {
-		n.cluster.Kubectl("patch", "node", cluster.NodeName, "--subresource=status", "-p", `{"status": {"nodeInfo": {"bootID": "theirs"}}}`)
+		n.cluster.Kubectl("patch", "node", cluster.NodeName, "--subresource=status",
+			"-p", `{"status": {"nodeInfo": {"bootID": "theirs"}}}`)
 		return warns(probe.NodeClaimedElsewhere)(r)
 	})
 
@@ -113,7 +118,8 @@ func TestDoctorsOwnWarningsAndTheServingRequest(t *testing.T) {
 		}
 	}
 	n.awaitDiagnosis("that the request is pending", says("is pending"))
-	request := n.cluster.Kubectl("get", "csr", "-o=jsonpath={.items[0].metadata.name}", "--field-selector", "spec.signerName=kubernetes.io/kubelet-serving")
+	request := n.cluster.Kubectl("get", "csr", "-o=jsonpath={.items[0].metadata.name}",
+		"--field-selector", "spec.signerName=kubernetes.io/kubelet-serving")
 	n.cluster.Deny(request)
 	n.awaitDiagnosis("why it was denied", says(request+" was denied: decided by a test"))
 }
@@ -125,7 +131,8 @@ func TestDoctorOnAQuickCrashLoopWithoutAJournal(t *testing.T) {
 	n.Ctl("restart", kubeletUnit)
 	for range 5 {
 		r := n.run("doctor", "--output=json").Exits(1).Report()
-		if r.Reason != probe.KubeletNotRunning || !slices.ContainsFunc(r.Steps, func(s probe.Step) bool { return strings.Contains(s.Command, "journalctl") }) {
+		readsJournal := func(s probe.Step) bool { return strings.Contains(s.Command, "journalctl") }
+		if r.Reason != probe.KubeletNotRunning || !slices.ContainsFunc(r.Steps, readsJournal) {
 			t.Errorf("got %+v", r)
 		}
 	}

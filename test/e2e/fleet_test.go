@@ -86,7 +86,8 @@ func BenchmarkFleet(b *testing.B) {
 		f.mu.Unlock()
 
 		for window := range slices.Chunk(seconds, 15) {
-			fmt.Printf("%3d-%-5d %-9s %6.1f %5d  %s\n", from, from+15, phase.name, mean(window), slices.Max(window), strings.Repeat("#", int(mean(window)/2)))
+			bar := strings.Repeat("#", int(mean(window)/2))
+			fmt.Printf("%3d-%-5d %-9s %6.1f %5d  %s\n", from, from+15, phase.name, mean(window), slices.Max(window), bar)
 			from += 15
 		}
 		if i := slices.IndexFunc(reasons[:], func(r probe.Reason) bool { return r != phase.ends }); i >= 0 {

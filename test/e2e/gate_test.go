@@ -25,7 +25,13 @@ func run(tb testing.TB, args ...string) *program.Process {
 }
 
 func asFixture(c *cluster.Cluster) fixture.Cluster {
-	return fixture.Cluster{URL: c.URL, CA: c.CA, ClientCA: c.ClientCA, Token: c.NodeToken, BootstrapToken: c.BootstrapToken}
+	return fixture.Cluster{
+		URL:            c.URL,
+		CA:             c.CA,
+		ClientCA:       c.ClientCA,
+		Token:          c.NodeToken,
+		BootstrapToken: c.BootstrapToken,
+	}
 }
 
 // fileNode returns an API server alone, and an empty node without a kubelet.
@@ -102,7 +108,8 @@ func TestEmptyKubeconfigInAPodIsNotReady(t *testing.T) {
 	empty := n.Write(fixture.Kubeconfig, nil)
 	inPod := func(name string, args ...string) *program.Process {
 		p := program.Command(t, name, append(args, "--kubeconfig", empty)...)
-		p.Env = append(p.Env, "KUBERNETES_SERVICE_HOST=127.0.0.1", "KUBERNETES_SERVICE_PORT="+c.URL[len("https://127.0.0.1:"):], "HOME="+n.Root)
+		port := c.URL[len("https://127.0.0.1:"):]
+		p.Env = append(p.Env, "KUBERNETES_SERVICE_HOST=127.0.0.1", "KUBERNETES_SERVICE_PORT="+port, "HOME="+n.Root)
 		return p.Go()
 	}
 	fixture.Contains(t, inPod(cluster.Bin("kubectl"), "auth", "whoami").Exits(0).Out.String(), "system:node:")
@@ -125,7 +132,8 @@ func TestProcessOneReapsAPluginsOrphans(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n, _ := fixture.StandIn(t)
 			n.UsePlugin("echo >>" + n.Path("/runs") + "; " + orphan + " exit 1")
-			p := program.Command(t, binary, "serve", "--listen=127.0.0.1:0", "--interval=5ms", "--kubeconfig", n.Path(fixture.Kubeconfig))
+			p := program.Command(t, binary, "serve", "--listen=127.0.0.1:0", "--interval=5ms",
+				"--kubeconfig", n.Path(fixture.Kubeconfig))
 			p.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID}
 			p.Go()
 			fixture.Eventually(t, "50 runs of the plugin", func() bool {

@@ -67,10 +67,13 @@ func (m machine) install() {
 	stage := m.t.TempDir()
 	root, err := filepath.Abs("../..")
 	fixture.Must(m.t, err)
-	cluster.Run(m.t, "sh", "-ec", `cd "$0"; cp "$1" .; "$2/hack/stage" . v0.0.1 0
-		VERSION=v0.0.1 ARCH=amd64 MAINTAINER=tests "$2/hack/nfpm" package --config "$2/hack/nfpm.yaml" --packager deb --target package.deb`, stage, binary, root)
+	const pack = `cd "$0"; cp "$1" .; "$2/hack/stage" . v0.0.1 0
+		VERSION=v0.0.1 ARCH=amd64 MAINTAINER=tests "$2/hack/nfpm" package ` +
+		`--config "$2/hack/nfpm.yaml" --packager deb --target package.deb`
+	cluster.Run(m.t, "sh", "-ec", pack, stage, binary, root)
 	m.Write("/tmp/package.deb", []byte(textOf(m.t, stage+"/package.deb")))
-	m.Write("/etc/systemd/system/agent.service", []byte("[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n"))
+	m.Write("/etc/systemd/system/agent.service",
+		[]byte("[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n"))
 	m.Run(`apt-get install -qq /tmp/package.deb
 		cd /usr/share/kubelet-ready/deploy/systemd
 		install -Dm644 -t /etc/systemd/system/kubelet.service.d drop-ins/20-kubelet-ready.conf
@@ -86,9 +89,11 @@ func (m machine) await(what, script string) {
 	})
 }
 
-// readyzIs is a script, for a guest that has no HTTP client.
+// readyzIs returns a script that succeeds if /readyz answers with status. The guest has no HTTP client.
 func readyzIs(status int) string {
-	return fmt.Sprintf(`bash -c 'exec 3<>/dev/tcp/127.0.0.1/10281; printf "GET /readyz HTTP/1.0\r\n\r\n" >&3; grep -q "^HTTP.* %d " <&3'`, status)
+	return fmt.Sprintf(`bash -c 'exec 3<>/dev/tcp/127.0.0.1/10281; `+
+		`printf "GET /readyz HTTP/1.0\r\n\r\n" >&3; `+
+		`grep -q "^HTTP.* %d " <&3'`, status)
 }
 
 func (m machine) bootAsNew() {
@@ -99,7 +104,8 @@ func (m machine) bootAsNew() {
 	m.await("serve to say no", readyzIs(503))
 	fixture.Contains(m.t, m.doctor(probe.KubeconfigMissing), "\n  this node has not joined a cluster\n")
 	// The hook logs at each of the kubelet's starts.
-	if log := m.Run("journalctl -b -u kubelet -o cat"); strings.Contains(log, "rancher") || !strings.Contains(log, "reason=KubeconfigMissing") {
+	log := m.Run("journalctl -b -u kubelet -o cat")
+	if strings.Contains(log, "rancher") || !strings.Contains(log, "reason=KubeconfigMissing") {
 		m.t.Errorf("the hook has logged:\n%s", log)
 	}
 }
@@ -111,7 +117,7 @@ func (m machine) bootAsNode() {
 	m.awaitHealthy()
 }
 
-// codeBlock returns the first one after a heading in the docs.
+// codeBlock returns the first block of code after a heading in a page of the docs.
 func codeBlock(t *testing.T, page, heading string) string {
 	block := regexp.MustCompile("(?s)" + heading + "\n.*?```\\w+\n(.*?)```").FindStringSubmatch(textOf(t, page))
 	if block == nil {
@@ -124,7 +130,7 @@ func joinScript(t *testing.T) string {
 	return codeBlock(t, "../../docs/systemd.md", "## A join script")
 }
 
-// cloudInitCommand returns the one in the docs' recipe.
+// cloudInitCommand returns the commands of the cloud-init recipe in the docs.
 func cloudInitCommand(t *testing.T) string {
 	var recipe struct{ Runcmd []string }
 	fixture.Must(t, yaml.Unmarshal([]byte(codeBlock(t, "../../docs/systemd.md", "## cloud-init")), &recipe))
@@ -132,17 +138,22 @@ func cloudInitCommand(t *testing.T) string {
 }
 
 func (m machine) failToJoin() {
-	m.Run("systemctl stop containerd; cp " + cluster.JoinConfigPath + " /tmp/join.yaml; echo 'timeouts: {kubeletHealthCheck: 5s}' >>" + cluster.JoinConfigPath)
+	m.Run("systemctl stop containerd; cp " + cluster.JoinConfigPath + " /tmp/join.yaml; " +
+		"echo 'timeouts: {kubeletHealthCheck: 5s}' >>" + cluster.JoinConfigPath)
 	if output, status := m.Try(joinScript(m.t)); status == 0 {
 		m.t.Fatalf("the script passed:\n%s", output)
 	}
 	screen := m.doctor(probe.KubeletNotRunning)
 	fixture.Contains(m.t, screen, "containerd.sock")
-	if output, status := m.Try(cloudInitCommand(m.t)); status != 1 || !strings.Contains(output, "NODE NOT WORKING: KubeletNotRunning") {
+	output, status := m.Try(cloudInitCommand(m.t))
+	if status != 1 || !strings.Contains(output, "NODE NOT WORKING: KubeletNotRunning") {
 		m.t.Errorf("cloud-init's command exited %d:\n%s", status, output)
 	}
-	cluster.Eventually(m.t, "the reason on the console", func() bool { return strings.Contains(m.Console(), "NODE NOT WORKING: KubeletNotRunning") })
-	m.Run("cp /tmp/join.yaml " + cluster.JoinConfigPath + "; systemctl stop kubelet; rm -rf /etc/kubernetes/* /var/lib/kubelet/*; systemctl start containerd")
+	cluster.Eventually(m.t, "the reason on the console", func() bool {
+		return strings.Contains(m.Console(), "NODE NOT WORKING: KubeletNotRunning")
+	})
+	m.Run("cp /tmp/join.yaml " + cluster.JoinConfigPath + "; systemctl stop kubelet; " +
+		"rm -rf /etc/kubernetes/* /var/lib/kubelet/*; systemctl start containerd")
 }
 
 func (m machine) join() {
@@ -168,7 +179,8 @@ func (m machine) join() {
 // host's processes, and stops the real one, which would otherwise be preferred.
 func (m machine) ignoreImpostor() {
 	m.Run(`mkdir /opt/impostor; cd /opt/impostor
-		sed 's/client-certificate.*/exec: {apiVersion: client.authentication.k8s.io\/v1beta1, command: touch, args: [\/opt\/impostor\/run]}/' /etc/kubernetes/kubelet.conf >kubeconfig
+		sed 's/client-certificate.*/exec: {apiVersion: client.authentication.k8s.io\/v1beta1, ` +
+		`command: touch, args: [\/opt\/impostor\/run]}/' /etc/kubernetes/kubelet.conf >kubeconfig
 		cp /bin/dash kubelet
 		ctr -n k8s.io run -d --null-io --with-ns pid:/proc/1/ns/pid --mount type=bind,src=/usr,dst=/usr,options=rbind:ro \
 			--mount type=bind,src=/lib,dst=/lib,options=rbind:ro --mount type=bind,src=/lib64,dst=/lib64,options=rbind:ro \
@@ -186,14 +198,15 @@ func (m machine) ignoreImpostor() {
 	m.awaitHealthy()
 }
 
-// restartStoppedUnit runs RKE2's command on two stand-ins, which conflict as its units do.
+// restartStoppedUnit runs the restart command for RKE2 on two stand-in units, which conflict as RKE2's own do.
 func (m machine) restartStoppedUnit() {
 	const unit = "[Unit]\nConflicts=%s\n[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n"
 	m.Write("/run/systemd/system/rke2-agent.service", fmt.Appendf(nil, unit, "rke2-server.service"))
 	m.Write("/run/systemd/system/rke2-server.service", fmt.Appendf(nil, unit, "rke2-agent.service"))
 	m.Run("systemctl enable rke2-agent")
 	m.Run(distro.At("/var/lib/rancher/rke2/agent/kubelet.kubeconfig").Restart)
-	m.Run("systemctl is-active rke2-agent; test $(systemctl is-active rke2-server) = inactive; systemctl disable --now rke2-agent")
+	m.Run("systemctl is-active rke2-agent; test $(systemctl is-active rke2-server) = inactive; " +
+		"systemctl disable --now rke2-agent")
 }
 
 func (m machine) node() *corev1.Node {
@@ -204,7 +217,7 @@ func (m machine) node() *corev1.Node {
 	return node
 }
 
-// readiness is the cluster's own view.
+// readiness returns the Node's Ready condition, as the API server has it.
 func (m machine) readiness() corev1.NodeCondition {
 	for _, condition := range m.node().Status.Conditions {
 		if condition.Type == corev1.NodeReady {
@@ -216,8 +229,8 @@ func (m machine) readiness() corev1.NodeCondition {
 
 func (m machine) isReady() bool { return m.readiness().Status == corev1.ConditionTrue }
 
-// isSettled is false for a Ready that an earlier kubelet has left, since a new one
-// may yet report that it is starting.
+// isSettled reports whether the running kubelet has said that the Node is Ready. A Ready condition
+// left by an earlier kubelet does not count, since the new one may yet report that it is starting.
 func (m machine) isSettled() bool {
 	var started int64
 	output, _ := m.Try(`date +%s -d "$(systemctl show --value -p ExecMainStartTimestamp kubelet)"`)

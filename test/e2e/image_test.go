@@ -22,8 +22,8 @@ type imageStore string
 
 func (s imageStore) buildah(t *testing.T, args ...string) string {
 	t.Helper()
-	return cluster.Run(t, "buildah",
-		append([]string{"--storage-driver", "vfs", "--root", string(s) + "/root", "--runroot", string(s) + "/run"}, args...)...)
+	storage := []string{"--storage-driver", "vfs", "--root", string(s) + "/root", "--runroot", string(s) + "/run"}
+	return cluster.Run(t, "buildah", append(storage, args...)...)
 }
 
 // buildImage builds shippedImage from the Dockerfile. With no registry to pull

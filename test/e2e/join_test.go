@@ -70,7 +70,8 @@ func TestJoinScriptGates(t *testing.T) {
 	c := cluster.Start(t, cluster.Options{AutoApprove: true})
 	kubelet := c.NewKubelet(t, cluster.KubeletOptions{Config: "serverTLSBootstrap: true\n"})
 	t.Setenv("PATH", os.Getenv("E2E_BIN")+":"+os.Getenv("PATH"))
-	script := run(t, "wait", "--require=node", "--", "sh", "-c", `kubectl --cache-dir="$0" annotate node "$NODE_NAME" joined=yes`, t.TempDir())
+	script := run(t, "wait", "--require=node", "--",
+		"sh", "-c", `kubectl --cache-dir="$0" annotate node "$NODE_NAME" joined=yes`, t.TempDir())
 	first := run(t, "wait", "--require=node,heartbeat")
 	serving := run(t, "wait", "--require=serving-certificate")
 	kubelet.Start()
@@ -94,9 +95,10 @@ func TestJoinScriptGates(t *testing.T) {
 
 	kubelet.Kill()
 	time.Sleep(time.Second)
-	run(t, "check", "--require=heartbeat").Exits(0) // the Lease has not run out
+	run(t, "check", "--require=heartbeat").Exits(0) // the Lease has not expired
 	gate := run(t, "wait", "--require=heartbeat")
-	if r := run(t, "wait", "--require=heartbeat", "--timeout=12s", "--output=json").Exits(124).Report(); r.Reason != probe.HeartbeatStale {
+	r := run(t, "wait", "--require=heartbeat", "--timeout=12s", "--output=json").Exits(124).Report()
+	if r.Reason != probe.HeartbeatStale {
 		t.Errorf("got %s", r.Reason)
 	}
 	gate.Logs("HeartbeatStale")
@@ -109,8 +111,11 @@ func TestRealServerWakesTheGateForTheNode(t *testing.T) {
 	n.Join()
 	gate := run(t, "wait", "--host-root", n.Root, "--require=node").Logs("NodeNotRegistered")
 	cluster.Eventually(t, "the server to hold a watch on one Node", func() bool {
-		return regexp.MustCompile(`apiserver_longrunning_requests\{.*resource="nodes",scope="resource".*verb="WATCH".*\} 1`).MatchString(c.Kubectl("get", "--raw=/metrics"))
+		watches := regexp.MustCompile(
+			`apiserver_longrunning_requests\{.*resource="nodes",scope="resource".*verb="WATCH".*\} 1`)
+		return watches.MatchString(c.Kubectl("get", "--raw=/metrics"))
 	})
-	c.Kubectl("create", "-f", n.Write("/node.yaml", []byte("{apiVersion: v1, kind: Node, metadata: {name: "+cluster.NodeName+"}}")))
+	manifest := "{apiVersion: v1, kind: Node, metadata: {name: " + cluster.NodeName + "}}"
+	c.Kubectl("create", "-f", n.Write("/node.yaml", []byte(manifest)))
 	gate.Exits(0)
 }

@@ -26,7 +26,8 @@ func awaitStatus(t *testing.T, url string, reason probe.Reason, kubeconfig strin
 	cluster.Eventually(t, fmt.Sprintf("%s to show %s about %s", url, reason, kubeconfig), func() bool {
 		var r probe.Report
 		status, body := fetchPage(t, url+"/status")
-		return status == http.StatusOK && json.Unmarshal([]byte(body), &r) == nil && r.Reason == reason && r.Kubeconfig == kubeconfig
+		return status == http.StatusOK && json.Unmarshal([]byte(body), &r) == nil &&
+			r.Reason == reason && r.Kubeconfig == kubeconfig
 	})
 }
 
@@ -39,8 +40,10 @@ func TestEveryCommandJudgesTheKubeletsOwnFiles(t *testing.T) {
 	)
 	// These come after the usual flags, and so override them.
 	n := newSystemdNode(t, "$OWN_FILES", "--cert-dir", "${CERTS}")
-	environment := cluster.WriteFile(t, dir+"/env", []byte("# paths\nOWN_FILES=\"--kubeconfig '../own files/node.conf'\"\n"))
-	n.Install("kubelet.service.d/own.conf", fmt.Sprintf("[Service]\nEnvironment=\"CERTS=%s/certs\"\nEnvironmentFile=%s\nWorkingDirectory=%[1]s\n", dir, environment))
+	environment := cluster.WriteFile(t, dir+"/env",
+		[]byte("# paths\nOWN_FILES=\"--kubeconfig '../own files/node.conf'\"\n"))
+	const dropIn = "[Service]\nEnvironment=\"CERTS=%s/certs\"\nEnvironmentFile=%s\nWorkingDirectory=%[1]s\n"
+	n.Install("kubelet.service.d/own.conf", fmt.Sprintf(dropIn, dir, environment))
 	n.ship(".", "systemd/"+hardened)
 
 	// The plain sidecar starts before there is any kubelet to be seen.
@@ -60,7 +63,9 @@ func TestEveryCommandJudgesTheKubeletsOwnFiles(t *testing.T) {
 		n.Ctl("restart", hardened)
 		timeout := map[bool]string{true: "--timeout=1m", false: "--timeout=1s"}[reason == probe.Ready]
 		for _, p := range []*program.Process{n.run("check", "--output=json"), n.run("wait", "--output=json", timeout)} {
-			if r := p.Report(); r.Reason != reason || r.Kubeconfig != own || r.CertDir != filepath.Dir(link) || r.KubeconfigSource != "kubelet" {
+			r := p.Report()
+			ownFiles := r.Kubeconfig == own && r.CertDir == filepath.Dir(link) && r.KubeconfigSource == "kubelet"
+			if r.Reason != reason || !ownFiles {
 				t.Fatalf("want %s about the kubelet's own files, got %+v", reason, r)
 			}
 		}
@@ -68,7 +73,8 @@ func TestEveryCommandJudgesTheKubeletsOwnFiles(t *testing.T) {
 		awaitStatus(t, "http://127.0.0.1:10282", reason, own)
 	}
 	writeStale := func(pair testca.Pair) {
-		cluster.WriteFile(t, cluster.KubeconfigPath, n.cluster.Kubeconfig(clientcmdapi.AuthInfo{ClientCertificateData: pair.Cert, ClientKeyData: pair.Key}))
+		user := clientcmdapi.AuthInfo{ClientCertificateData: pair.Cert, ClientKeyData: pair.Key}
+		cluster.WriteFile(t, cluster.KubeconfigPath, n.cluster.Kubeconfig(user))
 	}
 	threeStates := func() {
 		t.Helper()
@@ -125,12 +131,15 @@ func TestProcessNamedKubeletChoosesNothing(t *testing.T) {
 	layOutJoinedNode(t, c)
 	n := systemdNode{cluster.StartSystemd(t), t, c}
 	i := newImpostor(t, c)
-	const nested = `sh -ec 'cd /sys/fs/cgroup/app.slice/kubelet-kind.service; mkdir -p kubelet.slice/kubelet.service; echo 0 >kubelet.slice/kubelet.service/cgroup.procs; exec "$$@"' sh `
+	const nested = `sh -ec 'cd /sys/fs/cgroup/app.slice/kubelet-kind.service; ` +
+		`mkdir -p kubelet.slice/kubelet.service; ` +
+		`echo 0 >kubelet.slice/kubelet.service/cgroup.procs; exec "$$@"' sh `
 	for _, tc := range []struct {
 		name, unit, prefix string
 		believed           bool
 	}{
-		{"an ordinary user, even in a unit of the right name", "kubelet-user.service", "setpriv --reuid=65534 --regid=65534 --clear-groups ", false},
+		{"an ordinary user, even in a unit of the right name", "kubelet-user.service",
+			"setpriv --reuid=65534 --regid=65534 --clear-groups ", false},
 		{"root in some other service", "cron.service", "", false},
 		{"root in a PID namespace", "kubelet-container.service", "unshare --pid --fork ", false},
 		{"root in a nested kubelet.service", "kubelet-kind.service", nested, false},
@@ -139,7 +148,10 @@ func TestProcessNamedKubeletChoosesNothing(t *testing.T) {
 		n.Install(tc.unit, "[Service]\nKillSignal=KILL\nExecStart="+tc.prefix+i.command()+"\n")
 		n.Ctl("start", tc.unit)
 		cluster.Eventually(t, "the impostor to start", i.running)
-		for _, p := range []*program.Process{n.run("check", "--output=json"), n.run("wait", "--output=json", "--timeout=2s")} {
+		for _, p := range []*program.Process{
+			n.run("check", "--output=json"),
+			n.run("wait", "--output=json", "--timeout=2s"),
+		} {
 			r := p.Report()
 			_, err := os.Stat(i.proof)
 			if chosen, run := r.Kubeconfig == i.kubeconfig, err == nil; chosen != tc.believed || run != tc.believed {

@@ -41,8 +41,10 @@ func TestMountThatTheHostDeletesIsStale(t *testing.T) {
 			n.WriteKubeconfig()
 			sidecar.Becomes(probe.StaleMount)
 			sidecar.Answers("/livez", 503)
-			fixture.Contains(t, run(t, "wait", "--timeout=0", "--host-root", root).Exits(1).Log.String(), "gave up", "StaleMount")
-			if _, err := probe.Wait(t.Context(), probe.Options{HostRoot: root}); !errors.Is(err, probe.ErrGaveUp) || !errors.Is(err, kubeconfig.ErrStaleMount) {
+			fixture.Contains(t, run(t, "wait", "--timeout=0", "--host-root", root).Exits(1).Log.String(),
+				"gave up", "StaleMount")
+			_, err := probe.Wait(t.Context(), probe.Options{HostRoot: root})
+			if !errors.Is(err, probe.ErrGaveUp) || !errors.Is(err, kubeconfig.ErrStaleMount) {
 				t.Errorf("the library's error is %v", err)
 			}
 		})

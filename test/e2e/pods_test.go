@@ -63,7 +63,8 @@ func TestStaticPodTerminationMessageHasTheReason(t *testing.T) {
 	pod := awaitPod(t, c, gatedPod, "to fail its gate", func(pod corev1.Pod) bool {
 		return gateStatus(pod).LastTerminationState.Terminated != nil
 	})
-	if end := gateStatus(pod).LastTerminationState.Terminated; end.ExitCode != 124 || !strings.Contains(end.Message, "Unauthorized") {
+	end := gateStatus(pod).LastTerminationState.Terminated
+	if end.ExitCode != 124 || !strings.Contains(end.Message, "Unauthorized") {
 		t.Errorf("the gate ended with status %d and the message %q, want 124 and Unauthorized", end.ExitCode, end.Message)
 	}
 }
@@ -72,7 +73,8 @@ func TestDaemonSetFollowsTheCredential(t *testing.T) {
 	c := startWorker(t)
 	c.Kubectl("apply", "-k", "../../deploy/kubernetes")
 	awaitPod(t, c, servePod, "to be Ready", podIsReady)
-	if _, metrics := fetchPage(t, "http://"+cluster.NodeIP+":10281/metrics"); !strings.Contains(metrics, "\nkubelet_ready_status 1\n") {
+	_, metrics := fetchPage(t, "http://"+cluster.NodeIP+":10281/metrics")
+	if !strings.Contains(metrics, "\nkubelet_ready_status 1\n") {
 		t.Errorf("a scrape of the node's address gave:\n%s", metrics)
 	}
 	wantConfined(t, "serve")
@@ -123,7 +125,9 @@ func TestSidecarHoldsItsPodBesideTheDaemonSet(t *testing.T) {
 			return strings.HasPrefix(e.Message, "Startup probe failed") && strings.Contains(e.Message, "503") && e.Count >= 3
 		})
 	})
-	pod := awaitPod(t, c, sidecarPod, "to run its sidecar", func(pod corev1.Pod) bool { return gateStatus(pod).State.Running != nil })
+	pod := awaitPod(t, c, sidecarPod, "to run its sidecar", func(pod corev1.Pod) bool {
+		return gateStatus(pod).State.Running != nil
+	})
 	if agentStarted(pod) {
 		t.Fatal("the agent started although the certificate is rejected")
 	}

@@ -72,7 +72,9 @@ func podIsUnready(pod corev1.Pod) bool {
 }
 
 func agentStarted(pod corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.ContainerID != "" })
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
+		return s.ContainerID != ""
+	})
 }
 
 // gateStatus returns the status of the pod's kubelet-ready container.
@@ -98,7 +100,9 @@ func gateLog(prefix string) string {
 
 func awaitGateLog(t *testing.T, prefix, reason string) {
 	t.Helper()
-	cluster.Eventually(t, "pod "+prefix+"* to log "+reason, func() bool { return strings.Contains(gateLog(prefix), reason) })
+	cluster.Eventually(t, "pod "+prefix+"* to log "+reason, func() bool {
+		return strings.Contains(gateLog(prefix), reason)
+	})
 }
 
 // fetchPage returns the status 0 when there is no answer.

@@ -17,7 +17,8 @@ import (
 func TestEachAlertFiresAndStaysSilent(t *testing.T) {
 	const tests = "testdata/rules_test.yaml"
 	program.Command(t, "promtool", "test", "rules", tests).Go().Exits(0)
-	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(shippedFile(t, "prometheus/rules.yaml"), -1) {
+	rules := shippedFile(t, "prometheus/rules.yaml")
+	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(rules, -1) {
 		fixture.Contains(t, textOf(t, tests), "- alertname: "+alert[1]+"\n", "- {alertname: "+alert[1]+",")
 	}
 }
@@ -36,10 +37,13 @@ func TestPrometheusFiresOnAnExpiredCertificate(t *testing.T) {
 		_, body := fetchPage(t, "http://127.0.0.1:9090/api/v1/"+path)
 		return body
 	}
-	cluster.Eventually(t, "a scrape", func() bool { return strings.Contains(page("query?query=kubelet_ready_status"), `"1"]`) })
+	cluster.Eventually(t, "a scrape", func() bool {
+		return strings.Contains(page("query?query=kubelet_ready_status"), `"1"]`)
+	})
 	fixture.Contains(t, page("alerts"), `"alerts":[]`)
 
 	n.Install(n.Expired())
 	cluster.Eventually(t, "an alert to fire", func() bool { return strings.Contains(page("alerts"), `"state":"firing"`) })
-	fixture.Contains(t, page("alerts"), "KubeletCertificateExpired", "on control-plane-1 has expired", "kubelet-ready doctor")
+	fixture.Contains(t, page("alerts"),
+		"KubeletCertificateExpired", "on control-plane-1 has expired", "kubelet-ready doctor")
 }

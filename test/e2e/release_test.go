@@ -53,7 +53,8 @@ func TestReleaseArtifacts(t *testing.T) {
 			root, control := t.TempDir(), t.TempDir()
 			cluster.Run(t, "dpkg-deb", "--extract", artifact(arch, "deb"), root)
 			cluster.Run(t, "dpkg-deb", "--control", artifact(arch, "deb"), control)
-			if scripts := cluster.Run(t, "find", control, "-name", "p*inst", "-o", "-name", "p*rm", "-o", "-name", "triggers"); scripts != "" {
+			scripts := cluster.Run(t, "find", control, "-name", "p*inst", "-o", "-name", "p*rm", "-o", "-name", "triggers")
+			if scripts != "" {
 				t.Errorf("the package has scripts:\n%s", scripts)
 			}
 			wantStaticBinary(t, root+installedBinary, arch, releaseTag)
@@ -62,7 +63,9 @@ func TestReleaseArtifacts(t *testing.T) {
 		})
 		t.Run("the rpm for "+arch+" enables nothing", func(t *testing.T) {
 			root := t.TempDir()
-			if scripts := cluster.Run(t, "rpm", "--root", root, "--dbpath", "/db", "-qp", "--scripts", "--triggers", artifact(arch, "rpm")); scripts != "" {
+			scripts := cluster.Run(t, "rpm", "--root", root, "--dbpath", "/db",
+				"-qp", "--scripts", "--triggers", artifact(arch, "rpm"))
+			if scripts != "" {
 				t.Errorf("the package has scripts:\n%s", scripts)
 			}
 			cluster.Run(t, "rpm", "--root", root, "--dbpath", "/db", "--install", "--ignorearch", artifact(arch, "rpm"))
@@ -130,7 +133,12 @@ func wantCompletions(t *testing.T, root string) {
 			"kubelet-ready explain CertificateExp":    "CertificateExpired",
 		} {
 			p := program.Command(t, shell, "-c", script)
-			p.Env = []string{"PATH=" + root + "/usr/bin:/usr/bin:/bin", "HOME=" + root, "SHARE=" + root + "/usr/share", "LINE=" + line}
+			p.Env = []string{
+				"PATH=" + root + "/usr/bin:/usr/bin:/bin",
+				"HOME=" + root,
+				"SHARE=" + root + "/usr/share",
+				"LINE=" + line,
+			}
 			offered := p.Go().Exits(0).Out.String()
 			fixture.Contains(t, strings.ReplaceAll(offered, `\,`, ","), want) // bash escapes a comma
 		}
@@ -171,7 +179,8 @@ func wantNothingEnabled(t *testing.T, root string) {
 	t.Helper()
 	// This is what systemd does on an image's first boot.
 	cluster.Run(t, "systemctl", "--root", root, "preset-all")
-	got := strings.Fields(cluster.Run(t, "find", root, "!", "-type", "d", "!", "-path", root+"/usr/share/*", "-printf", "/%P\n"))
+	files := cluster.Run(t, "find", root, "!", "-type", "d", "!", "-path", root+"/usr/share/*", "-printf", "/%P\n")
+	got := strings.Fields(files)
 	slices.Sort(got)
 	want := []string{
 		installedBinary,

@@ -21,7 +21,7 @@ type fault struct {
 	reason probe.Reason
 	shows  []string
 	hides  []string
-	// byHand is the operator's choice of fix, where doctor leaves one.
+	// byHand is the command that the operator chooses, where doctor's first step leaves a choice.
 	byHand string
 	// broken runs once the cluster has seen the node fail.
 	broken func(machine)
@@ -59,7 +59,8 @@ func store(pem func(machine) []byte) func(machine) {
 
 // set replaces one line of the kubeconfig by a -data field.
 func (m machine) set(field string, data []byte) {
-	m.Run(fmt.Sprintf("sed -i 's|%s.*|%[1]s-data: %s|' %s", field, base64.StdEncoding.EncodeToString(data), cluster.KubeconfigPath))
+	encoded := base64.StdEncoding.EncodeToString(data)
+	m.Run(fmt.Sprintf("sed -i 's|%s.*|%[1]s-data: %s|' %s", field, encoded, cluster.KubeconfigPath))
 }
 
 func (m machine) embed(pair testca.Pair) {
@@ -78,13 +79,15 @@ func checkWarnsOfTheStore(m machine) {
 	fixture.Contains(m.t, m.Run("kubelet-ready check"), "CREDENTIAL OK", "Warning: StoreCertificateRejected", "mv "+link)
 }
 
-// stopRuntime waits out the half minute that the kubelet takes to report it.
+// stopRuntime stops containerd, and waits the half minute that the kubelet takes to report it.
 func stopRuntime(m machine) {
 	m.Run("systemctl stop containerd")
-	cluster.Eventually(m.t, "the Node to name the runtime", func() bool { return strings.Contains(m.readiness().Message, "container runtime is down") })
+	cluster.Eventually(m.t, "the Node to name the runtime", func() bool {
+		return strings.Contains(m.readiness().Message, "container runtime is down")
+	})
 }
 
-// The script's gate is run alone, since kubeadm would restart the kubelet.
+// joinScriptFails requires the join script to time out. It leaves out kubeadm join, which would restart the kubelet.
 func joinScriptFails(m machine) {
 	gate := strings.NewReplacer("kubeadm join", ":", "--timeout=5m", "--timeout=10s").Replace(joinScript(m.t))
 	if output, status := m.Try(gate); status != 124 || !strings.Contains(output, "NodeNotReady") {
@@ -93,21 +96,60 @@ func joinScriptFails(m machine) {
 }
 
 var faults = []fault{
-	{name: "stopped", cause: script("systemctl stop kubelet"), reason: probe.KubeletNotRunning, shows: []string{"is stopped"},
+	{
+		name:   "stopped",
+		cause:  script("systemctl stop kubelet"),
+		reason: probe.KubeletNotRunning,
+		shows:  []string{"is stopped"},
 		broken: func(m machine) {
-			fixture.Contains(m.t, m.Run("kubelet-ready check"), "CREDENTIAL OK, but", "the kubelet is stopped", "kubelet-ready doctor")
-		}},
-	{name: "masked", reason: probe.KubeletNotRunning, shows: []string{"masked"}, unseen: true,
-		cause: script("mv /etc/systemd/system/kubelet.service /usr/lib/systemd/system; systemctl reenable kubelet; systemctl mask --now kubelet")},
-	{name: "swap", reason: probe.KubeletNotRunning, shows: []string{"again and again", "running with swap on is not supported"}, byHand: "swapoff -a",
-		cause: script("head -c 8M /dev/zero | install -m 600 /dev/stdin /swap; mkswap /swap; swapon /swap; " + restart)},
-	{name: "unknown flag", reason: probe.KubeletNotRunning, shows: []string{"unknown flag: --network-plugin"}, byHand: "rm /etc/default/kubelet", unseen: true,
-		cause: script("echo KUBELET_EXTRA_ARGS=--network-plugin=cni >/etc/default/kubelet; " + restart)},
-	{name: "runtime stopped", cause: stopRuntime, reason: probe.NodeNotReady, shows: []string{"container runtime is down"}, broken: joinScriptFails},
-	{name: "renamed", cause: script("hostnamectl set-hostname w1.example; " + restart), reason: probe.NodeNameMismatch,
-		shows: []string{"itself w1.example", "node w1", "--hostname-override=w1"}, hides: []string{"token"}},
-	{name: "Node deleted", cause: func(m machine) { m.cluster.Kubectl("delete", "node", cluster.GuestName) }, reason: probe.NodeNotRegistered},
-	{name: "registration refused", reason: probe.NodeNotRegistered, shows: []string{"Unable to register node", "not today"},
+			fixture.Contains(m.t, m.Run("kubelet-ready check"),
+				"CREDENTIAL OK, but", "the kubelet is stopped", "kubelet-ready doctor")
+		},
+	},
+	{
+		name: "masked",
+		cause: script("mv /etc/systemd/system/kubelet.service /usr/lib/systemd/system; " +
+			"systemctl reenable kubelet; systemctl mask --now kubelet"),
+		reason: probe.KubeletNotRunning,
+		shows:  []string{"masked"},
+		unseen: true,
+	},
+	{
+		name:   "swap",
+		cause:  script("head -c 8M /dev/zero | install -m 600 /dev/stdin /swap; mkswap /swap; swapon /swap; " + restart),
+		reason: probe.KubeletNotRunning,
+		shows:  []string{"again and again", "running with swap on is not supported"},
+		byHand: "swapoff -a",
+	},
+	{
+		name:   "unknown flag",
+		cause:  script("echo KUBELET_EXTRA_ARGS=--network-plugin=cni >/etc/default/kubelet; " + restart),
+		reason: probe.KubeletNotRunning,
+		shows:  []string{"unknown flag: --network-plugin"},
+		unseen: true,
+		byHand: "rm /etc/default/kubelet",
+	},
+	{
+		name:   "runtime stopped",
+		cause:  stopRuntime,
+		reason: probe.NodeNotReady,
+		shows:  []string{"container runtime is down"},
+		broken: joinScriptFails,
+	},
+	{
+		name:   "renamed",
+		cause:  script("hostnamectl set-hostname w1.example; " + restart),
+		reason: probe.NodeNameMismatch,
+		shows:  []string{"itself w1.example", "node w1", "--hostname-override=w1"},
+		hides:  []string{"token"},
+	},
+	{
+		name:   "Node deleted",
+		cause:  func(m machine) { m.cluster.Kubectl("delete", "node", cluster.GuestName) },
+		reason: probe.NodeNotRegistered,
+	},
+	{
+		name: "registration refused",
 		cause: func(m machine) {
 			apply(m.t, m.cluster, refuseLabel)
 			m.Run("echo KUBELET_EXTRA_ARGS=--node-labels=refused=yes >/etc/default/kubelet; systemctl stop kubelet")
@@ -115,32 +157,82 @@ var faults = []fault{
 			m.Run("systemctl start kubelet")
 			m.await("the kubelet to try", "journalctl -u kubelet -n 400 | grep -q 'not today'")
 		},
-		byHand: "rm /etc/default/kubelet; " + restart},
-	{name: "dead proxy", reason: probe.ServerUnreachable, shows: []string{"http://127.0.0.1:3128", proxyFile, "NO_PROXY"}, hides: []string{"hunter2"},
-		cause:  script("printf '[Service]\\nEnvironment=HTTPS_PROXY=http://me:hunter2@127.0.0.1:3128\\n' >" + proxyFile + "; systemctl daemon-reload; " + restart),
+		reason: probe.NodeNotRegistered,
+		shows:  []string{"Unable to register node", "not today"},
+		byHand: "rm /etc/default/kubelet; " + restart,
+	},
+	{
+		name: "dead proxy",
+		cause: script("printf '[Service]\\nEnvironment=HTTPS_PROXY=http://me:hunter2@127.0.0.1:3128\\n' >" + proxyFile +
+			"; systemctl daemon-reload; " + restart),
+		reason: probe.ServerUnreachable,
+		shows:  []string{"http://127.0.0.1:3128", proxyFile, "NO_PROXY"},
+		hides:  []string{"hunter2"},
+		broken: script("kubelet-ready check"),
 		byHand: "echo Environment=NO_PROXY=198.51.100.100 >>" + proxyFile,
-		broken: script("kubelet-ready check")},
-	{name: "expired", cause: store(func(m machine) []byte { return m.expired().PEM() }), reason: probe.CertificateExpired, hides: []string{"clock"}},
+	},
+	{
+		name:   "expired",
+		cause:  store(func(m machine) []byte { return m.expired().PEM() }),
+		reason: probe.CertificateExpired,
+		hides:  []string{"clock"},
+	},
 	{name: "empty", cause: store(emptyPEM), reason: probe.CertificateInvalid},
 	{name: "foreign", cause: store(foreignPEM), reason: probe.Unauthorized},
-	{name: "link lost", cause: script("rm " + link + "; " + restart), reason: probe.CertificateMissing, shows: []string{"ln -sfn"}, unseen: true},
-	{name: "old embedded CA", reason: probe.ServerUntrusted, hides: []string{"join"}, unseen: true, cause: func(m machine) {
-		m.set("certificate-authority", testca.New("kubernetes").Cert)
-		m.Run(restart)
-	}},
-	{name: "embedded beside an empty store", cause: embedBeside(emptyPEM), reason: probe.CertificateInvalid, hides: []string{"token"}, broken: checkWarnsOfTheStore},
-	{name: "embedded beside a foreign store", cause: embedBeside(foreignPEM), reason: probe.Unauthorized, hides: []string{"token"}, broken: checkWarnsOfTheStore},
-	{name: "embedded expired beside a good store", reason: probe.CertificateExpired, shows: []string{"Point the kubeconfig at the link"}, cause: func(m machine) {
-		m.embed(m.expired())
-		m.Write(link, m.cluster.CA.Issue(guestNode).PEM())
-		m.Run("systemctl stop kubelet; " + restart)
-	}},
-	{name: "clock two years ahead", cause: script("date -s '+2 years'"), reason: probe.ClockSkew, shows: []string{"about 2y"}, unseen: true,
-		hides: []string{"token", "mv ", "new certificate", "renew"}, byHand: "date -s '-2 years'",
+	{
+		name:   "link lost",
+		cause:  script("rm " + link + "; " + restart),
+		reason: probe.CertificateMissing,
+		shows:  []string{"ln -sfn"},
+		unseen: true,
+	},
+	{
+		name: "old embedded CA",
+		cause: func(m machine) {
+			m.set("certificate-authority", testca.New("kubernetes").Cert)
+			m.Run(restart)
+		},
+		reason: probe.ServerUntrusted,
+		hides:  []string{"join"},
+		unseen: true,
+	},
+	{
+		name:   "embedded beside an empty store",
+		cause:  embedBeside(emptyPEM),
+		reason: probe.CertificateInvalid,
+		hides:  []string{"token"},
+		broken: checkWarnsOfTheStore,
+	},
+	{
+		name:   "embedded beside a foreign store",
+		cause:  embedBeside(foreignPEM),
+		reason: probe.Unauthorized,
+		hides:  []string{"token"},
+		broken: checkWarnsOfTheStore,
+	},
+	{
+		name: "embedded expired beside a good store",
+		cause: func(m machine) {
+			m.embed(m.expired())
+			m.Write(link, m.cluster.CA.Issue(guestNode).PEM())
+			m.Run("systemctl stop kubelet; " + restart)
+		},
+		reason: probe.CertificateExpired,
+		shows:  []string{"Point the kubeconfig at the link"},
+	},
+	{
+		name:   "clock two years ahead",
+		cause:  script("date -s '+2 years'"),
+		reason: probe.ClockSkew,
+		shows:  []string{"about 2y"},
+		hides:  []string{"token", "mv ", "new certificate", "renew"},
+		unseen: true,
 		broken: func(m machine) {
 			screen, _ := m.Try("kubelet-ready check")
 			fixture.Contains(m.t, screen, "NOT READY: CertificateExpired", "1. Keep the certificates, and set the clock")
-		}},
+		},
+		byHand: "date -s '-2 years'",
+	},
 }
 
 const refuseLabel = `
@@ -176,8 +268,10 @@ func (f fault) causeAndRepair(m machine) {
 
 	m.follow(screen, f.byHand)
 	m.awaitHealthy()
-	m.Run(fmt.Sprintf("grep -qF 'server: %s' %s; test ! -e %s", m.cluster.LoadBalancerURL(), cluster.KubeconfigPath, cluster.BootstrapKubeconfigPath))
-	if left := m.Run("grep -rl token: /etc/kubernetes || true"); left != "" || m.cluster.Shell("kubectl -n kube-system get secrets -o name") != tokens {
+	m.Run(fmt.Sprintf("grep -qF 'server: %s' %s; test ! -e %s",
+		m.cluster.LoadBalancerURL(), cluster.KubeconfigPath, cluster.BootstrapKubeconfigPath))
+	left := m.Run("grep -rl token: /etc/kubernetes || true")
+	if left != "" || m.cluster.Shell("kubectl -n kube-system get secrets -o name") != tokens {
 		m.t.Errorf("a token is left, in the cluster or in %q", left)
 	}
 }

@@ -70,7 +70,8 @@ func TestSidecarThroughRestartsOfTheRealServer(t *testing.T) {
 		sidecar.Becomes(probe.Ready)
 	}
 	for line := range strings.Lines(sidecar.Log.String()) {
-		if strings.Contains(line, "reason=") && !strings.Contains(line, "reason=Ready") && !strings.Contains(line, "reason=Server") {
+		readyOrServer := strings.Contains(line, "reason=Ready") || strings.Contains(line, "reason=Server")
+		if strings.Contains(line, "reason=") && !readyOrServer {
 			t.Errorf("a restart was blamed on the credential: %s", line)
 		}
 	}

@@ -28,27 +28,29 @@ import (
 
 var rounds = flag.Int("rounds", 100, "rounds of each speed benchmark")
 
-// A contender is one way to do a job. Its turn returns how long that took.
+// A contender is one way to do a job. Its run does the job once, and returns how long that took.
 type contender struct {
 	name string
-	turn func() time.Duration
+	run  func() time.Duration
 }
 
-// race gives the contenders shuffled turns, and prints each beside the first.
-func race(b *testing.B, rounds int, contenders ...contender) {
+// compareSpeeds runs each contender once a round, in random order, and prints its times beside those of the first.
+func compareSpeeds(b *testing.B, rounds int, contenders ...contender) {
 	times := make([][]time.Duration, len(contenders))
 	for range rounds {
 		for _, i := range rand.Perm(len(contenders)) {
-			times[i] = append(times[i], contenders[i].turn())
+			times[i] = append(times[i], contenders[i].run())
 		}
 	}
 	milliseconds := func(i, percentile int) float64 {
 		slices.Sort(times[i])
 		return times[i][(rounds*percentile-1)/100].Seconds() * 1000
 	}
-	fmt.Printf("%-36s %8s %8s %8s %8s %8s   (ms, %d rounds)\n", b.Name(), "p25", "median", "p95", "ratio", "at p95", rounds)
+	fmt.Printf("%-36s %8s %8s %8s %8s %8s   (ms, %d rounds)\n",
+		b.Name(), "p25", "median", "p95", "ratio", "at p95", rounds)
 	for i, c := range contenders {
-		fmt.Printf("  %-34s %8.2f %8.2f %8.2f %8.2f %8.2f\n", c.name, milliseconds(i, 25), milliseconds(i, 50), milliseconds(i, 95),
+		fmt.Printf("  %-34s %8.2f %8.2f %8.2f %8.2f %8.2f\n",
+			c.name, milliseconds(i, 25), milliseconds(i, 50), milliseconds(i, 95),
 			milliseconds(i, 50)/milliseconds(0, 50), milliseconds(i, 95)/milliseconds(0, 95))
 	}
 	b.ReportMetric(0, "ns/op")
@@ -64,7 +66,8 @@ func untilExit(p *program.Process, start time.Time) time.Duration {
 // speedNode is a node at the real paths, so that nothing needs a flag.
 func speedNode(b *testing.B) *cluster.Cluster {
 	c := cluster.Start(b, cluster.Options{NoControllers: true})
-	cluster.WriteFile(b, cluster.KubeconfigPath, c.Kubeconfig(clientcmdapi.AuthInfo{ClientCertificate: cluster.CurrentCertPath, ClientKey: cluster.CurrentCertPath}))
+	user := clientcmdapi.AuthInfo{ClientCertificate: cluster.CurrentCertPath, ClientKey: cluster.CurrentCertPath}
+	cluster.WriteFile(b, cluster.KubeconfigPath, c.Kubeconfig(user))
 	cluster.WriteFile(b, speedPEM, c.CA.Issue(testca.Node(cluster.NodeName)).PEM())
 	fixture.Must(b, os.Symlink(speedPEM, cluster.CurrentCertPath))
 	b.Cleanup(func() {
@@ -84,7 +87,9 @@ func buildRival(b *testing.B, name string) string {
 }
 
 func whoami(b *testing.B) []string {
-	return []string{cluster.Bin("kubectl"), "auth", "whoami", "--kubeconfig", cluster.KubeconfigPath, "--cache-dir", b.TempDir()}
+	return []string{
+		cluster.Bin("kubectl"), "auth", "whoami", "--kubeconfig", cluster.KubeconfigPath, "--cache-dir", b.TempDir(),
+	}
 }
 
 // BenchmarkSpeedOfTheGate times from the rename of the link to the exit of a
@@ -106,14 +111,15 @@ func BenchmarkSpeedOfTheGate(b *testing.B) {
 	const brief = 100 * time.Millisecond
 	ca := cluster.WriteFile(b, filepath.Join(b.TempDir(), "ca.crt"), c.CA.Cert)
 	floor := waiter("floor", "waiting", brief, buildRival(b, "floor"), c.URL, ca, cluster.CurrentCertPath)
-	gate := waiter("kubelet-ready wait", "CertificateMissing", brief, binary, "wait", "--strict", "--node-name", cluster.NodeName)
+	gate := waiter("kubelet-ready wait", "CertificateMissing", brief,
+		binary, "wait", "--strict", "--node-name", cluster.NodeName)
 	shell := func(script string) []string {
 		return append([]string{"sh", "-c", script, cluster.CertDir}, whoami(b)...)
 	}
 
-	b.Run("floor", func(b *testing.B) { race(b, 3**rounds, floor, gate) })
+	b.Run("floor", func(b *testing.B) { compareSpeeds(b, 3**rounds, floor, gate) })
 	b.Run("all", func(b *testing.B) {
-		race(b, *rounds, floor, gate,
+		compareSpeeds(b, *rounds, floor, gate,
 			waiter("inotifywait, kubectl", "established", brief, shell(`inotifywait -e moved_to "$0" && exec "$@"`)...),
 			waiter("1 s poll that builds a client", "waiting", time.Second, buildRival(b, "poll"), cluster.KubeconfigPath),
 			waiter("1 s kubectl loop", "waiting", time.Second, shell(`until "$@"; do echo waiting >&2; sleep 1; done`)...))
@@ -147,7 +153,10 @@ func BenchmarkSpeedOfCheck(b *testing.B) {
 			return time.Since(start)
 		}}
 	}
-	race(b, *rounds, whole("kubelet-ready check", binary, "check"), whole("kubelet-ready doctor", binary, "doctor"), whole("kubectl auth whoami", whoami(b)...))
+	compareSpeeds(b, *rounds,
+		whole("kubelet-ready check", binary, "check"),
+		whole("kubelet-ready doctor", binary, "doctor"),
+		whole("kubectl auth whoami", whoami(b)...))
 }
 
 // BenchmarkSpeedOfTheHeartbeat times from the creation of the Lease to the exit of a
@@ -157,7 +166,8 @@ func BenchmarkSpeedOfTheHeartbeat(b *testing.B) {
 	apply(b, c, "{apiVersion: v1, kind: Node, metadata: {name: "+cluster.NodeName+"}}")
 	leases := c.Admin.CoordinationV1().Leases("kube-node-lease")
 	requests := func() (total float64) {
-		counters := regexp.MustCompile(`apiserver_request_total\{.*resource="(?:leases|nodes|selfsubjectreviews)".*verb="(?:GET|POST)".*\} (\d+)`)
+		counters := regexp.MustCompile(
+			`apiserver_request_total\{.*resource="(?:leases|nodes|selfsubjectreviews)".*verb="(?:GET|POST)".*\} (\d+)`)
 		for _, m := range counters.FindAllStringSubmatch(c.Kubectl("get", "--raw=/metrics"), -1) {
 			count, _ := strconv.ParseFloat(m[1], 64)
 			total += count
@@ -165,7 +175,7 @@ func BenchmarkSpeedOfTheHeartbeat(b *testing.B) {
 		return total
 	}
 	gates, before, handshakes := max(*rounds/3, 1), requests(), 0
-	race(b, gates, contender{"kubelet-ready wait", func() time.Duration {
+	compareSpeeds(b, gates, contender{"kubelet-ready wait", func() time.Duration {
 		gate := run(b, "wait", "--require=node,heartbeat", "--log-level=debug").Logs("HeartbeatStale")
 		time.Sleep(5500*time.Millisecond + rand.N(time.Second))
 		start := time.Now()
@@ -187,7 +197,7 @@ func BenchmarkSpeedOfTheHeartbeat(b *testing.B) {
 // that asks every 5 ms is first let in by a starting server.
 func BenchmarkSpeedAfterAnOutage(b *testing.B) {
 	c := speedNode(b)
-	race(b, max(*rounds/5, 1), contender{"kubelet-ready wait", func() time.Duration {
+	compareSpeeds(b, max(*rounds/5, 1), contender{"kubelet-ready wait", func() time.Duration {
 		c.StopAPIServer()
 		gate := run(b, "wait").Logs("ServerUnreachable")
 		opened := make(chan time.Time)

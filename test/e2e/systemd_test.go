@@ -302,7 +302,8 @@ func TestUnitsPassSystemdAnalyzeVerify(t *testing.T) {
 		}
 	}
 	// Most findings leave the exit status at 0.
-	if out, err := exec.CommandContext(t.Context(), "systemd-analyze", args...).CombinedOutput(); err != nil || len(out) > 0 {
+	out, err := exec.CommandContext(t.Context(), "systemd-analyze", args...).CombinedOutput()
+	if err != nil || len(out) > 0 {
 		t.Errorf("systemd-analyze verify: %v\n%s", err, out)
 	}
 }

@@ -45,7 +45,7 @@ var LargeKubeconfigs = map[string]struct {
 	Text   string
 	Reason probe.Reason
 }{
-	"1000-aliases":    {"a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 1000) + "]\n", probe.FileTooLarge},
+	"1000-aliases":    {aliasedString(1000), probe.FileTooLarge},
 	"nested-aliases":  {nestedAliases(), probe.FileTooLarge},
 	"alias-of-itself": {"a: &a [*a]\n", probe.FileTooLarge},
 	"4-MiB-list":      {"a: [" + strings.Repeat("1,", 2<<20-2000) + "]\n", probe.FileTooLarge},
@@ -54,7 +54,12 @@ var LargeKubeconfigs = map[string]struct {
 	"deepest-list":    {"a: " + strings.Repeat("[", 9000) + strings.Repeat("]", 9000) + "\n", probe.Ready},
 	"longest-string":  {"a: " + strings.Repeat("x", 1_040_000) + "\n", probe.Ready},
 	"escaped-string":  {"a: " + strings.Repeat("<", 1_040_000) + "\n", probe.Ready},
-	"most-aliased":    {"a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 9) + "]\n", probe.Ready},
+	"most-aliased":    {aliasedString(9), probe.Ready},
+}
+
+// aliasedString returns YAML with one string of 100,000 bytes, and that many aliases of it.
+func aliasedString(aliases int) string {
+	return "a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", aliases) + "]\n"
 }
 
 func nestedAliases() string {

@@ -72,7 +72,9 @@ func (p *Process) Exits(want int) *Process {
 // Logs waits for text on standard error. The process must still be running.
 func (p *Process) Logs(text string) *Process {
 	p.tb.Helper()
-	fixture.Eventually(p.tb, "the log to show "+text, func() bool { return strings.Contains(p.Log.String(), text) || !p.Running() })
+	fixture.Eventually(p.tb, "the log to show "+text, func() bool {
+		return strings.Contains(p.Log.String(), text) || !p.Running()
+	})
 	if !p.Running() {
 		p.tb.Fatalf("the process exited, but should be waiting with %s", text)
 	}

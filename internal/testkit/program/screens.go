@@ -21,8 +21,8 @@ func Screens(t *testing.T, binary string, c fixture.Cluster, command string, nam
 	var runs []run
 	for _, tc := range cases {
 		if len(names) == 0 || slices.Contains(names, tc.name) {
-			s := newScene(t, c, tc)
-			runs = append(runs, run{s.command(binary, command).Go(), tc.name, s.Root})
+			n := newTestNode(t, c, tc)
+			runs = append(runs, run{n.command(binary, command).Go(), tc.name, n.Root})
 		}
 	}
 	var all strings.Builder

@@ -26,13 +26,18 @@ const anonymous = "system:anonymous"
 func (s *Server) authenticate(r *http.Request) (user, bool) {
 	chain, header := r.TLS.PeerCertificates, r.Header.Get("Authorization")
 	if len(chain) > 0 {
-		options := x509.VerifyOptions{Roots: s.clients, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+		options := x509.VerifyOptions{
+			Roots:         s.clients,
+			Intermediates: x509.NewCertPool(),
+			KeyUsages:     []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		}
 		for _, cert := range chain[1:] {
 			options.Intermediates.AddCert(cert)
 		}
 		if _, err := chain[0].Verify(options); err == nil {
 			id := fmt.Sprintf("X509SHA256=%x", sha256.Sum256(chain[0].Raw))
-			return user{chain[0].Subject.CommonName, chain[0].Subject.Organization, map[string][]string{"authentication.kubernetes.io/credential-id": {id}}}, true
+			extra := map[string][]string{"authentication.kubernetes.io/credential-id": {id}}
+			return user{chain[0].Subject.CommonName, chain[0].Subject.Organization, extra}, true
 		}
 	}
 	switch strings.TrimSpace(header) {
@@ -65,10 +70,12 @@ func (s *Server) api(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprint(w, `{"kind":"APIVersions"}`)
 	case resource == "selfsubjectreviews":
 		w.WriteHeader(http.StatusCreated)
-		_, _ = fmt.Fprintf(w, `{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview","status":{"userInfo":%s}}`, encode(who))
+		const review = `{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview","status":{"userInfo":%s}}`
+		_, _ = fmt.Fprintf(w, review, encode(who))
 	case resource == "selfsubjectaccessreviews":
 		w.WriteHeader(http.StatusCreated)
-		_, _ = fmt.Fprintf(w, `{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectAccessReview","status":{"allowed":%t}}`, who.Username != anonymous)
+		const review = `{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectAccessReview","status":{"allowed":%t}}`
+		_, _ = fmt.Fprintf(w, review, who.Username != anonymous)
 	case resource == "nodes" && r.URL.Query().Has("watch"):
 		s.watchNode(w, r)
 	case parent == "nodes" && state.Registered:
@@ -97,14 +104,16 @@ func Status(code int, message string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(code)
-		_, _ = fmt.Fprintf(w, `{"apiVersion":"v1","kind":"Status","status":"Failure","code":%d,"message":%s}`, code, encode(message))
+		_, _ = fmt.Fprintf(w, `{"apiVersion":"v1","kind":"Status","status":"Failure","code":%d,"message":%s}`,
+			code, encode(message))
 	}
 }
 
 func (s State) node() string {
 	ready := map[bool]string{true: "True", false: "False"}[s.NotReady == ""]
-	return fmt.Sprintf(`{"kind":"Node","status":{"nodeInfo":{"bootID":%q},"conditions":[{"type":"Ready","status":%q,"message":%s}]}}`,
-		s.BootID, ready, encode(s.NotReady))
+	const node = `{"kind":"Node","status":{"nodeInfo":{"bootID":%q},` +
+		`"conditions":[{"type":"Ready","status":%q,"message":%s}]}}`
+	return fmt.Sprintf(node, s.BootID, ready, encode(s.NotReady))
 }
 
 func (s *Server) watchNode(w http.ResponseWriter, r *http.Request) {
@@ -148,11 +157,18 @@ func (s *Server) listRequests(w http.ResponseWriter, r *http.Request, state Stat
 		if request.Signed {
 			certificate = s.CA.Cert
 		}
-		items = append(items, fmt.Sprintf(`{"metadata":{"name":%s,"creationTimestamp":%s},"spec":{"username":%s,"request":%s},"status":{"conditions":%s,"certificate":%s}}`,
-			encode(request.Name), encode(time.Now().Add(-request.Age).Truncate(time.Second)), encode(request.Requester),
-			encode(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der})), encode(conditions), encode(certificate)))
+		const item = `{"metadata":{"name":%s,"creationTimestamp":%s},` +
+			`"spec":{"username":%s,"request":%s},` +
+			`"status":{"conditions":%s,"certificate":%s}}`
+		created := time.Now().Add(-request.Age).Truncate(time.Second)
+		requestPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der})
+		items = append(items, fmt.Sprintf(item,
+			encode(request.Name), encode(created),
+			encode(request.Requester), encode(requestPEM),
+			encode(conditions), encode(certificate)))
 	}
-	_, _ = fmt.Fprintf(w, `{"kind":"CertificateSigningRequestList","metadata":{"continue":%q},"items":[%s]}`, next, strings.Join(items, ","))
+	_, _ = fmt.Fprintf(w, `{"kind":"CertificateSigningRequestList","metadata":{"continue":%q},"items":[%s]}`,
+		next, strings.Join(items, ","))
 }
 
 func encode[T any](value T) []byte {

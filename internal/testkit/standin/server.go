@@ -117,7 +117,10 @@ func (s *Server) Restart() {
 	}
 	s.address = listener.Addr().String()
 	// Like the real server, it takes any certificate in the handshake and judges it per request.
-	listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{s.serving}, ClientAuth: tls.RequestClientCert})
+	listener = tls.NewListener(listener, &tls.Config{
+		Certificates: []tls.Certificate{s.serving},
+		ClientAuth:   tls.RequestClientCert,
+	})
 	server := &http.Server{
 		Handler:           http.HandlerFunc(s.serve),
 		ReadHeaderTimeout: time.Minute,

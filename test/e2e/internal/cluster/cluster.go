@@ -133,7 +133,10 @@ func (c *Cluster) Kubectl(args ...string) string {
 func (c *Cluster) writeCredentials() {
 	c.tb.Helper()
 	adminToken := rand.Text()
-	serving := c.CA.Issue(testca.Spec{Name: "kube-apiserver", Hosts: []string{"127.0.0.1", "localhost", controlPlaneIP, loadBalancerIP}})
+	serving := c.CA.Issue(testca.Spec{
+		Name:  "kube-apiserver",
+		Hosts: []string{"127.0.0.1", "localhost", controlPlaneIP, loadBalancerIP},
+	})
 	toKubelets := c.CA.Issue(testca.Spec{Name: "kube-apiserver-kubelet-client", Groups: []string{"system:masters"}})
 	for name, data := range map[string][]byte{
 		"to-kubelets.pem": toKubelets.PEM(),

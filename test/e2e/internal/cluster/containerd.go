@@ -86,8 +86,9 @@ func busyboxArchive(tb testing.TB) []byte {
 	check(tb, err)
 	layer := tarball(tb, map[string][]byte{"bin/busybox": busybox})
 	return tarball(tb, map[string][]byte{
-		"layer.tar":     layer,
-		"manifest.json": fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, BusyboxImage),
+		"layer.tar": layer,
+		"manifest.json": fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`,
+			BusyboxImage),
 		"config.json": fmt.Appendf(nil, `{
 			"os": "linux", "architecture": %q,
 			"config": {"Cmd": ["/bin/busybox", "sleep", "inf"]},

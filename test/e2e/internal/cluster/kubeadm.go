@@ -51,11 +51,14 @@ func (c *Cluster) prepareForKubeadm() []byte {
 	admin, err := os.ReadFile(c.AdminKubeconfig)
 	check(c.tb, err)
 	// kubeadm publishes this file's server as the one to join.
-	balanced := WriteFile(c.tb, c.path("balanced.conf"), bytes.ReplaceAll(admin, []byte(c.URL), []byte(c.LoadBalancerURL())))
+	balanced := WriteFile(c.tb, c.path("balanced.conf"),
+		bytes.ReplaceAll(admin, []byte(c.URL), []byte(c.LoadBalancerURL())))
 	version := Run(c.tb, Bin("kubeadm"), "version", "--output=short")
-	config := WriteFile(c.tb, c.path("init.yaml"), fmt.Appendf(nil, initConfig, controlPlaneIP, loadBalancerIP, c.port, version))
+	config := WriteFile(c.tb, c.path("init.yaml"),
+		fmt.Appendf(nil, initConfig, controlPlaneIP, loadBalancerIP, c.port, version))
 	for _, phase := range []string{"upload-config all", "bootstrap-token"} {
-		Run(c.tb, Bin("kubeadm"), append(strings.Fields("init phase "+phase), "--config", config, "--kubeconfig", balanced)...)
+		args := append(strings.Fields("init phase "+phase), "--config", config, "--kubeconfig", balanced)
+		Run(c.tb, Bin("kubeadm"), args...)
 	}
 	token := Run(c.tb, Bin("kubeadm"), "token", "create", "--kubeconfig", c.AdminKubeconfig)
 	return fmt.Appendf(nil, joinConfig, strings.TrimPrefix(c.LoadBalancerURL(), "https://"), token)
@@ -64,5 +67,6 @@ func (c *Cluster) prepareForKubeadm() []byte {
 // Shell runs a command as an administrator would on a control plane, and returns its output.
 func (c *Cluster) Shell(command string) string {
 	c.tb.Helper()
-	return Run(c.tb, "env", "KUBECONFIG="+c.AdminKubeconfig, "HOME="+c.dir, "PATH="+Bin("")+":"+os.Getenv("PATH"), "sh", "-ec", command)
+	return Run(c.tb, "env", "KUBECONFIG="+c.AdminKubeconfig, "HOME="+c.dir, "PATH="+Bin("")+":"+os.Getenv("PATH"),
+		"sh", "-ec", command)
 }

@@ -69,7 +69,8 @@ func (c *Cluster) NewKubelet(tb testing.TB, opts KubeletOptions) *Kubelet {
 	check(tb, syscall.Mount("tmpfs", kubeletDir, "tmpfs", 0, "mode=755"))
 	tb.Cleanup(func() {
 		check(tb, syscall.Unmount(kubeletDir, syscall.MNT_DETACH))
-		for _, dir := range []string{kubeletDir, "/etc/kubernetes", "/run/containerd", "/var/log/pods", "/var/log/containers"} {
+		dirs := []string{kubeletDir, "/etc/kubernetes", "/run/containerd", "/var/log/pods", "/var/log/containers"}
+		for _, dir := range dirs {
 			check(tb, os.RemoveAll(dir))
 		}
 	})

@@ -49,7 +49,12 @@ func StartSystemd(tb testing.TB) *Systemd {
 	check(tb, os.Symlink(runtimeDir+"/systemd/private", "/run/systemd/private"))
 	home := tb.TempDir()
 	s := &Systemd{tb: tb, units: filepath.Join(home, ".config/systemd/user")}
-	s.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "XDG_RUNTIME_DIR=" + runtimeDir, "SYSTEMD_UNIT_PATH=" + s.units}
+	s.env = []string{
+		"PATH=" + os.Getenv("PATH"),
+		"HOME=" + home,
+		"XDG_RUNTIME_DIR=" + runtimeDir,
+		"SYSTEMD_UNIT_PATH=" + s.units,
+	}
 	for _, target := range []string{"default", "basic", "paths", "multi-user", "shutdown"} {
 		s.Install(target+".target", "[Unit]\n")
 	}

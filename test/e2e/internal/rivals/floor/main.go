@@ -35,7 +35,8 @@ func main() {
 	must(syscall.InotifyRmWatch(events, uint32(watch)))
 
 	config := &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(link, link))}}
-	request := must(http.NewRequestWithContext(context.Background(), http.MethodPost, server+"/apis/authentication.k8s.io/v1/selfsubjectreviews",
+	request := must(http.NewRequestWithContext(context.Background(), http.MethodPost,
+		server+"/apis/authentication.k8s.io/v1/selfsubjectreviews",
 		strings.NewReader(`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`)))
 	request.Header.Set("Content-Type", "application/json")
 	response, err := (&http.Transport{TLSClientConfig: config}).RoundTrip(request)

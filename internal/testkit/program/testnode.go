@@ -24,59 +24,59 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
-// A scene is one case's node, and how the program is run on it.
-type scene struct {
+// A testNode is one case's node, and how the program is run on it.
+type testNode struct {
 	*fixture.Node
 	t     *testing.T
 	flags []string
 	env   []string
 	user  *syscall.Credential
-	// oracle is the kubeconfig for the clientset, if that cannot use the node's.
-	oracle string
-	// stricter is set where the clientset authenticates, and we fail on purpose.
+	// clientsetKubeconfig is the kubeconfig for the clientset, if that cannot use the node's.
+	clientsetKubeconfig string
+	// stricter is set where the clientset authenticates, but the program is meant to fail.
 	stricter bool
 	// noReview is set where a real server's admission refuses the clientset's review.
 	noReview bool
 }
 
-// RunCases checks each known state of a node against c, with a full clientset
-// as the second opinion.
+// RunCases checks each known state of a node against c, and requires a full clientset
+// to agree with the verdict.
 func RunCases(t *testing.T, binary string, c fixture.Cluster) {
 	for _, tc := range cases {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()
-			s := newScene(t, c, tc)
-			before := s.contents()
-			check := s.command(binary, "check", "--output=json")
+			n := newTestNode(t, c, tc)
+			before := n.contents()
+			check := n.command(binary, "check", "--output=json")
 			report := check.Go().Report()
 			tc.verify(t, report)
 			check.Exits(map[bool]int{true: 0, false: 1}[tc.reason == probe.Ready])
-			if s.contents() != before {
+			if n.contents() != before {
 				t.Error("the node's files have changed")
 			}
 
-			if s.noReview {
+			if n.noReview {
 				return
 			}
-			who, err := fixture.WhoAmI(t.Context(), cmp.Or(s.oracle, s.Path(s.Kubeconfig)))
-			if (err == nil) != (report.Ready || s.stricter) || report.Ready && who != report.Identity.Username {
+			who, err := fixture.WhoAmI(t.Context(), cmp.Or(n.clientsetKubeconfig, n.Path(n.Kubeconfig)))
+			if (err == nil) != (report.Ready || n.stricter) || (report.Ready && who != report.Identity.Username) {
 				t.Errorf("a clientset disagrees: it is %q, with the error %v", who, err)
 			}
 		})
 	}
 }
 
-func newScene(t *testing.T, c fixture.Cluster, tc nodeCase) *scene {
-	s := &scene{Node: fixture.NewNode(t, c), t: t}
-	s.flags = []string{"--host-root", s.Root}
-	s.Join()
-	tc.change(s)
-	return s
+func newTestNode(t *testing.T, c fixture.Cluster, tc nodeCase) *testNode {
+	n := &testNode{Node: fixture.NewNode(t, c), t: t}
+	n.flags = []string{"--host-root", n.Root}
+	n.Join()
+	tc.change(n)
+	return n
 }
 
-func (s *scene) command(binary string, args ...string) *Process {
-	p := Command(s.t, binary, append(args, s.flags...)...)
-	p.Env, p.SysProcAttr = append(p.Env, s.env...), &syscall.SysProcAttr{Credential: s.user}
+func (n *testNode) command(binary string, args ...string) *Process {
+	p := Command(n.t, binary, append(args, n.flags...)...)
+	p.Env, p.SysProcAttr = append(p.Env, n.env...), &syscall.SysProcAttr{Credential: n.user}
 	return p
 }
 
@@ -108,8 +108,8 @@ func (tc nodeCase) verify(t *testing.T, r probe.Report) {
 }
 
 // contents lists every entry with its mode, size and time.
-func (s *scene) contents() (list string) {
-	fixture.Must(s.t, filepath.WalkDir(s.Root, func(path string, entry fs.DirEntry, err error) error {
+func (n *testNode) contents() (list string) {
+	fixture.Must(n.t, filepath.WalkDir(n.Root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
@@ -123,43 +123,49 @@ func (s *scene) contents() (list string) {
 }
 
 // onHost names the files by their own paths, without a host root.
-func (s *scene) onHost() {
-	s.flags = []string{"--kubeconfig", s.Path(s.Kubeconfig), "--cert-dir", s.Path(fixture.CertDir)}
+func (n *testNode) onHost() {
+	n.flags = []string{"--kubeconfig", n.Path(n.Kubeconfig), "--cert-dir", n.Path(fixture.CertDir)}
 }
 
-func (s *scene) withoutPKI() *scene {
-	s.Remove(fixture.CertDir)
-	return s
+func (n *testNode) withoutPKI() *testNode {
+	n.Remove(fixture.CertDir)
+	return n
 }
 
-func (s *scene) dial(server string) {
-	s.Server.Server = server
-	s.WriteKubeconfig()
+func (n *testNode) setServer(server string) {
+	n.Server.Server = server
+	n.WriteKubeconfig()
 }
 
 // inPod empties the kubeconfig, and offers every fallback that client-go knows.
-func (s *scene) inPod() {
+func (n *testNode) inPod() {
 	const account = "/var/run/secrets/kubernetes.io/serviceaccount"
-	s.Write(account+"/token", []byte(s.Token))
-	s.Write(account+"/ca.crt", s.CA.Cert)
-	host, port, _ := net.SplitHostPort(strings.TrimPrefix(s.URL, "https://"))
-	working := s.Write("/.kube/config", s.Render(s.User))
-	s.env = []string{"KUBERNETES_SERVICE_HOST=" + host, "KUBERNETES_SERVICE_PORT=" + port, "KUBERNETES_MASTER=" + s.URL, "KUBECONFIG=" + working, "HOME=" + s.Root}
-	s.Write(fixture.Kubeconfig, nil)
+	n.Write(account+"/token", []byte(n.Token))
+	n.Write(account+"/ca.crt", n.CA.Cert)
+	host, port, _ := net.SplitHostPort(strings.TrimPrefix(n.URL, "https://"))
+	working := n.Write("/.kube/config", n.Render(n.User))
+	n.env = []string{
+		"KUBERNETES_SERVICE_HOST=" + host,
+		"KUBERNETES_SERVICE_PORT=" + port,
+		"KUBERNETES_MASTER=" + n.URL,
+		"KUBECONFIG=" + working,
+		"HOME=" + n.Root,
+	}
+	n.Write(fixture.Kubeconfig, nil)
 }
 
 // unprivileged runs the program as a user who may not read the kubeconfig.
-func (s *scene) unprivileged() {
+func (n *testNode) unprivileged() {
 	if os.Geteuid() != 0 {
-		fixture.Must(s.t, os.Chmod(s.Path(fixture.Kubeconfig), 0o200))
+		fixture.Must(n.t, os.Chmod(n.Path(fixture.Kubeconfig), 0o200))
 		return
 	}
-	fixture.Must(s.t, os.Chmod(filepath.Dir(s.Root), 0o755))
-	fixture.Must(s.t, os.Chmod(s.Root, 0o755))
-	s.user, s.stricter = &syscall.Credential{Uid: 65534, Gid: 65534}, true
+	fixture.Must(n.t, os.Chmod(filepath.Dir(n.Root), 0o755))
+	fixture.Must(n.t, os.Chmod(n.Root, 0o755))
+	n.user, n.stricter = &syscall.Credential{Uid: 65534, Gid: 65534}, true
 }
 
-func (s *scene) tunnel() string { return Tunnel(s.t, s.URL) }
+func (n *testNode) tunnel() string { return Tunnel(n.t, n.URL) }
 
 // Tunnel returns the URL of a proxy that connects every caller to server.
 func Tunnel(tb testing.TB, server string) string {
@@ -183,11 +189,11 @@ func Tunnel(tb testing.TB, server string) string {
 }
 
 // forward passes requests on to the server, with its own certificate or with none.
-func (s *scene) forward(own *testca.Pair) http.Handler {
-	upstream, err := url.Parse(s.URL)
-	fixture.Must(s.t, err)
+func (n *testNode) forward(own *testca.Pair) http.Handler {
+	upstream, err := url.Parse(n.URL)
+	fixture.Must(n.t, err)
 	config := &tls.Config{RootCAs: x509.NewCertPool()}
-	config.RootCAs.AddCert(s.CA.Leaf)
+	config.RootCAs.AddCert(n.CA.Leaf)
 	if own != nil {
 		config.Certificates = []tls.Certificate{own.TLS()}
 	}
@@ -206,12 +212,13 @@ func onlyHTTP2(next http.Handler) http.Handler {
 }
 
 // frontEnd returns the URL of a server that ends TLS with a certificate of the cluster's.
-func (s *scene) frontEnd(handler http.Handler) string {
+func (n *testNode) frontEnd(handler http.Handler) string {
 	proxy := httptest.NewUnstartedServer(handler)
 	proxy.EnableHTTP2 = true
-	proxy.TLS = &tls.Config{Certificates: []tls.Certificate{s.CA.Issue(testca.Spec{Name: "proxy", Hosts: []string{"127.0.0.1"}}).TLS()}}
+	serving := n.CA.Issue(testca.Spec{Name: "proxy", Hosts: []string{"127.0.0.1"}})
+	proxy.TLS = &tls.Config{Certificates: []tls.Certificate{serving.TLS()}}
 	proxy.StartTLS()
-	s.t.Cleanup(proxy.Close)
+	n.t.Cleanup(proxy.Close)
 	return proxy.URL
 }
 
