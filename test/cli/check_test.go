@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
@@ -51,22 +50,6 @@ func TestScreensOfANodeWithGoodFiles(t *testing.T) {
 	golden(t, "node.txt", screens.String())
 }
 
-func TestLineOutputFitsNodeProblemDetector(t *testing.T) {
-	t.Parallel()
-	n, _ := fixture.StandIn(t)
-	for _, path := range []string{"/a", "/" + strings.Repeat("é", 60), "/x" + strings.Repeat("é", 60)} {
-		line := on(t, n, "check", "--output=line", "--kubeconfig", path).Go().Exits(1).Out.String()
-		if !strings.HasPrefix(line, "KubeconfigMissing: ") || len(line) > 80 || strings.Count(line, "\n") != 1 || !utf8.ValidString(line) {
-			t.Errorf("got %d bytes: %q", len(line), line)
-		}
-	}
-	n.Join()
-	n.Write(fixture.Link, nil)
-	fixture.Contains(t, on(t, n, "check", "--output=line").Go().Exits(1).Out.String(), "CertificateInvalid: kubelet-client-current.pem is empty\n")
-	n.Install(n.Dated(-100*time.Hour, time.Hour))
-	fixture.Contains(t, on(t, n, "check", "--output=line").Go().Exits(0).Out.String(), "Ready: with RenewalOverdue: kubelet-client-current.pem is past 90%")
-}
-
 func TestColourOnlyOnATerminal(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
@@ -108,11 +91,4 @@ func TestProxyVariablesAreHonoured(t *testing.T) {
 	p := on(t, n, "check")
 	p.Env = append(p.Env, "HTTPS_PROXY="+program.Tunnel(t, server.URL))
 	p.Go().Exits(0)
-}
-
-func TestPluginMayLogWithoutLimit(t *testing.T) {
-	t.Parallel()
-	n, _ := fixture.StandIn(t)
-	n.UsePlugin("yes | head -c 2000000 >&2\n" + fixture.PrintToken(n.Token))
-	program.Command(t, binary, "check", "--kubeconfig", n.Path(fixture.Kubeconfig)).Go().Exits(0)
 }

@@ -55,13 +55,25 @@ func on(tb testing.TB, n *fixture.Node, command string, args ...string) *program
 	return program.Command(tb, binary, append([]string{command, "--host-root", n.Root}, args...)...)
 }
 
+// typed starts the program with the words of line as its arguments. Leading NAME=value words are its environment.
+func typed(t *testing.T, line string) *program.Process {
+	args := strings.Fields(line)
+	var env []string
+	for len(args) > 0 && args[0][0] != '-' && strings.Contains(args[0], "=") {
+		env, args = append(env, args[0]), args[1:]
+	}
+	p := program.Command(t, binary, args...)
+	p.Env = append(p.Env, env...)
+	return p.Go()
+}
+
 func TestCases(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
 	program.RunCases(t, binary, n.Cluster)
 }
 
-var update = flag.Bool("update", false, "rewrite the golden files in testdata")
+var update = flag.Bool("update", false, "rewrite the golden files and the scripts' expected output in testdata")
 
 // golden compares text with a file in testdata.
 func golden(t *testing.T, name, text string) {
@@ -81,4 +93,14 @@ func TestScreens(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
 	golden(t, "screens.txt", program.Screens(t, binary, n.Cluster, "check"))
+}
+
+// The help pages are in a golden file, not in a script, because the tests of the docs read that file too.
+func TestHelpPages(t *testing.T) {
+	t.Parallel()
+	var pages strings.Builder
+	for _, command := range []string{"", "doctor", "check", "wait", "serve", "explain"} {
+		fmt.Fprintf(&pages, "## help %s\n\n%s\n", command, typed(t, "help "+command).Exits(0).Out.String())
+	}
+	golden(t, "help.txt", pages.String())
 }

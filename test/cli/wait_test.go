@@ -87,22 +87,6 @@ func TestTimedOutWaitSaysWhetherWaitingWouldHelp(t *testing.T) {
 	}
 }
 
-func TestWaitBecomesTheCommand(t *testing.T) {
-	t.Parallel()
-	n, _ := fixture.StandIn(t)
-	n.Join()
-	gate := on(t, n, "wait", "--", "sh", "-c", `echo "$$ $KUBECONFIG $NODE_NAME $1"; exit 7`, "sh", "--timeout")
-	gate.Env = append(gate.Env, "KUBECONFIG=/other")
-	gate.Go().Exits(7)
-	if want := fmt.Sprintf("%d %s node-1 --timeout\n", gate.Process.Pid, n.Path(fixture.Kubeconfig)); gate.Out.String() != want {
-		t.Errorf("want %q", want)
-	}
-
-	on(t, n, "wait", "--", "no-such-command").Go().Exits(127)
-	on(t, n, "wait", "--", n.Path("/no/such/command")).Go().Exits(127)
-	on(t, n, "wait", "--", n.Write("/not-executable", nil)).Go().Exits(126)
-}
-
 func TestSignalIsNeverSuccess(t *testing.T) {
 	t.Parallel()
 	n, server := fixture.StandIn(t)
