@@ -21,11 +21,11 @@ func TestScreensOfANodeWithGoodFiles(t *testing.T) {
 	n.Join()
 	var screens strings.Builder
 	for _, tc := range []struct {
-		name      string
-		heartbeat time.Duration // ago
-		notReady  string
-		command   string
-		status    int
+		name         string
+		heartbeatAge time.Duration
+		notReady     string
+		command      string
+		status       int
 	}{
 		{"dead kubelet", 3 * time.Hour, "", "check", 0},
 		{"dead kubelet", 3 * time.Hour, "", "check --strict", 1},
@@ -41,10 +41,10 @@ func TestScreensOfANodeWithGoodFiles(t *testing.T) {
 		{"healthy", 0, "", "doctor --offline", 3},
 	} {
 		server.Change(func(s *standin.State) {
-			s.Registered, s.Heartbeat, s.NotReady = true, time.Now().Add(-tc.heartbeat), tc.notReady
+			s.Registered, s.Heartbeat, s.NotReady = true, time.Now().Add(-tc.heartbeatAge), tc.notReady
 		})
 		args := strings.Fields(tc.command)
-		screen := on(t, n, args[0], args[1:]...).Go().Exits(tc.status).Out.String()
+		screen := nodeCommand(t, n, args[0], args[1:]...).Go().Exits(tc.status).Out.String()
 		fmt.Fprintf(&screens, "## %s: %s\n\n%s\n", tc.name, tc.command, program.Normalize(screen, n.Root))
 	}
 	golden(t, "node.txt", screens.String())
@@ -54,22 +54,23 @@ func TestColourOnlyOnATerminal(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
 	n.Join()
-	if strings.Contains(on(t, n, "check").Go().Exits(0).Out.String(), "\x1b") {
+	if strings.Contains(nodeCommand(t, n, "check").Go().Exits(0).Out.String(), "\x1b") {
 		t.Error("colour in a pipe")
 	}
 	for env, want := range map[string]bool{"TERM=xterm": true, "NO_COLOR=1": false, "TERM=dumb": false} {
 		screen, terminal := openTerminal(t)
-		p := on(t, n, "check")
+		p := nodeCommand(t, n, "check")
 		p.Stdout, p.Env = terminal, append(p.Env, env)
 		p.Go().Exits(0)
 		fixture.Must(t, terminal.Close())
-		text, _ := io.ReadAll(screen) // ends with EIO
+		text, _ := io.ReadAll(screen) // Reading a closed terminal always ends with EIO.
 		if !strings.Contains(string(text), "CREDENTIAL OK") || strings.Contains(string(text), "\x1b[") != want {
 			t.Errorf("with %s: %q", env, text)
 		}
 	}
 }
 
+// openTerminal returns a pseudo-terminal. What a program writes to terminal can be read from screen.
 func openTerminal(t *testing.T) (screen, terminal *os.File) {
 	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	fixture.Must(t, err)
@@ -85,10 +86,10 @@ func openTerminal(t *testing.T) (screen, terminal *os.File) {
 func TestProxyVariablesAreHonoured(t *testing.T) {
 	t.Parallel()
 	n, server := fixture.StandIn(t)
-	// Go never proxies loopback. The unspecified address is proxied, and reaches only this machine.
+	// Go never uses a proxy for a loopback address. It does for 0.0.0.0, which also reaches only this machine.
 	n.Server.Server, n.Server.TLSServerName = "https://0.0.0.0:1", "localhost"
 	n.Join()
-	p := on(t, n, "check")
+	p := nodeCommand(t, n, "check")
 	p.Env = append(p.Env, "HTTPS_PROXY="+program.Tunnel(t, server.URL))
 	p.Go().Exits(0)
 }

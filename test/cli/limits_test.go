@@ -14,14 +14,20 @@ import (
 )
 
 func limitDescriptors(t *testing.T, s *program.Sidecar, limit uint64) {
+	pid := s.Process.Process.Pid
 	var old unix.Rlimit
-	fixture.Must(t, unix.Prlimit(s.Process.Process.Pid, unix.RLIMIT_NOFILE, nil, &old))
-	fixture.Must(t, unix.Prlimit(s.Process.Process.Pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: old.Max}, nil))
+	fixture.Must(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, nil, &old))
+	fixture.Must(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: old.Max}, nil))
 }
 
 func TestClientsCannotUseUpTheDescriptors(t *testing.T) {
 	t.Parallel()
-	for name, request := range map[string]string{"silent": "", "idle": program.ProbeRequest, "unfinished": program.ProbeRequest[:10]} {
+	requests := map[string]string{
+		"silent":     "",
+		"idle":       program.ProbeRequest,
+		"unfinished": program.ProbeRequest[:10],
+	}
+	for name, request := range requests {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			n, _ := fixture.StandIn(t)
@@ -44,7 +50,8 @@ func TestOwnShortageDoesNotCountAgainstTheNode(t *testing.T) {
 	_, _, s := readySidecar(t, "--interval=20ms", "--exit-after=20ms", "--offline")
 	limitDescriptors(t, s, 3)
 	s.Logs("short of resources")
-	for range 200 { // over the connection that is open already
+	// These requests need no new descriptor, because they use the connection that is already open.
+	for range 200 {
 		if status, body := s.Get("/readyz"); status != 503 || !strings.Contains(body, "blocked by Starting") {
 			t.Fatalf("%d %s", status, body)
 		}
@@ -54,7 +61,8 @@ func TestOwnShortageDoesNotCountAgainstTheNode(t *testing.T) {
 	s.Signal(syscall.SIGTERM).Exits(0)
 }
 
-func withLargeKubeconfig(tb testing.TB, text string) *fixture.Node {
+// nodeWithLargeKubeconfig returns a joined node whose kubeconfig ends with text.
+func nodeWithLargeKubeconfig(tb testing.TB, text string) *fixture.Node {
 	n, _ := fixture.StandIn(tb)
 	n.Join()
 	n.Write(fixture.Kubeconfig, append(n.Render(n.User), text...))
@@ -64,19 +72,20 @@ func withLargeKubeconfig(tb testing.TB, text string) *fixture.Node {
 func TestLargeKubeconfigGetsAVerdictOrNamesTheLimit(t *testing.T) {
 	t.Parallel()
 	for name, tc := range program.LargeKubeconfigs {
-		r := on(t, withLargeKubeconfig(t, tc.Text), "check", "--output=json").Go().Report()
-		if r.Reason != tc.Reason || !r.Ready && !strings.Contains(r.Message, "the limit of") {
+		r := nodeCommand(t, nodeWithLargeKubeconfig(t, tc.Text), "check", "--output=json").Go().Report()
+		if r.Reason != tc.Reason || (!r.Ready && !strings.Contains(r.Message, "the limit of")) {
 			t.Errorf("%s: %s: %s", name, r.Reason, r.Message)
 		}
 	}
 }
 
-func reportPeak(b *testing.B, s *program.Sidecar, budget float64) {
+// reportPeak reports the sidecar's peak memory, and fails the benchmark if that is above the limit.
+func reportPeak(b *testing.B, s *program.Sidecar, limitMiB float64) {
 	peak := s.PeakMiB()
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(peak, "peak-MiB")
-	if peak > budget {
-		b.Errorf("%.1f MiB resident, want at most %.0f", peak, budget)
+	if peak > limitMiB {
+		b.Errorf("%.1f MiB resident, want at most %.0f", peak, limitMiB)
 	}
 }
 
@@ -103,7 +112,8 @@ func BenchmarkLimitsOfInput(b *testing.B) {
 	run := func(name string, reason probe.Reason, node func(*testing.B) *fixture.Node) {
 		b.Run(name, func(b *testing.B) {
 			n := node(b)
-			s := program.Serve(b, binary, "--kubeconfig", n.Path(fixture.Kubeconfig), "--cert-dir", n.Path(fixture.CertDir))
+			kubeconfig, certDir := n.Path(fixture.Kubeconfig), n.Path(fixture.CertDir)
+			s := program.Serve(b, binary, "--kubeconfig", kubeconfig, "--cert-dir", certDir)
 			b.ResetTimer()
 			s.Becomes(reason)
 			b.ReportMetric(float64(b.Elapsed().Milliseconds()), "ms-to-verdict")
@@ -111,7 +121,7 @@ func BenchmarkLimitsOfInput(b *testing.B) {
 		})
 	}
 	for name, tc := range program.LargeKubeconfigs {
-		run(name, tc.Reason, func(b *testing.B) *fixture.Node { return withLargeKubeconfig(b, tc.Text) })
+		run(name, tc.Reason, func(b *testing.B) *fixture.Node { return nodeWithLargeKubeconfig(b, tc.Text) })
 	}
 	run("4-MiB-CA", probe.Ready, func(b *testing.B) *fixture.Node {
 		n, _ := fixture.StandIn(b)
@@ -128,7 +138,8 @@ func BenchmarkLimitsOfInput(b *testing.B) {
 	run("server-lists-groups", probe.ServerError, func(b *testing.B) *fixture.Node {
 		n, server := fixture.StandIn(b)
 		n.Join()
-		server.Fail(standin.Reply(201, `{"kind":"SelfSubjectReview","status":{"userInfo":{"groups":[`+strings.Repeat(`"",`, 1<<20)+`""]}}}`))
+		groups := strings.Repeat(`"",`, 1<<20) + `""`
+		server.Fail(standin.Reply(201, `{"kind":"SelfSubjectReview","status":{"userInfo":{"groups":[`+groups+`]}}}`))
 		return n
 	})
 }

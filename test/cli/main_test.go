@@ -36,7 +36,7 @@ func buildAndRun(m *testing.M) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	if err := os.Chmod(dir, 0o755); err != nil { // one case runs as another user
+	if err := os.Chmod(dir, 0o755); err != nil { // One case runs as another user.
 		return err
 	}
 	binary, replay = filepath.Join(dir, "kubelet-ready"), filepath.Join(dir, "replay")
@@ -50,8 +50,8 @@ func buildAndRun(m *testing.M) error {
 	return nil
 }
 
-// on prepares a command for the node.
-func on(tb testing.TB, n *fixture.Node, command string, args ...string) *program.Process {
+// nodeCommand prepares a command of the program, with the node's root as --host-root. It does not start it.
+func nodeCommand(tb testing.TB, n *fixture.Node, command string, args ...string) *program.Process {
 	return program.Command(tb, binary, append([]string{command, "--host-root", n.Root}, args...)...)
 }
 
@@ -85,7 +85,8 @@ func golden(t *testing.T, name, text string) {
 	compare := program.Command(t, "diff", "-u", path, "-")
 	compare.Stdin = strings.NewReader(text)
 	if compare.Run() != nil {
-		t.Errorf("%s differs; if that is meant, run go test ./test/cli -update:\n%s%s", path, &compare.Out, &compare.Log)
+		difference := compare.Out.String() + compare.Log.String()
+		t.Errorf("%s differs; if that is meant, run go test ./test/cli -update:\n%s", path, difference)
 	}
 }
 

@@ -28,18 +28,19 @@ func BenchmarkSoak(b *testing.B) {
 	}
 }
 
-type holdings struct{ goroutines, descriptors, watches int }
+// resourceCounts says how much a sidecar has in use. The watches are inotify watches.
+type resourceCounts struct{ goroutines, descriptors, watches int }
 
-// grewFrom allows for one goroutine of net/http's, which a scrape may or may not
-// count in its own connection.
-func (h holdings) grewFrom(first holdings) bool {
-	return h.goroutines > first.goroutines+1 || h.descriptors > first.descriptors || h.watches != first.watches
+// grewFrom reports whether more is in use than at first, or the number of watches has changed. It allows one more
+// goroutine, because a request for /metrics sometimes counts one that net/http starts for that request.
+func (c resourceCounts) grewFrom(first resourceCounts) bool {
+	return c.goroutines > first.goroutines+1 || c.descriptors > first.descriptors || c.watches != first.watches
 }
 
 func soak(b *testing.B, rounds int) {
 	n, server, s := readySidecar(b, "--interval=200ms")
 	routes := []string{"/readyz", "/readyz", "/readyz?verbose", "/livez", "/status"}
-	var first, last holdings
+	var first, last resourceCounts
 	var firstPeak float64
 	for round := range rounds {
 		for range 100 {
@@ -56,7 +57,7 @@ func soak(b *testing.B, rounds int) {
 		s.Becomes(probe.CertificateMissing)
 		awaitCertificate(b, s, n.Install(n.Good()))
 
-		if last = atRest(b, s); round == 0 {
+		if last = countIdleResources(b, s); round == 0 {
 			first, firstPeak = last, s.PeakMiB()
 		} else if last.grewFrom(first) {
 			b.Fatalf("after round %d it holds %+v, after the first %+v", round+1, last, first)
@@ -74,28 +75,30 @@ func soak(b *testing.B, rounds int) {
 	}
 }
 
-// atRest takes the least of many samples, since an attempt may be under way.
-func atRest(b *testing.B, s *program.Sidecar) holdings {
-	least := holdings{1 << 30, 1 << 30, 1 << 30}
+// countIdleResources returns the lowest counts of many samples, because a request to the server may be under way.
+func countIdleResources(b *testing.B, s *program.Sidecar) resourceCounts {
+	least := resourceCounts{1 << 30, 1 << 30, 1 << 30}
 	for range 30 {
 		descriptors, watches := fixture.Descriptors(s.Process.Process.Pid)
-		goroutines := number(b, s.Answers("/metrics", 200), `\ngo_goroutines (\d+)`)
-		least = holdings{min(least.goroutines, goroutines), min(least.descriptors, descriptors), min(least.watches, watches)}
+		goroutines := findNumber(b, s.Answers("/metrics", 200), `\ngo_goroutines (\d+)`)
+		least.goroutines = min(least.goroutines, goroutines)
+		least.descriptors = min(least.descriptors, descriptors)
+		least.watches = min(least.watches, watches)
 		time.Sleep(5 * time.Millisecond)
 	}
 	return least
 }
 
-// BenchmarkFootprint fails if the binary, or a waiting gate, is over its budget.
+// BenchmarkFootprint fails if the binary is too large, or if wait uses too much memory.
 func BenchmarkFootprint(b *testing.B) {
 	info, err := os.Stat(binary)
 	fixture.Must(b, err)
 	size := float64(info.Size()) / (1 << 20)
 
 	n, server := fixture.StandIn(b)
-	gate := on(b, n, "wait").Go().Logs("KubeconfigMissing")
+	gate := nodeCommand(b, n, "wait").Go().Logs("KubeconfigMissing")
 	n.WriteKubeconfig()
-	// Enough handshakes for the heap to reach the size at which it is collected.
+	// These are enough TLS handshakes for the heap to reach the size at which it is collected.
 	for range 300 {
 		before := server.Requests.Load()
 		n.Install(n.Foreign())
@@ -111,23 +114,32 @@ func BenchmarkFootprint(b *testing.B) {
 }
 
 // BenchmarkFaults compares a sidecar's peak memory under each fault, after 100
-// looks or more, with a healthy one's. It fails at the shipped pods' limit.
+// checks or more, with a healthy one's. It fails above the memory limit of the shipped pods.
 func BenchmarkFaults(b *testing.B) {
 	const created = "HTTP/1.1 201 Created\r\n"
-	fails := func(h http.HandlerFunc) func(*fixture.Node, *standin.Server) {
+	serverFault := func(h http.HandlerFunc) func(*fixture.Node, *standin.Server) {
 		return func(_ *fixture.Node, s *standin.Server) { s.Fail(h) }
 	}
-	var healthy float64
+	var healthyPeak float64
 	for _, tc := range []struct {
-		name   string
-		reason probe.Reason
-		spoil  func(*fixture.Node, *standin.Server)
+		name       string
+		reason     probe.Reason
+		causeFault func(*fixture.Node, *standin.Server)
 	}{
-		{"healthy", probe.Ready, fails(nil)},
-		{"hangs", probe.ServerUnreachable, fails(standin.Hang)},
-		{"drips", probe.ServerError, fails(standin.Stream(created+"\r\n", " ", time.Millisecond))},
-		{"endless-headers", probe.ServerError, fails(standin.Stream(created, "X: y\r\n", 0))},
-		{"endless-body", probe.ServerError, fails(standin.Stream(created+"\r\n", strings.Repeat(" ", 1<<16), 0))},
+		{"healthy", probe.Ready, serverFault(nil)},
+		{"hangs", probe.ServerUnreachable, serverFault(standin.Hang)},
+		{
+			"drips", probe.ServerError,
+			serverFault(standin.Stream(created+"\r\n", " ", time.Millisecond)),
+		},
+		{
+			"endless-headers", probe.ServerError,
+			serverFault(standin.Stream(created, "X: y\r\n", 0)),
+		},
+		{
+			"endless-body", probe.ServerError,
+			serverFault(standin.Stream(created+"\r\n", strings.Repeat(" ", 1<<16), 0)),
+		},
 		{"10000-certificates", probe.CertificateInvalid, func(n *fixture.Node, _ *standin.Server) {
 			for i := range 10_000 {
 				n.Write(fmt.Sprintf("%s/kubelet-client-2001-%05d.pem", fixture.CertDir, i), nil)
@@ -142,17 +154,17 @@ func BenchmarkFaults(b *testing.B) {
 	} {
 		b.Run(tc.name, func(b *testing.B) {
 			n, server, s := readySidecar(b, "--interval=10ms", "--request-timeout=100ms")
-			tc.spoil(n, server)
+			tc.causeFault(n, server)
 			for range 100 {
 				fixture.Must(b, os.Chmod(n.Path(fixture.Kubeconfig), 0o600))
 				time.Sleep(20 * time.Millisecond)
 			}
 			s.Becomes(tc.reason)
 			peak := s.PeakMiB()
-			healthy = cmp.Or(healthy, peak)
+			healthyPeak = cmp.Or(healthyPeak, peak)
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(peak, "peak-MiB")
-			b.ReportMetric(peak/healthy, "peak/healthy")
+			b.ReportMetric(peak/healthyPeak, "peak/healthy")
 			if peak > 64 {
 				b.Errorf("%.1f MiB resident", peak)
 			}
@@ -160,7 +172,8 @@ func BenchmarkFaults(b *testing.B) {
 	}
 }
 
-func number(tb testing.TB, text, pattern string) int {
+// findNumber returns the integer that the pattern's first group matches in text.
+func findNumber(tb testing.TB, text, pattern string) int {
 	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
 	if match == nil {
 		tb.Fatalf("no %s in:\n%s", pattern, text)

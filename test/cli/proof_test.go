@@ -10,38 +10,39 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
-// pointAt changes the kubeconfig's server in one step.
-func pointAt(n *fixture.Node, server *standin.Server) {
+// switchServer changes the kubeconfig's server in one step.
+func switchServer(n *fixture.Node, server *standin.Server) {
 	n.Server.Server = server.URL
 	name := "/" + server.URL[len("https://"):]
 	n.Write(name, n.Render(n.User))
 	n.Symlink(name, fixture.Kubeconfig)
 }
 
-func asked(t *testing.T, server *standin.Server, times int64) {
+// awaitRequests waits until the server has had at least that many requests in all.
+func awaitRequests(t *testing.T, server *standin.Server, count int64) {
 	t.Helper()
-	fixture.Eventually(t, "a request", func() bool { return server.Requests.Load() >= times })
+	fixture.Eventually(t, "a request", func() bool { return server.Requests.Load() >= count })
 }
 
-func TestServeDoesNotReviveAProofWhenItsFilesComeBack(t *testing.T) {
+func TestServeDoesNotReuseAnOldAnswerWhenItsFilesComeBack(t *testing.T) {
 	t.Parallel()
 	n, first, s := readySidecar(t, "--interval=1h", "--request-timeout=1s")
 	second := first.Twin()
 	t.Cleanup(second.Stop)
 	second.Fail(standin.Hang)
-	pointAt(n, second)
+	switchServer(n, second)
 	s.Becomes(probe.ServerUnreachable)
 
 	first.Fail(standin.Hang)
-	pointAt(n, first)
-	asked(t, first, 2)
+	switchServer(n, first)
+	awaitRequests(t, first, 2)
 	fixture.Eventually(t, "a report on the first server", func() bool { return s.Status().Server == first.URL })
 	s.Answers("/readyz", 503)
 	first.Fail(nil)
 	s.Becomes(probe.Ready)
 }
 
-func TestWaitDoesNotOpenOnALateAnswerWhenItsFilesComeBack(t *testing.T) {
+func TestWaitIgnoresALateAnswerWhenItsFilesComeBack(t *testing.T) {
 	t.Parallel()
 	n, first := fixture.StandIn(t)
 	second := first.Twin()
@@ -60,21 +61,21 @@ func TestWaitDoesNotOpenOnALateAnswerWhenItsFilesComeBack(t *testing.T) {
 		}
 	})
 	n.Join()
-	gate := on(t, n, "wait", "--request-timeout=1h").Go()
-	asked(t, first, 1)
-	pointAt(n, second)
-	asked(t, second, 1)
-	pointAt(n, first)
-	asked(t, first, 2)
+	gate := nodeCommand(t, n, "wait", "--request-timeout=1h").Go()
+	awaitRequests(t, first, 1)
+	switchServer(n, second)
+	awaitRequests(t, second, 1)
+	switchServer(n, first)
+	awaitRequests(t, first, 2)
 	close(release)
 
-	// The late answer is in once the server's handler has nothing left to hang up on.
+	// The first request's connection closes once its late answer is sent. Only the hanging request's stays open.
 	fixture.Eventually(t, "the late answer", func() bool { return first.Open.Load() < 2 })
 	n.Remove(fixture.Link)
 	gate.Logs("CertificateMissing")
 }
 
-func TestRetryAfterDoesNotStretchAProof(t *testing.T) {
+func TestRetryAfterDoesNotKeepAnOldAnswerLonger(t *testing.T) {
 	t.Parallel()
 	_, server, s := readySidecar(t, "--interval=100ms", "--request-timeout=1s")
 	var failures atomic.Int64
@@ -85,7 +86,7 @@ func TestRetryAfterDoesNotStretchAProof(t *testing.T) {
 	})
 	s.Becomes(probe.ServerError)
 	if got := failures.Load(); got != 1 {
-		t.Errorf("not ready only after %d requests, so the proof stood for the whole delay", got)
+		t.Errorf("not ready only after %d requests, so the old answer counted for the whole delay", got)
 	}
 	s.Answers("/readyz?exclude=server", 200)
 }
@@ -105,7 +106,7 @@ func TestExitAfterFiresBehindARoundRobinWithDeadServers(t *testing.T) {
 		})
 		n.WriteKubeconfig()
 		n.Install(n.Expired())
-		p := on(t, n, "serve", "--listen=127.0.0.1:0", "--exit-after=200ms").Go()
+		p := nodeCommand(t, n, "serve", "--listen=127.0.0.1:0", "--exit-after=200ms").Go()
 		fixture.Contains(t, p.Exits(1).Log.String(), "no usable credential", "CertificateExpired")
 	}
 }

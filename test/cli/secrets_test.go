@@ -22,158 +22,247 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
-// escapes clear a screen, set a title, start a false line and reverse the text.
-// client-go can write only the first few into a kubeconfig.
 const (
-	writable = "\x1b[2J\x1b]0;x\a\r\n[+]forged ok\u202e"
-	escapes  = writable + "\u009b\x7f"
+	// kubeconfigEscapes are control characters that client-go can write into a kubeconfig. On a terminal they clear
+	// the screen, set the title, start a false line and reverse the text.
+	kubeconfigEscapes = "\x1b[2J\x1b]0;x\a\r\n[+]forged ok\u202e"
+	// escapes also has the control characters that client-go cannot write.
+	escapes = kubeconfigEscapes + "\u009b\x7f"
 )
 
-// A leak is a node whose secrets are about to go down one error path.
-type leak struct {
+// A secretNode is a joined node, with a token and a private key that must appear in no output.
+type secretNode struct {
 	*fixture.Node
 	server *standin.Server
-	token  string // short and plain, so that no pattern catches it by its shape
-	pair   testca.Pair
+	// The token is short and plain, so that the program cannot recognize it as a secret by its shape.
+	token string
+	pair  testca.Pair
 }
 
-func (l leak) key() string { return base64.StdEncoding.EncodeToString(l.pair.Key) }
+func (n secretNode) encodedKey() string { return base64.StdEncoding.EncodeToString(n.pair.Key) }
 
-// user writes a kubeconfig whose user is the given YAML.
-func (l leak) user(yaml string) {
-	head, _, _ := bytes.Cut(l.Render(l.User), []byte("users:"))
-	l.Write(fixture.Kubeconfig, fmt.Appendf(head, "users:\n- name: default-auth\n  user:\n    %s\n", yaml))
+// writeUser writes a kubeconfig whose user is the given YAML.
+func (n secretNode) writeUser(yaml string) {
+	head, _, _ := bytes.Cut(n.Render(n.User), []byte("users:"))
+	n.Write(fixture.Kubeconfig, fmt.Appendf(head, "users:\n- name: default-auth\n  user:\n    %s\n", yaml))
 }
 
-// answer makes the server reply with the token and the escapes in place of %s.
-func (l leak) answer(code int, body string) {
-	l.Use(clientcmdapi.AuthInfo{Token: l.token})
-	l.server.Fail(func(w http.ResponseWriter, _ *http.Request) {
-		text, _ := json.Marshal(l.token + escapes)
-		w.Header().Set("Warning", `299 - "`+l.token+`"`)
-		w.Header().Set("Location", "/"+l.token)
+// replyWithToken makes the node use its token, and makes the server repeat that token in its reply: in two headers,
+// and with the escapes in place of each %s in body.
+func (n secretNode) replyWithToken(code int, body string) {
+	n.Use(clientcmdapi.AuthInfo{Token: n.token})
+	n.server.Fail(func(w http.ResponseWriter, _ *http.Request) {
+		text, _ := json.Marshal(n.token + escapes)
+		w.Header().Set("Warning", `299 - "`+n.token+`"`)
+		w.Header().Set("Location", "/"+n.token)
 		w.WriteHeader(code)
 		_, _ = w.Write([]byte(strings.ReplaceAll(body, "%s", string(text))))
 	})
 }
 
-func (l leak) plugin(stdout, stderr string, status int) {
-	l.UsePlugin(fmt.Sprintf("cat %s; cat %s >&2; exit %d", l.Write("/stdout", []byte(stdout)), l.Write("/stderr", []byte(stderr)), status))
+// usePluginOutput gives the node an exec plugin that prints the two texts and exits with status.
+func (n secretNode) usePluginOutput(stdout, stderr string, status int) {
+	stdoutFile := n.Write("/stdout", []byte(stdout))
+	stderrFile := n.Write("/stderr", []byte(stderr))
+	n.UsePlugin(fmt.Sprintf("cat %s; cat %s >&2; exit %d", stdoutFile, stderrFile, status))
 }
 
-var leaks = map[string]struct {
-	reason probe.Reason
-	spoil  func(leak)
+// faultsWithSecrets are faults whose error message could repeat a secret or a control character.
+var faultsWithSecrets = map[string]struct {
+	reason     probe.Reason
+	causeFault func(secretNode)
 }{
-	"YAML syntax":          {probe.KubeconfigInvalid, func(l leak) { l.user(`token: "` + l.token) }},
-	"YAML alias":           {probe.KubeconfigInvalid, func(l leak) { l.user("token: *" + l.token) }},
-	"YAML tag":             {probe.KubeconfigInvalid, func(l leak) { l.user("token: !!int " + l.token) }},
-	"YAML key":             {probe.KubeconfigInvalid, func(l leak) { l.user("? [" + l.token + "]\n    : x") }},
-	"wrong type":           {probe.KubeconfigInvalid, func(l leak) { l.user("token: [" + l.token + "]") }},
-	"duplicate user":       {probe.KubeconfigInvalid, func(l leak) { l.user("token: " + l.token + "\n- name: default-auth\n  user: {token: " + l.token + "}") }},
-	"broken base64":        {probe.KubeconfigInvalid, func(l leak) { l.user("client-key-data: " + l.key() + "!") }},
-	"key as a path":        {probe.KubeconfigInvalid, func(l leak) { l.user("client-certificate: /c\n    client-key: " + l.key()) }},
-	"token as a path":      {probe.NoCredentials, func(l leak) { l.user("tokenFile: " + l.token) }},
-	"long token as a path": {probe.NoCredentials, func(l leak) { l.user("tokenFile: " + strings.Repeat(l.token, 30) + "/" + l.token) }},
-	"token as kind":        {probe.KubeconfigInvalid, func(l leak) { l.Write(fixture.Kubeconfig, []byte("kind: "+l.token)) }},
-	"token as a file":      {probe.KubeconfigInvalid, func(l leak) { l.Write(fixture.Kubeconfig, []byte(l.token)) }},
-	"key as a file":        {probe.KubeconfigInvalid, func(l leak) { l.Write(fixture.Kubeconfig, l.pair.Key) }},
-	"token of 2 lines":     {probe.KubeconfigInvalid, func(l leak) { l.Use(clientcmdapi.AuthInfo{Token: l.token + writable}) }},
-	"two methods":          {probe.KubeconfigInvalid, func(l leak) { l.Use(clientcmdapi.AuthInfo{Token: l.token, Username: "me", Password: l.token}) }},
-	"context's name":       {probe.KubeconfigInvalid, func(l leak) { l.Write(fixture.Kubeconfig, fmt.Appendf(nil, "current-context: %q", escapes)) }},
-	"bad server": {probe.KubeconfigInvalid, func(l leak) {
-		l.Server.Server = "https://me:" + l.token + "@" + writable
-		l.WriteKubeconfig()
+	"YAML syntax": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.writeUser(`token: "` + n.token)
 	}},
-	"bad proxy": {probe.KubeconfigInvalid, func(l leak) {
-		l.Server.ProxyURL = "ftp://me:" + l.token + "@127.0.0.1"
-		l.WriteKubeconfig()
+	"YAML alias": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.writeUser("token: *" + n.token)
 	}},
-	"password in the server's URL": {probe.ServerUnreachable, func(l leak) {
-		l.server.Stop()
-		l.Server.Server = strings.Replace(l.URL, "//", "//me:"+l.token+"@", 1) + "/?t=" + l.token
-		l.WriteKubeconfig()
+	"YAML tag": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.writeUser("token: !!int " + n.token)
 	}},
-	"key as the CA": {probe.CAInvalid, func(l leak) {
-		l.Server.CertificateAuthorityData = l.pair.Key
-		l.WriteKubeconfig()
+	"YAML key": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.writeUser("? [" + n.token + "]\n    : x")
 	}},
-	"server's name": {probe.ServerUntrusted, func(l leak) {
-		l.Server.TLSServerName = writable
-		l.WriteKubeconfig()
+	"wrong type": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.writeUser("token: [" + n.token + "]")
 	}},
-	"key alone":   {probe.CertificateInvalid, func(l leak) { l.Write(fixture.Link, l.pair.Key) }},
-	"key cut off": {probe.CertificateInvalid, func(l leak) { l.Write(fixture.Link, l.pair.PEM()[:len(l.pair.PEM())-40]) }},
-	"key in the type": {probe.CertificateInvalid, func(l leak) {
-		l.Write(fixture.Link, []byte("-----BEGIN "+l.token+"-----\nAAAA\n-----END "+l.token+"-----\n"))
+	"duplicate user": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.writeUser("token: " + n.token + "\n- name: default-auth\n  user: {token: " + n.token + "}")
 	}},
-	"wrong key":       {probe.KeyMismatch, func(l leak) { l.Write(fixture.Link, append(l.Good().Cert, l.pair.Key...)) }},
-	"link's target":   {probe.SymlinkBroken, func(l leak) { l.Symlink("/"+escapes+"\xff", fixture.Link) }},
-	"subject":         {probe.IdentityMismatch, func(l leak) { l.Install(l.CA.Issue(testca.Spec{Name: escapes, Groups: []string{escapes}})) }},
-	"issuer":          {probe.Unauthorized, func(l leak) { l.Install(testca.New(escapes).Issue(testca.Node(escapes))) }},
-	"expired subject": {probe.CertificateExpired, func(l leak) { l.Install(l.CA.Issue(testca.Node(escapes).Valid(-2*time.Hour, -time.Hour))) }},
-	"401":             {probe.Unauthorized, func(l leak) { l.answer(401, `{"message":%s}`) }},
-	"403":             {probe.IdentityUnverified, func(l leak) { l.answer(403, `{"status":"Failure","message":%s}`) }},
-	"500":             {probe.ServerError, func(l leak) { l.answer(500, `{"message":%s}`) }},
-	"502 page":        {probe.ServerError, func(l leak) { l.answer(502, `<html>%s`) }},
-	"redirect":        {probe.ServerError, func(l leak) { l.answer(307, `%s`) }},
-	"wrong kind":      {probe.ServerError, func(l leak) { l.answer(200, `{"kind":%s}`) }},
-	"user's name": {probe.IdentityMismatch, func(l leak) {
-		l.answer(201, `{"kind":"SelfSubjectReview","status":{"userInfo":{"username":%s,"groups":[%s]}}}`)
+	"broken base64": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.writeUser("client-key-data: " + n.encodedKey() + "!")
 	}},
-	"not HTTP": {probe.ServerError, func(l leak) {
-		l.Use(clientcmdapi.AuthInfo{Token: l.token})
-		l.server.Fail(func(w http.ResponseWriter, _ *http.Request) {
+	"key as a path": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.writeUser("client-certificate: /c\n    client-key: " + n.encodedKey())
+	}},
+	"token as a path": {probe.NoCredentials, func(n secretNode) {
+		n.writeUser("tokenFile: " + n.token)
+	}},
+	"long token as a path": {probe.NoCredentials, func(n secretNode) {
+		n.writeUser("tokenFile: " + strings.Repeat(n.token, 30) + "/" + n.token)
+	}},
+	"token as kind": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.Write(fixture.Kubeconfig, []byte("kind: "+n.token))
+	}},
+	"token as a file": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.Write(fixture.Kubeconfig, []byte(n.token))
+	}},
+	"key as a file": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.Write(fixture.Kubeconfig, n.pair.Key)
+	}},
+	"token of 2 lines": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.Use(clientcmdapi.AuthInfo{Token: n.token + kubeconfigEscapes})
+	}},
+	"two methods": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.Use(clientcmdapi.AuthInfo{Token: n.token, Username: "me", Password: n.token})
+	}},
+	"context's name": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.Write(fixture.Kubeconfig, fmt.Appendf(nil, "current-context: %q", escapes))
+	}},
+	"bad server": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.Server.Server = "https://me:" + n.token + "@" + kubeconfigEscapes
+		n.WriteKubeconfig()
+	}},
+	"bad proxy": {probe.KubeconfigInvalid, func(n secretNode) {
+		n.Server.ProxyURL = "ftp://me:" + n.token + "@127.0.0.1"
+		n.WriteKubeconfig()
+	}},
+	"password in the server's URL": {probe.ServerUnreachable, func(n secretNode) {
+		n.server.Stop()
+		n.Server.Server = strings.Replace(n.URL, "//", "//me:"+n.token+"@", 1) + "/?t=" + n.token
+		n.WriteKubeconfig()
+	}},
+	"key as the CA": {probe.CAInvalid, func(n secretNode) {
+		n.Server.CertificateAuthorityData = n.pair.Key
+		n.WriteKubeconfig()
+	}},
+	"server's name": {probe.ServerUntrusted, func(n secretNode) {
+		n.Server.TLSServerName = kubeconfigEscapes
+		n.WriteKubeconfig()
+	}},
+	"key alone": {probe.CertificateInvalid, func(n secretNode) {
+		n.Write(fixture.Link, n.pair.Key)
+	}},
+	"key cut off": {probe.CertificateInvalid, func(n secretNode) {
+		n.Write(fixture.Link, n.pair.PEM()[:len(n.pair.PEM())-40])
+	}},
+	"key in the type": {probe.CertificateInvalid, func(n secretNode) {
+		n.Write(fixture.Link, []byte("-----BEGIN "+n.token+"-----\nAAAA\n-----END "+n.token+"-----\n"))
+	}},
+	"wrong key": {probe.KeyMismatch, func(n secretNode) {
+		n.Write(fixture.Link, append(n.Good().Cert, n.pair.Key...))
+	}},
+	"link's target": {probe.SymlinkBroken, func(n secretNode) {
+		n.Symlink("/"+escapes+"\xff", fixture.Link)
+	}},
+	"subject": {probe.IdentityMismatch, func(n secretNode) {
+		n.Install(n.CA.Issue(testca.Spec{Name: escapes, Groups: []string{escapes}}))
+	}},
+	"issuer": {probe.Unauthorized, func(n secretNode) {
+		n.Install(testca.New(escapes).Issue(testca.Node(escapes)))
+	}},
+	"expired subject": {probe.CertificateExpired, func(n secretNode) {
+		n.Install(n.CA.Issue(testca.Node(escapes).Valid(-2*time.Hour, -time.Hour)))
+	}},
+	"401": {probe.Unauthorized, func(n secretNode) {
+		n.replyWithToken(401, `{"message":%s}`)
+	}},
+	"403": {probe.IdentityUnverified, func(n secretNode) {
+		n.replyWithToken(403, `{"status":"Failure","message":%s}`)
+	}},
+	"500": {probe.ServerError, func(n secretNode) {
+		n.replyWithToken(500, `{"message":%s}`)
+	}},
+	"502 page": {probe.ServerError, func(n secretNode) {
+		n.replyWithToken(502, `<html>%s`)
+	}},
+	"redirect": {probe.ServerError, func(n secretNode) {
+		n.replyWithToken(307, `%s`)
+	}},
+	"wrong kind": {probe.ServerError, func(n secretNode) {
+		n.replyWithToken(200, `{"kind":%s}`)
+	}},
+	"user's name": {probe.IdentityMismatch, func(n secretNode) {
+		n.replyWithToken(201, `{"kind":"SelfSubjectReview","status":{"userInfo":{"username":%s,"groups":[%s]}}}`)
+	}},
+	"not HTTP": {probe.ServerError, func(n secretNode) {
+		n.Use(clientcmdapi.AuthInfo{Token: n.token})
+		n.server.Fail(func(w http.ResponseWriter, _ *http.Request) {
 			conn, _, _ := http.NewResponseController(w).Hijack()
-			_, _ = conn.Write([]byte(l.token + escapes + "\r\n\r\n"))
+			_, _ = conn.Write([]byte(n.token + escapes + "\r\n\r\n"))
 			_ = conn.Close()
 		})
 	}},
-	"bootstrap is forbidden": {probe.CertificateMissing, func(l leak) {
-		user := l.User
-		l.answer(403, `{"status":"Failure","message":%s}`)
-		l.Use(user)
-		l.Remove(fixture.Link)
-		l.WriteBootstrap(l.token)
+	"bootstrap is forbidden": {probe.CertificateMissing, func(n secretNode) {
+		user := n.User
+		n.replyWithToken(403, `{"status":"Failure","message":%s}`)
+		n.Use(user)
+		n.Remove(fixture.Link)
+		n.WriteBootstrap(n.token)
 	}},
-	"signing request": {probe.CertificateMissing, func(l leak) {
-		l.Remove(fixture.Link)
-		l.WriteBootstrap(l.BootstrapToken)
-		l.server.Change(func(s *standin.State) {
-			s.SigningRequests = []standin.SigningRequest{{Name: escapes, Node: fixture.NodeName, Requester: l.BootstrapToken + escapes}}
+	"signing request": {probe.CertificateMissing, func(n secretNode) {
+		n.Remove(fixture.Link)
+		n.WriteBootstrap(n.BootstrapToken)
+		n.server.Change(func(s *standin.State) {
+			s.SigningRequests = []standin.SigningRequest{
+				{Name: escapes, Node: fixture.NodeName, Requester: n.BootstrapToken + escapes},
+			}
 		})
 	}},
-	"plugin prints a bare token": {probe.CredentialPluginFailed, func(l leak) { l.plugin(l.token, "", 0) }},
-	"plugin fails after a token": {probe.CredentialPluginFailed, func(l leak) { l.plugin(`{"token": "`+l.token+`"}`, escapes+" "+l.token, 1) }},
-	"plugin's earlier lines":     {probe.CredentialPluginFailed, func(l leak) { l.plugin("", l.token+"\nfailed", 1) }},
-	"plugin logs a header":       {probe.CredentialPluginFailed, func(l leak) { l.plugin("", "Authorization: Bearer "+l.token, 1) }},
-	"plugin logs a URL":          {probe.CredentialPluginFailed, func(l leak) { l.plugin("", "no route to http://me:"+l.token+"@proxy", 1) }},
-	"plugin logs a key":          {probe.CredentialPluginFailed, func(l leak) { l.plugin("", fmt.Sprintf("%q", l.pair.Key), 1) }},
-	"plugin logs an encoded key": {probe.CredentialPluginFailed, func(l leak) { l.plugin("", "key "+l.key(), 1) }},
-	"plugin logs its settings": {probe.CredentialPluginFailed, func(l leak) {
-		l.UsePlugin(`echo "bad $API_SECRET" >&2; exit 1`)
-		l.User.Exec.Env = []clientcmdapi.ExecEnvVar{{Name: "API_SECRET", Value: l.token}}
-		l.WriteKubeconfig()
+	"plugin prints a bare token": {probe.CredentialPluginFailed, func(n secretNode) {
+		n.usePluginOutput(n.token, "", 0)
 	}},
-	"plugin gives a key alone": {probe.CredentialPluginFailed, func(l leak) {
-		l.plugin(fmt.Sprintf(`{"apiVersion":"client.authentication.k8s.io/v1beta1","kind":"ExecCredential","status":{"clientKeyData":%q}}`, l.pair.Key), "", 0)
+	"plugin fails after a token": {probe.CredentialPluginFailed, func(n secretNode) {
+		n.usePluginOutput(`{"token": "`+n.token+`"}`, escapes+" "+n.token, 1)
 	}},
-	"plugin's token comes back": {probe.ServerError, func(l leak) {
-		l.answer(500, `{"message":%s}`)
-		l.UsePlugin(fixture.PrintToken(l.token))
+	"plugin's earlier lines": {probe.CredentialPluginFailed, func(n secretNode) {
+		n.usePluginOutput("", n.token+"\nfailed", 1)
+	}},
+	"plugin logs a header": {probe.CredentialPluginFailed, func(n secretNode) {
+		n.usePluginOutput("", "Authorization: Bearer "+n.token, 1)
+	}},
+	"plugin logs a URL": {probe.CredentialPluginFailed, func(n secretNode) {
+		n.usePluginOutput("", "no route to http://me:"+n.token+"@proxy", 1)
+	}},
+	"plugin logs a key": {probe.CredentialPluginFailed, func(n secretNode) {
+		n.usePluginOutput("", fmt.Sprintf("%q", n.pair.Key), 1)
+	}},
+	"plugin logs an encoded key": {probe.CredentialPluginFailed, func(n secretNode) {
+		n.usePluginOutput("", "key "+n.encodedKey(), 1)
+	}},
+	"plugin logs its settings": {probe.CredentialPluginFailed, func(n secretNode) {
+		n.UsePlugin(`echo "bad $API_SECRET" >&2; exit 1`)
+		n.User.Exec.Env = []clientcmdapi.ExecEnvVar{{Name: "API_SECRET", Value: n.token}}
+		n.WriteKubeconfig()
+	}},
+	"plugin gives a key alone": {probe.CredentialPluginFailed, func(n secretNode) {
+		const credential = `{"apiVersion":"client.authentication.k8s.io/v1beta1","kind":"ExecCredential","status":%s}`
+		status := fmt.Sprintf(`{"clientKeyData":%q}`, n.pair.Key)
+		n.usePluginOutput(fmt.Sprintf(credential, status), "", 0)
+	}},
+	"plugin's token comes back": {probe.ServerError, func(n secretNode) {
+		n.replyWithToken(500, `{"message":%s}`)
+		n.UsePlugin(fixture.PrintToken(n.token))
 	}},
 }
 
 func TestNoSecretOrEscapeReachesAnyOutput(t *testing.T) {
 	t.Parallel()
-	for name, tc := range leaks {
+	for name, tc := range faultsWithSecrets {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			n, server := fixture.StandIn(t)
-			l := leak{n, server, "t" + strings.ToLower(rand.Text()[:11]), n.Join()}
-			tc.spoil(l)
+			node, server := fixture.StandIn(t)
+			token := "t" + strings.ToLower(rand.Text()[:11])
+			n := secretNode{Node: node, server: server, token: token, pair: node.Join()}
+			tc.causeFault(n)
 
-			flags := []string{"--kubeconfig", n.Path(fixture.Kubeconfig), "--cert-dir", n.Path(fixture.CertDir), "--node-name=node-1", "--log-level=debug"}
+			flags := []string{
+				"--kubeconfig", n.Path(fixture.Kubeconfig),
+				"--cert-dir", n.Path(fixture.CertDir),
+				"--node-name=node-1",
+				"--log-level=debug",
+			}
 			start := func(args ...string) *program.Process {
 				return program.Command(t, binary, append(args, flags...)...).Go()
 			}
@@ -183,7 +272,11 @@ func TestNoSecretOrEscapeReachesAnyOutput(t *testing.T) {
 				start("wait", "--timeout=100ms", "--output=json", "--log-format=json"), sidecar.Process,
 			}
 			sidecar.Becomes(tc.reason)
-			outputs := []string{sidecar.Answers("/readyz", 503), sidecar.Answers("/status", 200), sidecar.Answers("/metrics", 200)}
+			outputs := []string{
+				sidecar.Answers("/readyz", 503),
+				sidecar.Answers("/status", 200),
+				sidecar.Answers("/metrics", 200),
+			}
 			sidecar.Signal(syscall.SIGTERM)
 			for i, p := range runs {
 				p.Exits([]int{1, 1, 1, 124, 0}[i])
@@ -191,15 +284,21 @@ func TestNoSecretOrEscapeReachesAnyOutput(t *testing.T) {
 			}
 			output := strings.Join(outputs, "")
 
-			keyLine := strings.Split(string(l.pair.Key), "\n")[1]
-			for _, secret := range []string{l.token, n.BootstrapToken, keyLine[16:32], l.key()[64:84], "\n[+]forged", `\u001b`} {
-				if strings.Contains(output, secret) {
-					t.Errorf("found %q", secret)
+			keyLine := strings.Split(string(n.pair.Key), "\n")[1]
+			secrets := []string{n.token, n.BootstrapToken, keyLine[16:32], n.encodedKey()[64:84]}
+			for _, unwanted := range append(secrets, "\n[+]forged", `\u001b`) {
+				if strings.Contains(output, unwanted) {
+					t.Errorf("found %q", unwanted)
 				}
 			}
-			if i := strings.IndexFunc(output, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) || r == unicode.ReplacementChar }); i >= 0 {
+			if i := strings.IndexFunc(output, isUnprintable); i >= 0 {
 				t.Errorf("found a control character: %q", output[i:min(i+20, len(output))])
 			}
 		})
 	}
+}
+
+// isUnprintable reports whether r is a control character other than a newline, or stands for invalid UTF-8.
+func isUnprintable(r rune) bool {
+	return (r != '\n' && !unicode.IsPrint(r)) || r == unicode.ReplacementChar
 }

@@ -18,21 +18,23 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
-func serve(tb testing.TB, n *fixture.Node, args ...string) *program.Sidecar {
+// startSidecar runs serve for the node, on a free port.
+func startSidecar(tb testing.TB, n *fixture.Node, args ...string) *program.Sidecar {
 	tb.Helper()
 	return program.Serve(tb, binary, append([]string{"--host-root", n.Root}, args...)...)
 }
 
-// readySidecar returns a healthy node that is being served.
+// readySidecar returns a healthy node, its server, and a sidecar that has become ready.
 func readySidecar(tb testing.TB, args ...string) (*fixture.Node, *standin.Server, *program.Sidecar) {
 	tb.Helper()
 	n, server := fixture.StandIn(tb)
 	n.Join()
-	s := serve(tb, n, args...)
+	s := startSidecar(tb, n, args...)
 	s.Becomes(probe.Ready)
 	return n, server, s
 }
 
+// awaitCertificate waits until the sidecar is ready with pair's certificate.
 func awaitCertificate(tb testing.TB, s *program.Sidecar, pair testca.Pair) {
 	tb.Helper()
 	fixture.Eventually(tb, "the newest certificate", func() bool {
@@ -46,7 +48,7 @@ func TestServeNeverStartsReady(t *testing.T) {
 	n, server := fixture.StandIn(t)
 	n.Join()
 	server.Fail(standin.Hang)
-	s := serve(t, n, "--request-timeout=1h")
+	s := startSidecar(t, n, "--request-timeout=1h")
 	fixture.Contains(t, s.Answers("/readyz", 503), "Starting")
 	fixture.Eventually(t, "a request", func() bool { return server.Requests.Load() > 0 })
 	fixture.Contains(t, s.Answers("/readyz?exclude=server", 503), "[-]authentication failed: blocked by Starting")
@@ -73,24 +75,56 @@ func TestServeGoesDownAndComesBack(t *testing.T) {
 	t.Parallel()
 	type change func(*fixture.Node, *standin.Server)
 	rotate := func(n *fixture.Node, _ *standin.Server) { n.Install(n.Good()) }
-	mend := func(_ *fixture.Node, s *standin.Server) { s.Fail(nil) }
+	clearFault := func(_ *fixture.Node, s *standin.Server) { s.Fail(nil) }
 	for name, tc := range map[string]struct {
 		down, up change
 		reason   probe.Reason
-		interval string // a long one shows that no retry is needed
+		interval string // A long interval shows that no retry is needed.
 	}{
-		"new certificate rejected": {func(n *fixture.Node, _ *standin.Server) { n.Install(n.Foreign()) }, rotate, probe.Unauthorized, "1h"},
-		"expires on disk":          {func(n *fixture.Node, _ *standin.Server) { n.Install(n.Dated(-time.Hour, 2*time.Second)) }, rotate, probe.CertificateExpired, "1h"},
-		"link removed":             {func(n *fixture.Node, _ *standin.Server) { n.Remove(fixture.Link) }, rotate, probe.CertificateMissing, "1h"},
-		"reset and join": {
-			func(n *fixture.Node, _ *standin.Server) { n.Remove("/etc"); n.Remove("/var") },
-			func(n *fixture.Node, _ *standin.Server) { n.Join() }, probe.KubeconfigMissing, "1h",
+		"new certificate rejected": {
+			down:     func(n *fixture.Node, _ *standin.Server) { n.Install(n.Foreign()) },
+			up:       rotate,
+			reason:   probe.Unauthorized,
+			interval: "1h",
 		},
-		"server rejects": {func(_ *fixture.Node, s *standin.Server) { s.Fail(standin.Status(401, "")) }, mend, probe.Unauthorized, "50ms"},
-		"server fails":   {func(_ *fixture.Node, s *standin.Server) { s.Fail(standin.Status(500, "")) }, mend, probe.ServerError, "50ms"},
+		"expires on disk": {
+			down:     func(n *fixture.Node, _ *standin.Server) { n.Install(n.Dated(-time.Hour, 2*time.Second)) },
+			up:       rotate,
+			reason:   probe.CertificateExpired,
+			interval: "1h",
+		},
+		"link removed": {
+			down:     func(n *fixture.Node, _ *standin.Server) { n.Remove(fixture.Link) },
+			up:       rotate,
+			reason:   probe.CertificateMissing,
+			interval: "1h",
+		},
+		"reset and join": {
+			down: func(n *fixture.Node, _ *standin.Server) {
+				n.Remove("/etc")
+				n.Remove("/var")
+			},
+			up:       func(n *fixture.Node, _ *standin.Server) { n.Join() },
+			reason:   probe.KubeconfigMissing,
+			interval: "1h",
+		},
+		"server rejects": {
+			down:     func(_ *fixture.Node, s *standin.Server) { s.Fail(standin.Status(401, "")) },
+			up:       clearFault,
+			reason:   probe.Unauthorized,
+			interval: "50ms",
+		},
+		"server fails": {
+			down:     func(_ *fixture.Node, s *standin.Server) { s.Fail(standin.Status(500, "")) },
+			up:       clearFault,
+			reason:   probe.ServerError,
+			interval: "50ms",
+		},
 		"server gone": {
-			func(_ *fixture.Node, s *standin.Server) { s.Stop() },
-			func(_ *fixture.Node, s *standin.Server) { s.Restart() }, probe.ServerUnreachable, "50ms",
+			down:     func(_ *fixture.Node, s *standin.Server) { s.Stop() },
+			up:       func(_ *fixture.Node, s *standin.Server) { s.Restart() },
+			reason:   probe.ServerUnreachable,
+			interval: "50ms",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -100,7 +134,8 @@ func TestServeGoesDownAndComesBack(t *testing.T) {
 			s.Becomes(tc.reason)
 			s.Logs("reason=" + string(tc.reason))
 			s.Answers("/livez", 200)
-			fixture.Contains(t, s.Answers("/metrics", 200), "kubelet_ready_status 0", fmt.Sprintf(`kubelet_ready_reason{reason=%q} 1`, tc.reason))
+			reasonMetric := fmt.Sprintf(`kubelet_ready_reason{reason=%q} 1`, tc.reason)
+			fixture.Contains(t, s.Answers("/metrics", 200), "kubelet_ready_status 0", reasonMetric)
 			outage := strings.HasPrefix(string(tc.reason), "Server")
 			s.Answers("/readyz?exclude=server", map[bool]int{true: 200, false: 503}[outage])
 			tc.up(n, server)
@@ -133,12 +168,13 @@ func TestOutageKeepsTheLastAnswerAboutTheSameFilesOnly(t *testing.T) {
 func TestHTTPRequestsCauseNoAPIRequest(t *testing.T) {
 	t.Parallel()
 	n, server, s := readySidecar(t, "--interval=1h")
+	routes := []string{"/readyz", "/readyz?verbose", "/readyz/server", "/livez", "/healthz", "/status", "/metrics"}
 	for range 200 {
-		for _, route := range []string{"/readyz", "/readyz?verbose", "/readyz/server", "/livez", "/healthz", "/status", "/metrics"} {
+		for _, route := range routes {
 			s.Answers(route, http.StatusOK)
 		}
 	}
-	// Nor do the same contents under another name.
+	// A kubeconfig with the same contents at another path causes no API request either.
 	n.Write("/copy.conf", n.Render(n.User))
 	n.Write("/var/lib/kubelet/kubeconfig", n.Render(n.User))
 	n.Symlink("/copy.conf", fixture.Kubeconfig)
@@ -160,11 +196,12 @@ func TestMetricsPassTheLinter(t *testing.T) {
 	if err != nil || len(problems) > 0 {
 		t.Errorf("%v %v", err, problems)
 	}
+	expiry := float64(overdue.Leaf.NotAfter.Unix())
 	fixture.Contains(t, metrics,
 		"\nkubelet_ready_status 1\n",
 		`kubelet_ready_reason{reason="Ready"} 1`,
 		`kubelet_ready_warning{reason="RenewalOverdue"} 1`,
-		fmt.Sprintf("\nkubelet_ready_certificate_expiration_timestamp_seconds %g\n", float64(overdue.Leaf.NotAfter.Unix())),
+		fmt.Sprintf("\nkubelet_ready_certificate_expiration_timestamp_seconds %g\n", expiry),
 		"\nkubelet_ready_rotations_total 1\n",
 		"\nkubelet_ready_authentication_duration_seconds_count 2\n",
 		"\nkubelet_ready_watcher_polling 0\n",
@@ -174,7 +211,7 @@ func TestMetricsPassTheLinter(t *testing.T) {
 func TestServeSaysThatItsPortIsTaken(t *testing.T) {
 	t.Parallel()
 	n, _, s := readySidecar(t)
-	second := on(t, n, "serve", "--listen", strings.TrimPrefix(s.URL, "http://")).Go().Exits(1)
+	second := nodeCommand(t, n, "serve", "--listen", strings.TrimPrefix(s.URL, "http://")).Go().Exits(1)
 	fixture.Contains(t, second.Log.String(), "address already in use", "--listen")
 	s.Answers("/readyz?"+strings.Repeat("x", 64<<10), http.StatusRequestHeaderFieldsTooLarge)
 	s.Signal(syscall.SIGINT).Exits(0)
@@ -182,7 +219,7 @@ func TestServeSaysThatItsPortIsTaken(t *testing.T) {
 
 func TestExitAfterCountsOnlyWhileTheServerResponds(t *testing.T) {
 	t.Parallel()
-	for reason, spoil := range map[probe.Reason]func(*fixture.Node){
+	for reason, causeFault := range map[probe.Reason]func(*fixture.Node){
 		probe.Unauthorized:      func(n *fixture.Node) { n.Install(n.Foreign()) },
 		probe.KubeconfigMissing: func(n *fixture.Node) { n.Remove(fixture.Kubeconfig) },
 	} {
@@ -191,10 +228,12 @@ func TestExitAfterCountsOnlyWhileTheServerResponds(t *testing.T) {
 			n, server, s := readySidecar(t, "--exit-after=200ms", "--interval=10ms")
 			server.Fail(standin.Status(503, ""))
 			s.Becomes(probe.ServerError)
-			spoil(n)
-			// At 5 ms or more between requests of a kind, these take well over --exit-after.
+			causeFault(n)
+			// At this --interval, 200 more requests take much longer than --exit-after.
 			before := server.Requests.Load()
-			fixture.Eventually(t, "a long outage", func() bool { return server.Requests.Load() > before+200 || !s.Running() })
+			fixture.Eventually(t, "a long outage", func() bool {
+				return server.Requests.Load() > before+200 || !s.Running()
+			})
 			s.Answers("/livez", 200)
 
 			server.Fail(nil)

@@ -13,7 +13,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
-func pipe(t *testing.T) (reader, writer *os.File) {
+func newPipe(t *testing.T) (reader, writer *os.File) {
 	reader, writer, err := os.Pipe()
 	fixture.Must(t, err)
 	t.Cleanup(func() { _ = errors.Join(reader.Close(), writer.Close()) })
@@ -22,7 +22,7 @@ func pipe(t *testing.T) (reader, writer *os.File) {
 
 // fullPipe returns a pipe in which the next write blocks.
 func fullPipe(t *testing.T) *os.File {
-	_, writer := pipe(t)
+	_, writer := newPipe(t)
 	fixture.Must(t, writer.SetWriteDeadline(time.Now().Add(100*time.Millisecond)))
 	if _, err := writer.Write(make([]byte, 16<<20)); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("the pipe did not fill: %v", err)
@@ -30,17 +30,18 @@ func fullPipe(t *testing.T) *os.File {
 	return writer
 }
 
+// closedPipe returns a pipe that has no reader, so every write fails.
 func closedPipe(t *testing.T) *os.File {
-	reader, writer := pipe(t)
+	reader, writer := newPipe(t)
 	fixture.Must(t, reader.Close())
 	return writer
 }
 
-func TestBrokenLogHoldsUpNothing(t *testing.T) {
+func TestBrokenLogBlocksNothing(t *testing.T) {
 	t.Parallel()
 	for name, broken := range map[string]func(*testing.T) *os.File{"full": fullPipe, "closed": closedPipe} {
 		start := func(t *testing.T, n *fixture.Node, command string, args ...string) *program.Process {
-			p := on(t, n, command, args...)
+			p := nodeCommand(t, n, command, args...)
 			p.Stderr = broken(t)
 			return p.Go()
 		}
@@ -49,20 +50,21 @@ func TestBrokenLogHoldsUpNothing(t *testing.T) {
 			n, _ := fixture.StandIn(t)
 			start(t, n, "wait", "--no-such-flag").Exits(2)
 			start(t, n, "wait", "--timeout=50ms").Exits(124)
-			gate, script := start(t, n, "wait"), start(t, n, "wait", "--", "sh", "-c", "exit 7")
+			gate, withCommand := start(t, n, "wait"), start(t, n, "wait", "--", "sh", "-c", "exit 7")
 			n.Join()
 			gate.Exits(0)
-			script.Exits(7)
+			withCommand.Exits(7)
 		})
 		t.Run(name+"/serve", func(t *testing.T) {
 			t.Parallel()
 			n, _ := fixture.StandIn(t)
 			n.Join()
 			address := program.FreeAddress()
-			s := &program.Sidecar{Process: start(t, n, "serve", "--listen", address, "--log-level=debug", "--interval=1ms"), URL: "http://" + address}
+			p := start(t, n, "serve", "--listen", address, "--log-level=debug", "--interval=1ms")
+			s := &program.Sidecar{Process: p, URL: "http://" + address}
 			s.Becomes(probe.Ready)
 			fixture.Eventually(t, "more lines of log than are queued", func() bool {
-				return number(t, s.Answers("/metrics", 200), `duration_seconds_count (\d+)`) > 200
+				return findNumber(t, s.Answers("/metrics", 200), `duration_seconds_count (\d+)`) > 200
 			})
 			n.Remove(fixture.Link)
 			s.Becomes(probe.CertificateMissing)
@@ -75,11 +77,11 @@ func TestBrokenOutputIsNeverSuccess(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
 	n.Join()
-	check := on(t, n, "check")
+	check := nodeCommand(t, n, "check")
 	check.Stdout = closedPipe(t)
 	fixture.Contains(t, check.Go().Exits(1).Log.String(), "cannot print the report")
 
-	gate := on(t, n, "wait", "--output=json")
+	gate := nodeCommand(t, n, "wait", "--output=json")
 	gate.Stdout = fullPipe(t)
 	gate.Go().Logs("reason=Ready").Signal(syscall.SIGTERM)
 	fixture.Contains(t, gate.Exits(143).Log.String(), "gave up on printing the report")
@@ -89,9 +91,9 @@ func TestCommandDiesOfABrokenPipeAsUsual(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
 	n.Join()
-	status := on(t, n, "wait", "--", "cat", "/proc/self/status").Go().Exits(0).Out.String()
+	status := nodeCommand(t, n, "wait", "--", "cat", "/proc/self/status").Go().Exits(0).Out.String()
 	_, mask, _ := strings.Cut(status, "SigIgn:\t")
-	// SIGPIPE is 13, the lowest bit of the fourth digit from the right.
+	// The mask has 16 hex digits. SIGPIPE is signal 13, which is the lowest bit of the fourth digit from the right.
 	if strings.ContainsAny(mask[12:13], "13579bdf") {
 		t.Errorf("SIGPIPE is ignored: %s", mask[:16])
 	}

@@ -21,7 +21,7 @@ func TestWaitLogsEachReasonOnce(t *testing.T) {
 	t.Parallel()
 	n, server := fixture.StandIn(t)
 	server.Stop()
-	gate := on(t, n, "wait", "--log-format=json").Go().Logs("KubeconfigMissing")
+	gate := nodeCommand(t, n, "wait", "--log-format=json").Go().Logs("KubeconfigMissing")
 	n.Write("/whole.conf", n.Render(n.User))
 	n.Symlink("/whole.conf", fixture.Kubeconfig)
 	gate.Logs("CertificateMissing")
@@ -38,18 +38,23 @@ func TestWaitLogsEachReasonOnce(t *testing.T) {
 		fixture.Must(t, json.Unmarshal([]byte(line), &record))
 		reasons = append(reasons, record.Reason)
 	}
-	if got, want := strings.Join(reasons, " "), "KubeconfigMissing CertificateMissing ServerUnreachable Unauthorized Ready"; got != want {
+	const want = "KubeconfigMissing CertificateMissing ServerUnreachable Unauthorized Ready"
+	if got := strings.Join(reasons, " "); got != want {
 		t.Errorf("logged %s, want %s", got, want)
 	}
 }
 
 func TestWaitPollsWithoutInotifyAndSaysSoOnce(t *testing.T) {
 	t.Parallel()
-	for name, call := range map[string]uint32{"no instances": unix.SYS_INOTIFY_INIT1, "no watches": unix.SYS_INOTIFY_ADD_WATCH} {
+	failingCalls := map[string]uint32{
+		"no instances": unix.SYS_INOTIFY_INIT1,
+		"no watches":   unix.SYS_INOTIFY_ADD_WATCH,
+	}
+	for name, call := range failingCalls {
 		t.Run(name, func(t *testing.T) {
 			n, _ := fixture.StandIn(t)
-			fixture.Exhaust(call) // the child inherits it
-			gate := on(t, n, "wait").Go().Logs("KubeconfigMissing")
+			fixture.Exhaust(call) // The call also fails in the program that is started next.
+			gate := nodeCommand(t, n, "wait").Go().Logs("KubeconfigMissing")
 			n.WriteKubeconfig()
 			gate.Logs("CertificateMissing")
 			n.Install(n.Good())
@@ -65,8 +70,9 @@ func TestWaitTimesOutWhileTheServerHangs(t *testing.T) {
 	n, server := fixture.StandIn(t)
 	n.Join()
 	server.Fail(standin.Hang)
-	gate := on(t, n, "wait", "--timeout=300ms", "--request-timeout=1h", "--output=json").Go().Exits(124)
-	fixture.Contains(t, gate.Log.String(), "timed out after 300ms", "reason=ServerUnreachable", "no answer in time", "hint=")
+	gate := nodeCommand(t, n, "wait", "--timeout=300ms", "--request-timeout=1h", "--output=json")
+	log := gate.Go().Exits(124).Log.String()
+	fixture.Contains(t, log, "timed out after 300ms", "reason=ServerUnreachable", "no answer in time", "hint=")
 	if r := gate.Report(); r.Ready || r.Reason != probe.ServerUnreachable {
 		t.Errorf("the report says %s", r.Reason)
 	}
@@ -78,10 +84,15 @@ func TestTimedOutWaitSaysWhetherWaitingWouldHelp(t *testing.T) {
 	n.WriteKubeconfig()
 	n.WriteBootstrap(n.BootstrapToken)
 	server.Change(func(s *standin.State) {
-		s.SigningRequests = []standin.SigningRequest{{Name: "csr-1", Node: "node-1", Requester: "system:bootstrap:abcdef"}}
+		s.SigningRequests = []standin.SigningRequest{
+			{Name: "csr-1", Node: "node-1", Requester: "system:bootstrap:abcdef"},
+		}
 	})
-	gate := on(t, n, "wait", "--timeout=300ms", "--node-name=node-1").Go().Exits(124)
-	fixture.Contains(t, gate.Log.String(), "bootstrap=RequestPending", "requested by system:bootstrap:abcdef", "kubectl certificate approve csr-1")
+	gate := nodeCommand(t, n, "wait", "--timeout=300ms", "--node-name=node-1").Go().Exits(124)
+	fixture.Contains(t, gate.Log.String(),
+		"bootstrap=RequestPending",
+		"requested by system:bootstrap:abcdef",
+		"kubectl certificate approve csr-1")
 	if got := server.Requests.Load(); got != 1 {
 		t.Errorf("%d requests, want only the one at the end", got)
 	}
@@ -95,7 +106,7 @@ func TestSignalIsNeverSuccess(t *testing.T) {
 	for _, args := range [][]string{{"wait", "--", "echo", "ran"}, {"check"}} {
 		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT} {
 			before := server.Requests.Load()
-			p := on(t, n, args[0], append([]string{"--request-timeout=1h"}, args[1:]...)...).Go()
+			p := nodeCommand(t, n, args[0], append([]string{"--request-timeout=1h"}, args[1:]...)...).Go()
 			fixture.Eventually(t, "a request", func() bool { return server.Requests.Load() > before })
 			if out := p.Signal(signal).Exits(128 + int(signal)).Out.String(); out != "" {
 				t.Errorf("%s printed %q", args, out)
@@ -107,20 +118,20 @@ func TestSignalIsNeverSuccess(t *testing.T) {
 func TestWaitGivesUpWhenTheMainProcessDies(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
-	// It is left unreaped at first: a zombie is dead too.
+	// The test does not reap this process at first, because wait must count a zombie as dead.
 	kubelet := program.Command(t, "sleep", "1000")
 	fixture.Must(t, kubelet.Start())
-	hook := func() *program.Process {
-		p := on(t, n, "wait", "--timeout=0")
+	startWait := func() *program.Process {
+		p := nodeCommand(t, n, "wait", "--timeout=0")
 		p.Env = append(p.Env, fmt.Sprintf("MAINPID=%d", kubelet.Process.Pid))
 		return p.Go()
 	}
-	gate := hook().Logs("KubeconfigMissing")
+	gate := startWait().Logs("KubeconfigMissing")
 	kubelet.Signal(syscall.SIGKILL)
 	fixture.Contains(t, gate.Exits(1).Log.String(), "main process", "reason=KubeconfigMissing")
 
 	_ = kubelet.Wait()
-	hook().Exits(1)
+	startWait().Exits(1)
 }
 
 func TestWaitSurvivesAnOverflowOfEvents(t *testing.T) {
@@ -129,13 +140,13 @@ func TestWaitSurvivesAnOverflowOfEvents(t *testing.T) {
 	fixture.Must(t, err)
 	n, _ := fixture.StandIn(t)
 	n.WriteKubeconfig()
-	noise := []string{n.Write(fixture.CertDir+"/a", nil), n.Write(fixture.CertDir+"/b", nil)}
-	gate := on(t, n, "wait").Go().Logs("CertificateMissing")
+	otherFiles := []string{n.Write(fixture.CertDir+"/a", nil), n.Write(fixture.CertDir+"/b", nil)}
+	gate := nodeCommand(t, n, "wait").Go().Logs("CertificateMissing")
 
-	// While the gate is stopped its queue fills, and the link's events are lost.
+	// While wait is stopped, its inotify queue overflows, so the events for the new certificate are lost.
 	gate.Signal(syscall.SIGSTOP)
-	for i := range number(t, string(setting), `(\d+)`) + 5000 {
-		fixture.Must(t, os.Chmod(noise[i%2], 0o600))
+	for i := range findNumber(t, string(setting), `(\d+)`) + 5000 {
+		fixture.Must(t, os.Chmod(otherFiles[i%2], 0o600))
 	}
 	n.Install(n.Good())
 	gate.Signal(syscall.SIGCONT).Exits(0)
@@ -147,7 +158,7 @@ func TestCommandGetsTheRealPathOfTheKubeconfig(t *testing.T) {
 		n, _ := fixture.StandIn(t)
 		n.Kubeconfig = path
 		n.Join()
-		on(t, n, "wait", "--kubeconfig", path, "--", "sh", "-c", `test -f "$KUBECONFIG"`).Go().Exits(0)
+		nodeCommand(t, n, "wait", "--kubeconfig", path, "--", "sh", "-c", `test -f "$KUBECONFIG"`).Go().Exits(0)
 	}
 }
 
@@ -155,20 +166,22 @@ func TestWaitShowsItsProgressOnlyOnATerminal(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
 	n.WriteKubeconfig()
-	shown := func(status int, args ...string) string {
+	runOnTerminal := func(status int, args ...string) string {
 		screen, terminal := openTerminal(t)
-		p := on(t, n, "wait", args...)
+		p := nodeCommand(t, n, "wait", args...)
 		p.Stderr = terminal
 		p.Go().Exits(status)
 		fixture.Must(t, terminal.Close())
-		text, _ := io.ReadAll(screen) // ends with EIO
+		text, _ := io.ReadAll(screen) // Reading a closed terminal always ends with EIO.
 		return string(text)
 	}
-	progress := shown(124, "--timeout=1s")
-	fixture.Contains(t, progress, "s left", "\x1b[", "CertificateMissing: ", "timed out after 1s", "What to do:", "kubeadm token create --ttl 15m\x1b[0m\r\n")
-	if log := shown(124, "--timeout=1ms", "--log-format=text"); strings.Contains(progress, "level=") || !strings.HasPrefix(log, "time=") || strings.Contains(log, "\x1b") {
+	progress := runOnTerminal(124, "--timeout=1s")
+	fixture.Contains(t, progress, "s left", "\x1b[", "CertificateMissing: ")
+	fixture.Contains(t, progress, "timed out after 1s", "What to do:", "kubeadm token create --ttl 15m\x1b[0m\r\n")
+	log := runOnTerminal(124, "--timeout=1ms", "--log-format=text")
+	if strings.Contains(progress, "level=") || !strings.HasPrefix(log, "time=") || strings.Contains(log, "\x1b") {
 		t.Errorf("the progress is %q, and the log %q", progress, log)
 	}
 	n.Join()
-	fixture.Contains(t, shown(0), "ready", "accepts the credential")
+	fixture.Contains(t, runOnTerminal(0), "ready", "accepts the credential")
 }
