@@ -16,7 +16,7 @@ import (
 func (p *pass) discover() *document {
 	var (
 		chosen  *document
-		files   []Path // after links, so that two names for one file count once
+		files   []Path // Their links are resolved, so that two names for one file count once.
 		foreign string
 	)
 	for _, d := range distro.Known {
@@ -37,6 +37,7 @@ func (p *pass) discover() *document {
 	if chosen != nil {
 		return chosen
 	}
-	message := fmt.Sprintf("no kubeconfig%s at %s or any other known location%s", p.files.Where(), distro.Known[0].Kubeconfig, foreign)
+	message := fmt.Sprintf("no kubeconfig%s at %s or any other known location%s",
+		p.files.Where(), distro.Known[0].Kubeconfig, foreign)
 	return &document{err: &fault{kind: ErrMissing, message: message}}
 }

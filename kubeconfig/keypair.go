@@ -117,7 +117,8 @@ func explainPEM(data []byte, what string) string {
 		return "lacks the line break between two PEM blocks"
 	case has(" -----BEGIN") || has("\t-----BEGIN") || has(" -----END"):
 		return "has indented PEM lines"
-	case strings.Count(text, "-----BEGIN") > strings.Count(text, "-----END") || !strings.HasSuffix(strings.TrimSpace(text), "-----"):
+	case strings.Count(text, "-----BEGIN") > strings.Count(text, "-----END"),
+		!strings.HasSuffix(strings.TrimSpace(text), "-----"):
 		return fmt.Sprintf("is cut off before the end of its %s", what)
 	case has("BEGIN TRUSTED CERTIFICATE"):
 		return "is in OpenSSL's TRUSTED CERTIFICATE form, not a plain CERTIFICATE"

@@ -103,7 +103,7 @@ func (p *pass) record(parts ...[]byte) {
 
 // A document is a file that should be a kubeconfig.
 type document struct {
-	path, file Path // as named, and after links
+	path, file Path // path is as it was named, and file is where its links lead.
 	data       []byte
 	parsed
 	err error
@@ -136,7 +136,7 @@ func ifAbsent(err, kind error, what string) error {
 // inline reads the files that the kubeconfig names, so that client-go never
 // opens one itself.
 func (p *pass) inline(doc *document) error {
-	config := new(*doc.config) // rest.CopyConfig writes to the ExecProvider, which snapshots share
+	config := new(*doc.config) // rest.CopyConfig would write to the ExecProvider, which snapshots share.
 	if err := p.inlineCA(doc, config); err != nil {
 		return err
 	}
@@ -181,20 +181,22 @@ func (p *pass) inlineCA(doc *document, config *rest.Config) error {
 func (p *pass) inlineToken(doc *document, config *rest.Config) error {
 	if doc.tokenFile != "" {
 		file, err := p.files.ReadFile(doc.tokenFile)
+		noSuchName := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENAMETOOLONG) || errors.Is(err, syscall.EINVAL)
 		switch token := bytes.TrimSpace(file.Data); {
 		case len(token) > 0:
 			config.BearerToken = string(token)
 		case config.BearerToken != "":
 		case err == nil:
 			return &fault{kind: ErrNoCredentials, message: fmt.Sprintf("the token file %s is empty", doc.tokenFile)}
-		case doc.relativeToken && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENAMETOOLONG) || errors.Is(err, syscall.EINVAL)):
+		case doc.relativeToken && noSuchName:
 			// The name may be a token that was pasted into the wrong field.
-			return &fault{kind: ErrNoCredentials, message: fmt.Sprintf("the tokenFile in %s is a relative name that leads to no file", doc.path)}
+			message := fmt.Sprintf("the tokenFile in %s is a relative name that leads to no file", doc.path)
+			return &fault{kind: ErrNoCredentials, message: message}
 		default:
 			return ifAbsent(err, ErrNoCredentials, "the token file")
 		}
 	}
-	if strings.ContainsFunc(config.BearerToken, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }) {
+	if strings.ContainsFunc(config.BearerToken, func(r rune) bool { return (r < ' ' && r != '\t') || r == 0x7f }) {
 		return invalid(doc.path, "has a token with a line break or another control character in it")
 	}
 	return nil

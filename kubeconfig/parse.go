@@ -19,13 +19,13 @@ import (
 
 // parsed is all that follows from a kubeconfig's own bytes.
 type parsed struct {
-	config        *rest.Config // without the contents of the sources
+	config        *rest.Config // It lacks the contents of the three sources.
 	ca, cert, key source
 	tokenFile     Path
 	relativeToken bool
 
 	problem error
-	foreign bool // a document of another kind
+	foreign bool // It is set for a document of another kind.
 }
 
 // A source is a field that holds either PEM data or the name of a file.
@@ -85,13 +85,16 @@ func (p *parsed) fill(path Path, raw *clientcmdapi.Config) error {
 	}
 	switch {
 	case user == nil && context.AuthInfo != "":
-		return invalid(path, fmt.Sprintf("does not define the user %q of its current context; it may be cut off", context.AuthInfo))
+		return invalid(path, fmt.Sprintf("does not define the user %q of its current context; it may be cut off",
+			context.AuthInfo))
 	case user == nil || !hasCredentials(user):
-		return &fault{kind: ErrNoCredentials, message: fmt.Sprintf("the user %q in %s has no certificate, token or plugin", context.AuthInfo, path)}
+		message := fmt.Sprintf("the user %q in %s has no certificate, token or plugin", context.AuthInfo, path)
+		return &fault{kind: ErrNoCredentials, message: message}
 	case user.AuthProvider != nil:
 		return invalid(path, "uses an auth-provider, which kubelets do not support")
 	case user.Exec != nil && !slices.Contains(execVersions, user.Exec.APIVersion):
-		return invalid(path, fmt.Sprintf("has an exec plugin whose apiVersion %q is not one of %s", user.Exec.APIVersion, strings.Join(execVersions, ", ")))
+		return invalid(path, fmt.Sprintf("has an exec plugin whose apiVersion %q is not one of %s",
+			user.Exec.APIVersion, strings.Join(execVersions, ", ")))
 	}
 	if problem := p.takeSources(path, cluster, user); problem != "" {
 		return invalid(path, problem)
@@ -145,9 +148,10 @@ func checkHost(address string) string {
 	_, rest, _ := strings.Cut(address, "://")
 	authority, _, _ := strings.Cut(rest, "/")
 	hostAndPort := authority[strings.LastIndex(authority, "@")+1:]
+	isIPv6 := strings.Count(hostAndPort, ":") > 1 && !strings.Contains(hostAndPort, ".")
 	parsed, err := url.Parse(address)
 	switch {
-	case strings.Count(hostAndPort, ":") > 1 && !strings.HasPrefix(hostAndPort, "[") && !strings.Contains(hostAndPort, "."):
+	case isIPv6 && !strings.HasPrefix(hostAndPort, "["):
 		return "whose IPv6 address needs brackets, as in https://[2001:db8::1]:6443"
 	case err != nil:
 		return "that is not a valid URL"

@@ -34,7 +34,9 @@ func (p *pass) readCertDir() {
 		p.record(p.Store.CertPEM)
 	}
 	// The directory can be large, so it is listed only when the link has failed.
-	if c := p.Client; c.storeDir() == p.CertDir && (p.Store == nil || p.Store == c) && (c.Err != nil || time.Now().After(c.Leaf.NotAfter)) {
+	c := p.Client
+	namesLink := c.storeDir() == p.CertDir && (p.Store == nil || p.Store == c)
+	if namesLink && (c.Err != nil || time.Now().After(c.Leaf.NotAfter)) {
 		p.Spare = p.spare()
 	}
 	if p.loader.Serving {
@@ -55,9 +57,9 @@ func (p *pass) store() *KeyPair {
 	switch {
 	case len(store.hops) == 0 || errors.Is(store.Err, ErrCertificateMissing):
 		return nil
-	case p.Client == nil || p.Client.Err != nil && store.Err == nil: // as with a wrong client-key
+	case p.Client == nil || (p.Client.Err != nil && store.Err == nil): // The client-key may be wrong.
 	case slices.Contains(p.Client.hops, store.hops[0]):
-		return p.Client // perhaps by another name
+		return p.Client // The kubeconfig may reach the same file by another name.
 	}
 	return store
 }

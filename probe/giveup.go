@@ -16,10 +16,10 @@ import (
 // and an outage must never set that off across a fleet.
 type giveUpTimer struct {
 	mu     sync.Mutex
-	broken bool          // the files or the credential are at fault
-	server *rest.Config  // the last known
-	spent  time.Duration // up to since
-	since  time.Time     // of the last tick, or when the credential broke
+	broken bool          // The files or the credential are at fault.
+	server *rest.Config  // This is the last server that was known.
+	spent  time.Duration // This much time had been counted at the moment since.
+	since  time.Time     // It is the last tick, or else when the credential broke.
 }
 
 // record notes a report, and the config that it is about, if there is one.

@@ -15,16 +15,16 @@ import (
 type history struct {
 	policy *policy
 
-	last     *credential.Answer // the newest answer about a credential
-	recorded time.Time          // when it came
-	replaced time.Time          // when its files were replaced; zero if they were not
-	outage   *credential.Answer // the server's newest failure since then
-	outages  int                // how many there were in a row
+	last     *credential.Answer // This is the newest answer about a credential.
+	recorded time.Time          // It came at this time.
+	replaced time.Time          // Its files were replaced at this time, unless that is zero.
+	outage   *credential.Answer // This is the server's newest failure since that answer.
+	outages  int                // So many failures came in a row.
 
-	worked         *kubeconfig.Snapshot // the files, if the server accepted them and has not rejected any since
-	forbiddenSince time.Time            // since when the server has forbidden every proof
+	worked         *kubeconfig.Snapshot // The server accepted these files, and has rejected none since.
+	forbiddenSince time.Time            // The server has forbidden every proof since this time.
 
-	firstRenewal map[string]time.Time // of each Lease, when it was first read
+	firstRenewal map[string]time.Time // It holds the renewTime that each Lease had when it was first read.
 }
 
 // add records an answer. replaced is when the files were replaced, if that happened during its attempt. It returns the

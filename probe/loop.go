@@ -18,28 +18,28 @@ import (
 type loop struct {
 	opts    *Options
 	policy  policy
-	now     func() time.Time // the wall clock, for dates but not for delays
+	now     func() time.Time // This is the wall clock, which is for dates and not for delays.
 	source  *credential.Source
 	watcher *watcher.Watcher
 
-	files     credential.Files // what the verdict is about
+	files     credential.Files // The verdict is about these files.
 	gap       credential.GapFilter
 	watched   []string
-	readAgain bool // the last read went through paths that were not watched yet
+	readAgain bool // The last read went through paths that were not watched yet.
 	history   history
-	plugin    *execplugin.Cache // for files
+	plugin    *execplugin.Cache // It is replaced whenever the files change.
 	bootstrap bootstrapTimer
 	kubelets  chan *kubelet.Kubelet
 
-	running  []*runningAttempt // oldest first
+	running  []*runningAttempt // The oldest is first.
 	finished chan *runningAttempt
 	workers  sync.WaitGroup
-	due      time.Time // of the next attempt; zero while one on files is under way
+	due      time.Time // The next attempt starts then. It is zero during one on the current files.
 	backoff  backoff
 
-	worthRetry     chan struct{} // a watch of the Node, or a poll of the Lease, has seen a change
+	worthRetry     chan struct{} // A watch of the Node, or a poll of the Lease, has seen a change.
 	stopFollowUp   context.CancelFunc
-	broughtForward bool // worthRetry has made the newest attempt start early
+	broughtForward bool // worthRetry has made the newest attempt start early.
 	pollLeaseUntil time.Time
 }
 

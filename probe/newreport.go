@@ -107,7 +107,8 @@ func newCertificate(pair *kubeconfig.KeyPair) *Certificate {
 }
 
 func newBootstrap(s *credential.BootstrapStatus, path kubeconfig.Path) *Bootstrap {
-	b := &Bootstrap{State: BootstrapState(s.State), Message: redact.Printable(s.Message), Kubeconfig: redact.Printable(path)}
+	b := &Bootstrap{State: BootstrapState(s.State), Message: redact.Printable(s.Message)}
+	b.Kubeconfig = redact.Printable(path)
 	if request := s.Request; request != nil {
 		b.Request = &SigningRequest{redact.Printable(request.Name), redact.Printable(request.Requester), request.Created}
 	}

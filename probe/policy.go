@@ -22,8 +22,8 @@ type policy struct {
 	// suspendWatches, if set, is how long the file watches are dropped when an
 	// attempt on new files starts, so that the kernel frees them before the exit.
 	suspendWatches time.Duration
-	// tryStore also tries an unused rotating link, for a warning.
-	tryStore bool
+	// tryRotatingCert also tries an unused rotating certificate, for a warning.
+	tryRotatingCert bool
 	// gap is how long files may be broken before that counts.
 	gap time.Duration
 
@@ -59,7 +59,7 @@ func waitPolicy(opts *Options) policy {
 		longestDelay:        5 * time.Second,
 		refusedDelay:        100 * time.Millisecond,
 		suspendWatches:      25 * time.Millisecond,
-		tryStore:            opts.Strict,
+		tryRotatingCert:     opts.Strict,
 		gap:                 credential.RotationGap,
 		maxAge:              sum(10*time.Second, opts.RequestTimeout),
 		needRenewal:         opts.RequireHeartbeat,
@@ -73,7 +73,7 @@ func watchPolicy(opts *Options) policy {
 		firstDelay:          time.Second,
 		longestDelay:        min(30*time.Second, opts.Interval),
 		interval:            opts.Interval,
-		tryStore:            true,
+		tryRotatingCert:     true,
 		gap:                 credential.RotationGap,
 		maxAge:              sum(opts.Interval, opts.Interval, opts.RequestTimeout),
 		keepReplaced:        opts.RequestTimeout,
@@ -93,8 +93,8 @@ func sum(durations ...time.Duration) (total time.Duration) {
 
 // backoff spaces out the attempts on one set of files.
 type backoff struct {
-	ceiling   time.Duration // of the last delay after a failure
-	succeeded bool          // the last attempt did
+	ceiling   time.Duration // The last delay after a failure was at most this long.
+	succeeded bool          // The last attempt succeeded.
 }
 
 // next returns the delay after a.

@@ -105,7 +105,7 @@ type Certificate struct {
 	Target    string    `json:"target,omitempty"`
 	Subject   string    `json:"subject,omitempty"`
 	Issuer    string    `json:"issuer,omitempty"`
-	Serial    string    `json:"serial,omitempty"` // hexadecimal
+	Serial    string    `json:"serial,omitempty"` // It is hexadecimal.
 	NotBefore time.Time `json:"notBefore,omitzero"`
 	NotAfter  time.Time `json:"notAfter,omitzero"`
 	SHA256    string    `json:"sha256,omitempty"`

@@ -17,7 +17,7 @@ const maxRunning = 4
 type runningAttempt struct {
 	credential.Attempt
 	cancel   context.CancelFunc
-	replaced time.Time // when its files were replaced; zero if they were not
+	replaced time.Time // The files were replaced at this time, unless that is zero.
 	// followUp receives, once the answer is recorded, a function that waits for a change on the attempt's connection.
 	// That function returns true if another attempt is worth making.
 	followUp chan func(context.Context) bool
@@ -56,7 +56,7 @@ func (l *loop) startAttempt(ctx context.Context) {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	r := &runningAttempt{
-		Attempt:  credential.Attempt{Files: l.files, Now: l.now, WantStore: l.policy.tryStore, Plugin: l.plugin},
+		Attempt:  credential.Attempt{Files: l.files, Now: l.now, TryRotatingCert: l.policy.tryRotatingCert, Plugin: l.plugin},
 		cancel:   cancel,
 		followUp: make(chan func(context.Context) bool, 1),
 	}

@@ -44,12 +44,12 @@ type Watcher struct {
 	workers sync.WaitGroup
 	closed  bool
 
-	events  *fsnotify.Watcher // nil while there is none to be had
+	events  *fsnotify.Watcher // It is nil while inotify cannot be had.
 	dirs    map[string]fs.FileInfo
 	names   atomic.Pointer[map[string]bool]
 	polling bool
 	warned  bool
-	resume  time.Time // the end of a Suspend
+	resume  time.Time // A Suspend ends at this time.
 }
 
 // New returns a Watcher that watches nothing yet. Close it after use.
@@ -113,7 +113,8 @@ func (w *Watcher) Watch(paths []string) {
 	}
 	if err != nil && !w.warned {
 		w.warned = true
-		w.opts.Logger.Warn("cannot watch for file events, polling instead", "every", w.period().String(), "error", err.Error())
+		w.opts.Logger.Warn("cannot watch for file events, polling instead",
+			"every", w.period().String(), "error", err.Error())
 	}
 }
 
@@ -149,7 +150,7 @@ func (w *Watcher) arm(dirs map[string]fs.FileInfo) error {
 		if info, err := os.Stat(dir); wanted && err == nil && os.SameFile(info, w.dirs[dir]) {
 			armed[dir], dirs[dir] = true, info
 		} else {
-			_ = w.events.Remove(dir) // fails if the kernel was first
+			_ = w.events.Remove(dir) // This fails if the kernel has already dropped the watch.
 		}
 	}
 	w.dirs = dirs

@@ -94,7 +94,7 @@ func run(ctx context.Context, out io.Writer) error {
 			say("gate", "shut: "+string(reason))
 		}
 		if len(steps) > 0 && steps[0].after == reason {
-			time.Sleep(500 * time.Millisecond) // for the reader
+			time.Sleep(500 * time.Millisecond) // This gives a person time to read.
 			say(steps[0].who, steps[0].what)
 			failure, steps = errors.Join(failure, steps[0].do()), steps[1:]
 		}

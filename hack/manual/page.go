@@ -26,7 +26,7 @@ func page(version string, date time.Time) string {
 				macro(".PP")
 			}
 			for word := range strings.FieldsSeq(paragraph) {
-				text(word) // the formatter fills the lines
+				text(word) // The formatter fills the lines.
 			}
 		}
 	}

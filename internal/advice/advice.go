@@ -21,18 +21,18 @@ type Facts struct {
 	// Bootstrap is the bootstrap kubeconfig, if one exists. BootstrapPlace is
 	// where the kubelet looks for one, if it does.
 	Bootstrap, BootstrapPlace hostfs.Path
-	// Link is the path of the kubelet's rotating certificate, and HasLink says that it exists.
-	Link    hostfs.Path
-	HasLink bool
+	// RotatingCert is the path of the kubelet's rotating certificate, and HasRotatingCert says that it exists.
+	RotatingCert    hostfs.Path
+	HasRotatingCert bool
 	// HasCertificate is set if the kubeconfig names a client certificate.
 	HasCertificate bool
-	// UsesLink is set if that certificate is Link.
-	UsesLink bool
-	// LinkWorks is set if Link is unused, and there is reason to think that the server accepts it.
-	LinkWorks bool
-	// WorksWithoutLink is set if the kubelet prefers Link to a good certificate that the kubeconfig names.
-	WorksWithoutLink bool
-	// Spare is an older certificate to which Link could point.
+	// UsesRotatingCert is set if that certificate is RotatingCert.
+	UsesRotatingCert bool
+	// RotatingCertWorks is set if RotatingCert is unused, and there is reason to think that the server accepts it.
+	RotatingCertWorks bool
+	// KubeconfigCertWorks is set if the kubelet prefers RotatingCert to a good certificate that the kubeconfig names.
+	KubeconfigCertWorks bool
+	// Spare is an older certificate to which RotatingCert could point.
 	Spare hostfs.Path
 
 	// ClockKnown is set if this node's clock was compared with the server's, and ClockWrong if they differ.
@@ -92,7 +92,7 @@ func after(first step, rest Repair) Repair {
 	return func(f Facts) []step { return append([]step{first}, rest(f)...) }
 }
 
-// ClockFirst puts a look at the clock before the repair of a date that has passed, unless the clock is known to be right.
+// ClockFirst is for a date that has passed. Its first step is to look at the clock, unless that is known to be right.
 func ClockFirst(rest Repair) Repair {
 	return func(f Facts) []step {
 		switch {

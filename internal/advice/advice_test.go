@@ -21,12 +21,12 @@ func nodes() []Facts {
 		d := distro.At(known.Kubeconfig)
 		for _, facts := range []Facts{
 			{},
-			{HasCertificate: true, UsesLink: true},
-			{HasCertificate: true, UsesLink: true, BootstrapPlace: "/b (1)"},
-			{HasCertificate: true, UsesLink: true, Spare: link + ".old"},
-			{HasCertificate: true, LinkWorks: true, Bootstrap: "/b (1)"},
+			{HasCertificate: true, UsesRotatingCert: true},
+			{HasCertificate: true, UsesRotatingCert: true, BootstrapPlace: "/b (1)"},
+			{HasCertificate: true, UsesRotatingCert: true, Spare: link + ".old"},
+			{HasCertificate: true, RotatingCertWorks: true, Bootstrap: "/b (1)"},
 		} {
-			facts.Distribution, facts.Kubeconfig, facts.Link = d, d.Kubeconfig, link
+			facts.Distribution, facts.Kubeconfig, facts.RotatingCert = d, d.Kubeconfig, link
 			all = append(all, facts)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 func brokenLink(f Facts) []step {
-	if !f.UsesLink {
+	if !f.UsesRotatingCert {
 		return LinkTargetMissing(f)
 	}
 	return after(onNode("in a container, mount the target's directory too; on the node, go on", ""), badCertificate)(f)
@@ -20,7 +20,7 @@ func rejectedCredential(f Facts) []step {
 		return []step{onControlPlane("check that the token is current and that the cluster maps it to a node "+
 			"(on EKS, an access entry or aws-auth)", "")}
 	}
-	if f.WorksWithoutLink {
+	if f.KubeconfigCertWorks {
 		return badRotatingCertificate(f)
 	}
 	caution := onNode("if other nodes are rejected too, the fault is the server's; if not, go on", "")
@@ -43,12 +43,12 @@ func expiredCertificate(f Facts) []step { return f.replaceCertificate() }
 // only in place of one that is missing or expired.
 func badCertificate(f Facts) []step {
 	switch {
-	case f.WorksWithoutLink:
+	case f.KubeconfigCertWorks:
 		return badRotatingCertificate(f)
-	case f.UsesLink:
-		return f.replaceCertificate(moveAway(f.Link))
-	case f.HasLink:
-		return f.replaceCertificate(moveAway(f.Kubeconfig), moveAway(f.Link))
+	case f.UsesRotatingCert:
+		return f.replaceCertificate(moveAway(f.RotatingCert))
+	case f.HasRotatingCert:
+		return f.replaceCertificate(moveAway(f.Kubeconfig), moveAway(f.RotatingCert))
 	}
 	return f.replaceCertificate(moveAway(f.Kubeconfig))
 }
@@ -82,8 +82,8 @@ func (f Facts) withJoinToken() []step {
 		onNode(fmt.Sprintf("move the kubeconfig away, since %s asks for a certificate only without one", d.Name),
 			moveAway(d.Kubeconfig).Command),
 	}
-	if f.HasLink {
-		steps = append(steps, moveAway(f.Link))
+	if f.HasRotatingCert {
+		steps = append(steps, moveAway(f.RotatingCert))
 	}
 	return append(steps, Restart(f.Distribution))
 }
@@ -93,11 +93,11 @@ func (f Facts) withoutBootstrap() []step {
 	switch {
 	case f.Distribution.IssuesCertificates():
 		return f.reissue()
-	case f.LinkWorks:
-		return []step{f.pointAtLink(), Restart(f.Distribution)}
+	case f.RotatingCertWorks:
+		return []step{f.useRotatingCert(), Restart(f.Distribution)}
 	case f.Spare != "":
 		return []step{
-			onNode("point the link at that certificate", fmt.Sprintf("ln -sfnb %s %s", Quote(f.Spare), Quote(f.Link))),
+			onNode("point the link at that certificate", fmt.Sprintf("ln -sfnb %s %s", Quote(f.Spare), Quote(f.RotatingCert))),
 			onNode("check that the server accepts it", "kubelet-ready check"),
 			onNode("if it does, restart the kubelet", f.Distribution.Restart),
 		}
@@ -128,29 +128,29 @@ func overdueRenewal(f Facts) []step {
 	switch {
 	case f.Distribution.IssuesCertificates():
 		return f.reissue()
-	case f.UsesLink:
+	case f.UsesRotatingCert:
 		return []step{
 			onControlPlane("look for a pending request", "kubectl get csr"),
 			onNode("check rotateCertificates, and read the kubelet's log", f.Distribution.Log),
 		}
-	case f.LinkWorks:
-		return []step{f.pointAtLink()}
+	case f.RotatingCertWorks:
+		return []step{f.useRotatingCert()}
 	}
 	return []step{onNode("nothing renews this certificate: have a new one issued before it expires", "")}
 }
 
 func notRotating(f Facts) []step {
 	switch {
-	case f.UsesLink:
+	case f.UsesRotatingCert:
 		return say("rename the file to kubelet-client-DATE.pem, and make kubelet-client-current.pem a link to it")(f)
-	case f.LinkWorks:
-		return []step{f.pointAtLink()}
+	case f.RotatingCertWorks:
+		return []step{f.useRotatingCert()}
 	}
 	return []step{onNode(fmt.Sprintf("leave the kubeconfig as it is, since %s is not known to work for this node; "+
-		"the kubelet's log says whether it is in use", f.Link), f.Distribution.Log)}
+		"the kubelet's log says whether it is in use", f.RotatingCert), f.Distribution.Log)}
 }
 
 func badRotatingCertificate(f Facts) []step {
 	const text = "keep the kubeconfig, whose own certificate is good, and move the other one away"
-	return []step{onNode(text, moveAway(f.Link).Command), Restart(f.Distribution)}
+	return []step{onNode(text, moveAway(f.RotatingCert).Command), Restart(f.Distribution)}
 }

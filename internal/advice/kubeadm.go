@@ -39,14 +39,15 @@ func OldEmbeddedCA(f Facts) []finding.Step {
 	return []step{onNode(text, embed), Restart(f.Distribution)}
 }
 
-// pointAtLink returns the step that makes the kubeconfig name the rotating certificate. It has no command where sed
+// useRotatingCert returns the step that makes the kubeconfig name the rotating certificate. It has no command where sed
 // would find no certificate to replace, or would misread the path.
-func (f Facts) pointAtLink() step {
-	text := fmt.Sprintf("point the kubeconfig at the link %s, as its client-certificate and its client-key", f.Link)
-	if !f.HasCertificate || Quote(f.Link) != string(f.Link) {
+func (f Facts) useRotatingCert() step {
+	text := fmt.Sprintf("point the kubeconfig at the link %s, as its client-certificate and its client-key",
+		f.RotatingCert)
+	if !f.HasCertificate || Quote(f.RotatingCert) != string(f.RotatingCert) {
 		return onNode(text, "")
 	}
 	edit := fmt.Sprintf(`sed -i.bak -E 's#client-(certificate|key)%s#client-\1\3%s#g' %s`,
-		yamlValue, f.Link, Quote(f.Kubeconfig))
+		yamlValue, f.RotatingCert, Quote(f.Kubeconfig))
 	return onNode(text, edit)
 }

@@ -169,14 +169,15 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	// response that begins while ctx is live counts as an answer.
 	var answered atomic.Bool
 	trace := &httptrace.ClientTrace{GotFirstResponseByte: func() { answered.Store(ctx.Err() == nil) }}
-	outgoing, err := http.NewRequestWithContext(httptrace.WithClientTrace(ctx, trace), method, u.String(), strings.NewReader(r.body))
+	traced := httptrace.WithClientTrace(ctx, trace)
+	outgoing, err := http.NewRequestWithContext(traced, method, u.String(), strings.NewReader(r.body))
 	if err != nil {
 		return nil, &Error{Kind: BadConfig, message: redact.URL(c.base) + " is not a valid URL"}
 	}
 	outgoing.Header = http.Header{"Accept": {"application/json"}, "Content-Type": {"application/json"}}
 	response, err := c.http.Do(outgoing)
 	if err != nil {
-		return nil, c.explain(err, answered.Load())
+		return nil, c.explainNoResponse(err, answered.Load())
 	}
 	if !answered.Load() {
 		_ = response.Body.Close()

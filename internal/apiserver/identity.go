@@ -126,7 +126,8 @@ func (c *Client) readReview(r reply) (Identity, error) {
 	case user.Username == anonymousUser || slices.Contains(user.Groups, anonymousGroup):
 		return who, c.anonymous()
 	case slices.ContainsFunc(user.Extra.CredentialIDs, c.isOtherCertificate):
-		return who, c.fail(OtherCertificate, fmt.Sprintf("saw a certificate of %s that is not the credential that was sent", who.Username))
+		what := fmt.Sprintf("saw a certificate of %s that is not the credential that was sent", who.Username)
+		return who, c.fail(OtherCertificate, what)
 	}
 	return who, nil
 }

@@ -55,7 +55,8 @@ func (c *Client) Node(ctx context.Context, name string) (Node, error) {
 
 // Lease reads the Lease of the node of that name.
 func (c *Client) Lease(ctx context.Context, name string) (Lease, error) {
-	object, err := get[struct{ Spec Lease }](ctx, c, "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/", "Lease", name)
+	const leases = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/"
+	object, err := get[struct{ Spec Lease }](ctx, c, leases, "Lease", name)
 	return object.Spec, err
 }
 
@@ -67,7 +68,9 @@ func get[T any](ctx context.Context, c *Client, collection, kind, name string) (
 	case r.code == http.StatusNotFound:
 		return object, &Error{Kind: NotFound, message: fmt.Sprintf("there is no %s named %s", kind, name)}
 	case !r.ok():
-		return object, &Error{Kind: Forbidden, message: fmt.Sprintf("the credential may not act as a node, since it may not read its own %s: %s answered %s", kind, c, c.status(r))}
+		message := fmt.Sprintf("the credential may not act as a node, since it may not read its own %s: %s answered %s",
+			kind, c, c.status(r))
+		return object, &Error{Kind: Forbidden, message: message}
 	}
 	return decode[T](c, r, kind)
 }
@@ -107,7 +110,7 @@ func (c *Client) AwaitNode(ctx context.Context, name string, ready bool) bool {
 			Type   string
 			Object nodeObject
 		}
-		if events.Decode(&event) != nil || event.Type != "ADDED" && event.Type != "MODIFIED" {
+		if events.Decode(&event) != nil || (event.Type != "ADDED" && event.Type != "MODIFIED") {
 			return false
 		}
 		if !ready || c.node(event.Object).Ready {

@@ -24,9 +24,9 @@ const (
 type reply struct {
 	code     int
 	body     []byte
-	timedOut bool   // the server gave up: with a 504, or by resetting the stream
-	isStatus bool   // the body is the API's own form of a failure
-	message  string // of that failure; it may hold a secret
+	timedOut bool   // The server gave up, with a 504 or by resetting the stream.
+	isStatus bool   // The body is the API's own form of a failure.
+	message  string // This is that failure's text, which may hold a secret.
 }
 
 func (r reply) ok() bool { return r.code/100 == 2 }
@@ -79,7 +79,8 @@ func (c *Client) exchange(ctx context.Context, req request) (reply, error) {
 	case declined:
 		return r, c.notAnAPIServer(r)
 	case r.code/100 == 3:
-		return r, c.fail(BadAnswer, fmt.Sprintf("answered with a redirect (%d), which a credential is not sent after", r.code))
+		what := fmt.Sprintf("answered with a redirect (%d), which a credential is not sent after", r.code)
+		return r, c.fail(BadAnswer, what)
 	}
 	failure := c.fail(BadAnswer, "answered "+c.status(r))
 	failure.RetryAfter = retryAfter(response.Header.Get("Retry-After"), cmp.Or(c.date, time.Now()))
@@ -87,7 +88,8 @@ func (c *Client) exchange(ctx context.Context, req request) (reply, error) {
 }
 
 func (c *Client) notAnAPIServer(r reply) *Error {
-	return c.fail(BadAnswer, fmt.Sprintf("answered %s, but not as an API server does: a load balancer or proxy may have no route to one", c.status(r)))
+	const format = "answered %s, but not as an API server does: a load balancer or proxy may have no route to one"
+	return c.fail(BadAnswer, fmt.Sprintf(format, c.status(r)))
 }
 
 // status describes a reply that is no success.

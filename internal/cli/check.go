@@ -69,7 +69,7 @@ func (c *command) print(stdout io.Writer, text string) bool {
 }
 
 func asJSON(r probe.Report) string {
-	data, _ := json.MarshalIndent(r, "", "  ") // a Report holds nothing that can fail
+	data, _ := json.MarshalIndent(r, "", "  ") // A Report holds nothing that can fail.
 	return string(data) + "\n"
 }
 

@@ -42,7 +42,7 @@ func newRoot(version string, chosen func(*command)) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Args:          cobra.ArbitraryArgs,
-		RunE:          noSuchCommand, // with at least the one argument that parse has seen
+		RunE:          noSuchCommand, // parse makes sure that there is an argument.
 	}
 	// After an unknown command, the error is about that command and not about its flags.
 	root.FParseErrWhitelist.UnknownFlags = true

@@ -36,7 +36,7 @@ type command struct {
 	logs *logQueue
 	// progress is set where wait shows a person its progress, in place of a log.
 	progress *screen.Progress
-	printing atomic.Bool // a write to standard output is under way
+	printing atomic.Bool // It is set during a write to standard output.
 }
 
 // complete adds the environment and the arguments to the flags that were parsed.
@@ -48,7 +48,7 @@ func (c *command) complete(flags *pflag.FlagSet, args []string) error {
 		}
 		c.mainPID = int(n)
 		if !flags.Changed("timeout") {
-			c.Timeout = time.Minute // systemd stops a unit that has not started after 90 s
+			c.Timeout = time.Minute // systemd stops a unit that has not started after 90 s.
 		}
 	}
 	if err := fromEnvironment(flags); err != nil {
@@ -75,7 +75,8 @@ func (c *command) defineFlags(cmd *cobra.Command) {
 	}
 	switch c.name {
 	case "doctor", "check":
-		choice(&c.output, "output", "o", "print the report as `FORMAT`: text, json or line (default text)", "text", "json", "line")
+		choice(&c.output, "output", "o", "print the report as `FORMAT`: text, json or line (default text)",
+			"text", "json", "line")
 	case "wait":
 		c.Timeout = 5 * time.Minute
 		f.Func("timeout", "give up after `TIME`; 0 is for ever (default 5m; 60s if $MAINPID is set)", atLeast(&c.Timeout, 0))
@@ -83,22 +84,26 @@ func (c *command) defineFlags(cmd *cobra.Command) {
 	case "serve":
 		c.listen = "127.0.0.1:10281"
 		f.Func("listen", "serve at `ADDRESS` (default 127.0.0.1:10281)", c.setListen)
-		f.Func("interval", "try a ready credential again after about `TIME` (default 1m)", atLeast(&c.Interval, time.Nanosecond))
+		f.Func("interval", "try a ready credential again after about `TIME` (default 1m)",
+			atLeast(&c.Interval, time.Nanosecond))
 		f.Func("exit-after", "exit 1 after `TIME` without a usable credential", atLeast(&c.GiveUpAfter, 0))
 	}
 
 	f.Func("require", "also require these `CHECKS`: "+strings.Join(requirable, ","), c.require)
-	_ = cmd.RegisterFlagCompletionFunc("require", completeChecks) // fails only for an unknown flag
+	_ = cmd.RegisterFlagCompletionFunc("require", completeChecks) // This fails only for an unknown flag.
 	f.BoolVar(&c.Strict, "strict", false, "fail on any warning")
 	f.BoolVar(&c.Offline, "offline", false, "check the files alone")
 	f.StringVar(&c.NodeName, "node-name", "", "require the server to see system:node:`NAME`")
 	f.StringVar(&c.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: the kubelet's own, or a known location)")
 	f.StringVar(&c.CertDir, "cert-dir", "", "the pki `DIR` (default: the kubelet's own)")
-	f.StringVar(&c.BootstrapKubeconfig, "bootstrap-kubeconfig", "", "the `FILE` with which to explain a missing or expired certificate")
+	f.StringVar(&c.BootstrapKubeconfig, "bootstrap-kubeconfig", "",
+		"the `FILE` with which to explain a missing or expired certificate")
 	f.StringVar(&c.HostRoot, "host-root", "/", "the `DIR` at which the node's root is mounted; all paths lie inside")
 	f.BoolVar(&c.ChrootPlugin, "chroot-plugin", false, "run the kubeconfig's credential plugin inside --host-root")
-	f.Func("request-timeout", "the `TIME` for one attempt, a credential plugin included (default 10s)", atLeast(&c.RequestTimeout, time.Nanosecond))
-	choice(&c.logFormat, "log-format", "", "log on standard error as `FORMAT`: text or json (default text)", "text", "json")
+	f.Func("request-timeout", "the `TIME` for one attempt, a credential plugin included (default 10s)",
+		atLeast(&c.RequestTimeout, time.Nanosecond))
+	choice(&c.logFormat, "log-format", "", "log on standard error as `FORMAT`: text or json (default text)",
+		"text", "json")
 	f.Func("log-level", "log from `LEVEL`: debug, info, warn or error (default info)", c.setLogLevel)
 	offer(cmd, "log-level", "debug", "info", "warn", "error")
 }
@@ -108,7 +113,9 @@ func offer(cmd *cobra.Command, flag string, values ...string) {
 	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 }
 
-var requirable = []string{finding.NodeCheck, finding.HeartbeatCheck, finding.NodeReadyCheck, finding.ServingCertificateCheck}
+var requirable = []string{
+	finding.NodeCheck, finding.HeartbeatCheck, finding.NodeReadyCheck, finding.ServingCertificateCheck,
+}
 
 // completeChecks completes the last name in a list.
 func completeChecks(_ *cobra.Command, _ []string, typed string) (lists []string, _ cobra.ShellCompDirective) {

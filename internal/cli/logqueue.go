@@ -30,7 +30,7 @@ func newLogQueue(out io.Writer) *logQueue {
 			if entry.written != nil {
 				close(entry.written)
 			} else {
-				_, _ = out.Write(entry.line) // there is nowhere to report a failure
+				_, _ = out.Write(entry.line) // There is nowhere to report a failure.
 			}
 		}
 	}()

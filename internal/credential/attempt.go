@@ -32,8 +32,8 @@ type Answer struct {
 	Node       NodeState
 	Lease      LeaseState
 
-	// storeResult says whether the server accepted the rotating certificate, if another one is sent.
-	storeResult acceptance
+	// rotatingCertResult says whether the server accepted the rotating certificate, if another one is sent.
+	rotatingCertResult acceptance
 }
 
 // NodeName returns the name of the node whose credential the server accepted, or else the name in the options.
@@ -50,9 +50,9 @@ type Attempt struct {
 	Now   func() time.Time
 	// WantNode looks up the Node and its Lease even if neither is required.
 	WantNode bool
-	// WantStore also tries the rotating certificate, if another one is sent.
-	WantStore bool
-	Plugin    *execplugin.Cache
+	// TryRotatingCert also tries the rotating certificate, if another one is sent.
+	TryRotatingCert bool
+	Plugin          *execplugin.Cache
 
 	// Client holds the connection, from Run until Close.
 	Client *apiserver.Client
@@ -173,8 +173,8 @@ func (t *Attempt) lookUpExtras(ctx context.Context, a *Answer) {
 			_ = t.lookUpLease(ctx, a)
 		}
 	}
-	if t.WantStore && f.Store != f.Sent.Certificate && f.valid(f.Store, t.Now()) {
-		a.storeResult = f.try(ctx, f.Store)
+	if t.TryRotatingCert && f.Store != f.Sent.Certificate && f.valid(f.Store, t.Now()) {
+		a.rotatingCertResult = f.try(ctx, f.Store)
 	}
 }
 

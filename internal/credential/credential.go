@@ -47,7 +47,7 @@ type Evidence struct {
 func Gather(ctx context.Context, f Files, now func() time.Time) Evidence {
 	e := Evidence{Files: f, Now: now()}
 	if !f.Options.Offline && f.Usable(e.Now) {
-		attempt := &Attempt{Files: f, Now: now, WantNode: true, WantStore: true, Plugin: new(execplugin.Cache)}
+		attempt := &Attempt{Files: f, Now: now, WantNode: true, TryRotatingCert: true, Plugin: new(execplugin.Cache)}
 		defer attempt.Close()
 		e.SetAnswer(attempt.Run(ctx))
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
-// A Fault is something that is wrong, before it has been given its steps. Its methods take a nil one, which is no fault.
+// A Fault is something that is wrong, before it has been given its steps. A nil one means that nothing is.
 type Fault struct {
 	Reason  finding.Reason
 	Message string

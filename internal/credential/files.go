@@ -97,8 +97,8 @@ func (f Files) serverURL() *url.URL {
 // sendsOtherCertificate reports whether the certificate that is sent takes the place of one that the kubeconfig names.
 func (f Files) sendsOtherCertificate() bool { return f.Client != nil && f.Client != f.Sent.Certificate }
 
-// UsesLink reports whether the rotating certificate is sent, and the kubeconfig names no other.
-func (f Files) UsesLink() bool {
+// UsesRotatingCert reports whether the rotating certificate is sent, and the kubeconfig names no other.
+func (f Files) UsesRotatingCert() bool {
 	return f.Store != nil && f.Store == f.Sent.Certificate && !f.sendsOtherCertificate()
 }
 

@@ -16,7 +16,7 @@ type fileSet uint8
 const (
 	kubeconfigFile fileSet = 1 << iota
 	clientFile
-	storeFile
+	rotatingCertFile
 	servingFile
 )
 
@@ -31,7 +31,7 @@ func (f Files) intact() fileSet {
 		set |= clientFile
 	}
 	if f.Store != nil && f.Store.Err == nil {
-		set |= storeFile
+		set |= rotatingCertFile
 	}
 	if f.Serving == nil || f.Serving.Err == nil {
 		set |= servingFile

@@ -83,8 +83,8 @@ func (t *Attempt) lookUpLease(ctx context.Context, a *Answer) *Fault {
 	return nil
 }
 
-// leaseFault returns a fault if the Lease has expired. It needs no allowance for skew, since the kubelet writes the time
-// by this node's clock. A time far in the future is from before that clock was set back.
+// leaseFault returns a fault if the Lease has expired. It needs no allowance for skew, since the kubelet writes the
+// time by this node's clock. A time far in the future is from before that clock was set back.
 func leaseFault(name string, lease apiserver.Lease, now time.Time) *Fault {
 	duration := time.Duration(lease.LeaseDurationSeconds) * time.Second
 	if now.Sub(lease.RenewTime).Abs() <= duration {

@@ -17,7 +17,7 @@ import (
 func (e Evidence) Warnings() (warnings []finding.Result) {
 	for _, found := range []*Fault{
 		e.renewalWarning(),
-		e.storeWarning(),
+		e.rotatingCertWarning(),
 		e.clockWarning(),
 		e.insecureWarning(),
 		e.identityWarning(),
@@ -48,11 +48,11 @@ func (e Evidence) renewalWarning() *Fault {
 	return &Fault{Reason: finding.RenewalOverdue, Message: message}
 }
 
-// storeWarning is about a rotating certificate that is unused, or that the kubelet cannot use or renew.
-func (e Evidence) storeWarning() *Fault {
+// rotatingCertWarning is about a rotating certificate that is unused, or that the kubelet cannot use or renew.
+func (e Evidence) rotatingCertWarning() *Fault {
 	f := e.Files
-	storeAtFault := f.sendsOtherCertificate() && !e.Authenticated()
-	if f.Store == nil || !f.Usable(e.Now) || storeAtFault || f.Distro().IssuesCertificates() {
+	isTheFailure := f.sendsOtherCertificate() && !e.Authenticated()
+	if f.Store == nil || !f.Usable(e.Now) || isTheFailure || f.Distro().IssuesCertificates() {
 		return nil
 	}
 	unread := fileFault(f.Store.Err)
@@ -60,13 +60,13 @@ func (e Evidence) storeWarning() *Fault {
 	// The kubeconfig may reach the pki directory through a link of its own.
 	file := cmp.Or(f.Store.Target, f.Store.CertPath)
 	switch {
-	case e.Answer != nil && e.Answer.storeResult == rejected:
+	case e.Answer != nil && e.Answer.rotatingCertResult == rejected:
 		message := fmt.Sprintf("the server rejects %s, which the kubelet prefers at its next start", f.Store.CertPath)
 		return &Fault{Reason: finding.StoreCertificateRejected, Message: message}
-	case !f.UsesLink() && broken:
+	case !f.UsesRotatingCert() && broken:
 		message := unread.Message + ", and a kubelet that rotates its certificate cannot start with that"
 		return &Fault{Reason: finding.StoreCertificateRejected, Message: message}
-	case !f.UsesLink():
+	case !f.UsesRotatingCert():
 		message := fmt.Sprintf("%s does not name %s, so it misses the kubelet's renewals", f.Path, f.Store.CertPath)
 		return &Fault{Reason: finding.NotRotating, Message: message}
 	case file.Base() == distro.ClientLink:

@@ -51,7 +51,7 @@ func kubeconfigFails(err error) func(*Facts) {
 
 func neverJoined(f *Facts) {
 	kubeconfigFails(kubeconfig.ErrMissing)(f)
-	f.HasLink = false
+	f.HasRotatingCert = false
 }
 
 func canBootstrap(f *Facts) { f.Credential.Files.Bootstrap = "/etc/kubernetes/bootstrap-kubelet.conf" }

@@ -12,7 +12,8 @@ import (
 // StartUpTime is how long a kubelet is given to register and to send a heartbeat.
 const StartUpTime = 15 * time.Second
 
-// Diagnose gathers and judges. While the kubelet has just started, it does so again every second, for at most StartUpTime.
+// Diagnose gathers the facts and judges them. If the kubelet has just started, it does so again every second, for at
+// most StartUpTime.
 func Diagnose(ctx context.Context, opts credential.Options) (*Facts, finding.Judgement) {
 	deadline := time.Now().Add(StartUpTime)
 	var earlier *kubelet.Details

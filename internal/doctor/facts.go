@@ -27,9 +27,9 @@ func fact[T any](value T, err error) Fact[T] { return Fact[T]{value, err} }
 type Facts struct {
 	// Credential is about the credential as the kubelet sends it, with the Node and its Lease.
 	Credential credential.Evidence
-	// HasLink is set if the rotating certificate exists, which is known even where the kubeconfig does not.
-	HasLink bool
-	BootID  Fact[string]
+	// HasRotatingCert is set if the rotating certificate exists, which is known even where the kubeconfig does not.
+	HasRotatingCert bool
+	BootID          Fact[string]
 	// ServingRequests is read only where the kubelet lacks a serving certificate that it needs.
 	ServingRequests Fact[[]apiserver.SigningRequest]
 
@@ -73,7 +73,7 @@ func Gather(ctx context.Context, opts credential.Options, earlier *kubelet.Detai
 	files := source.ReadPastGap(ctx, credential.RotationGap)
 	files.Sent = f.asKubeletSends(files, time.Now())
 	f.Credential = credential.Gather(ctx, files, time.Now)
-	f.HasLink = hasLink(files)
+	f.HasRotatingCert = hasRotatingCert(files)
 	if f.Kubelet.Value != nil {
 		f.LastError = fact(f.readLastError(ctx))
 		f.LastError.Value = withoutSecrets(f.LastError.Value, files)
@@ -106,7 +106,7 @@ func inspectKubelet(ctx context.Context, source *credential.Source) (*kubelet.De
 	return k.Inspect(ctx, host.Local), nil
 }
 
-func hasLink(files credential.Files) bool {
+func hasRotatingCert(files credential.Files) bool {
 	reader := hostfs.NewReader(files.Options.HostRoot)
 	defer reader.Close()
 	return reader.IsFile(files.CertDir.Join(distro.ClientLink))

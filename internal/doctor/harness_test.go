@@ -45,12 +45,13 @@ func healthy() *Facts {
 		Lease:    credential.LeaseState{Known: true, Renewed: now.Add(-5 * time.Second)},
 	}
 	running := kubelet.Kubelet{Unit: "kubelet.service", State: kubelet.Running}
+	settings := kubelet.Config{RotateCertificates: true, RuntimeSocket: "/run/containerd/containerd.sock"}
 	return &Facts{
-		Credential: credential.Evidence{Files: files, Now: now, Answer: answer},
-		HasLink:    true,
-		BootID:     fact("ours", nil),
-		Kubelet:    fact(&kubelet.Details{Kubelet: running, NodeName: "node-1", Age: time.Hour}, nil),
-		Config:     fact(&kubelet.Config{RotateCertificates: true, RuntimeSocket: "/run/containerd/containerd.sock"}, nil),
+		Credential:      credential.Evidence{Files: files, Now: now, Answer: answer},
+		HasRotatingCert: true,
+		BootID:          fact("ours", nil),
+		Kubelet:         fact(&kubelet.Details{Kubelet: running, NodeName: "node-1", Age: time.Hour}, nil),
+		Config:          fact(&settings, nil),
 	}
 }
 

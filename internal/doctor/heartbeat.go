@@ -34,7 +34,7 @@ func checkHeartbeat(f *Facts) finding.Result {
 	return r
 }
 
-// heartbeatIsLive reports whether the Lease is in date and, if the kubelet's age is known, was renewed since it started.
+// heartbeatIsLive reports whether the Lease is in date and was renewed since the kubelet started, if that is known.
 func (f *Facts) heartbeatIsLive() bool {
 	lease := f.Credential.Answer.Lease
 	if k := f.Kubelet.Value; k != nil && k.Age > 0 {

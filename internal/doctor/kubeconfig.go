@@ -22,6 +22,6 @@ func checkKubeconfig(f *Facts) finding.Result {
 func (f *Facts) neverJoined() bool {
 	files := f.Credential.Files
 	missing := errors.Is(files.Err, kubeconfig.ErrMissing)
-	traces := files.Bootstrap != "" || f.HasLink
+	traces := files.Bootstrap != "" || f.HasRotatingCert
 	return missing && !traces && files.Options.Kubeconfig == "" && files.Options.CanSeeKubelet()
 }

@@ -12,7 +12,7 @@ const rotationOff finding.Reason = "RotationOff"
 // warnOfRotationOff fails if the kubeconfig names the rotating certificate, and the kubelet does not rotate it.
 func warnOfRotationOff(f *Facts) finding.Result {
 	files := f.Credential.Files
-	if f.rotates(files) || !files.UsesLink() {
+	if f.rotates(files) || !files.UsesRotatingCert() {
 		return pass("")
 	}
 	message := fmt.Sprintf("rotateCertificates is off, so nothing renews %s", files.Store.CertPath)

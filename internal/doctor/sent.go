@@ -13,7 +13,7 @@ import (
 // variables. If it rotates its certificate, it prefers the one in its pki directory, and sends that alone.
 func (f *Facts) asKubeletSends(files credential.Files, now time.Time) credential.Sent {
 	sent := files.Sent
-	if f.rotates(files) && f.prefersStore(files, now) {
+	if f.rotates(files) && f.prefersRotatingCert(files, now) {
 		sent.Certificate = files.Store
 	}
 	if pair := sent.Certificate; f.rotates(files) && pair != nil {
@@ -32,11 +32,11 @@ func (f *Facts) rotates(files credential.Files) bool {
 	if config := f.Config.Value; config != nil {
 		return config.RotateCertificates
 	}
-	return files.UsesLink()
+	return files.UsesRotatingCert()
 }
 
-// prefersStore reports whether a kubelet that rotates its certificate takes the one in its pki directory.
-func (f *Facts) prefersStore(files credential.Files, now time.Time) bool {
+// prefersRotatingCert reports whether a kubelet that rotates its certificate takes the one in its pki directory.
+func (f *Facts) prefersRotatingCert(files credential.Files, now time.Time) bool {
 	if files.Store == nil || files.PairFault(files.Store, now).Is(finding.CertificateExpired) {
 		return false
 	}

@@ -9,16 +9,16 @@ import (
 )
 
 func TestCredentialAsTheKubeletSendsIt(t *testing.T) {
-	storeExpired := func(f *Facts) { f.Credential.Files.Store.Leaf.NotAfter = now.Add(-1) }
+	rotatingExpired := func(f *Facts) { f.Credential.Files.Store.Leaf.NotAfter = now.Add(-1) }
 	ownExpired := func(f *Facts) { f.Credential.Files.Client.Leaf.NotAfter = now.Add(-1) }
 	for name, tc := range map[string]struct {
-		change            func(*Facts)
-		sendsStore, alone bool
+		change               func(*Facts)
+		sendsRotating, alone bool
 	}{
 		"rotation":                         {all(), true, true},
 		"rotation is off":                  {rotationTurnedOff, false, false},
 		"rotation is not known":            {kubeletUnseen, false, false},
-		"the rotating one has expired":     {storeExpired, false, true},
+		"the rotating one has expired":     {rotatingExpired, false, true},
 		"its own has expired while it ran": {ownExpired, true, true},
 		"its own keeps it from starting":   {all(ownExpired, crashing), false, true},
 	} {
@@ -32,7 +32,7 @@ func TestCredentialAsTheKubeletSendsIt(t *testing.T) {
 
 		sent := f.asKubeletSends(*files, now)
 		alone := sent.Config.BearerToken == "" && sent.Config.Proxy == nil
-		if (sent.Certificate == files.Store) != tc.sendsStore || alone != tc.alone {
+		if (sent.Certificate == files.Store) != tc.sendsRotating || alone != tc.alone {
 			t.Errorf("%s: got %+v", name, sent)
 		}
 		if files.Client != own || files.Config.BearerToken == "" || files.Config.Proxy == nil {

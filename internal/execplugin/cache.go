@@ -21,14 +21,16 @@ const minKeep = 5 * time.Second
 type Cache struct {
 	mu       sync.Mutex
 	resolved *rest.Config
-	expires  time.Time // zero for never
+	expires  time.Time // It is zero if the credential never expires.
 	obtained time.Time
 }
 
 // Resolve returns config with its plugin's credential in place of the plugin,
 // and whether that is a credential from an earlier call. Its errors hold no
 // secret, and never quote the plugin's standard output.
-func (c *Cache) Resolve(ctx context.Context, config *rest.Config, setting subprocess.Setting) (resolved *rest.Config, kept bool, _ error) {
+func (c *Cache) Resolve(
+	ctx context.Context, config *rest.Config, setting subprocess.Setting,
+) (resolved *rest.Config, cached bool, _ error) {
 	if resolved := c.current(); resolved != nil {
 		return resolved, true, nil
 	}

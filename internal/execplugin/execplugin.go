@@ -40,11 +40,11 @@ func obtain(ctx context.Context, config *rest.Config, setting subprocess.Setting
 	scheme := runtime.NewScheme()
 	install.Install(scheme)
 	codecs := serializer.NewCodecFactory(scheme)
-	version, _ := schema.ParseGroupVersion(plugin.APIVersion) // the loader has checked it
+	version, _ := schema.ParseGroupVersion(plugin.APIVersion) // The loader has checked it.
 
 	var exchange clientauthentication.ExecCredential
 	if plugin.ProvideClusterInfo {
-		exchange.Spec.Cluster, _ = rest.ConfigToExecCluster(config) // fails only on a file
+		exchange.Spec.Cluster, _ = rest.ConfigToExecCluster(config) // This fails only if config names a file.
 	}
 	info, err := runtime.Encode(codecs.LegacyCodec(version), &exchange)
 	if err != nil {
@@ -83,7 +83,9 @@ func validate(given *credential) error {
 }
 
 // run returns the plugin's standard output.
-func run(ctx context.Context, plugin *clientcmdapi.ExecConfig, setting subprocess.Setting, info string) ([]byte, error) {
+func run(
+	ctx context.Context, plugin *clientcmdapi.ExecConfig, setting subprocess.Setting, info string,
+) ([]byte, error) {
 	command, err := lookPath(plugin.Command, setting)
 	if err != nil {
 		return nil, err

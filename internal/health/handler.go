@@ -162,5 +162,5 @@ func (h *Handler) status(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
-	_ = encoder.Encode(h.current().Report) // fails only if the client has gone
+	_ = encoder.Encode(h.current().Report) // This fails only if the client has gone.
 }

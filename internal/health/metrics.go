@@ -21,7 +21,7 @@ type metrics struct {
 
 	rotations   prometheus.Counter
 	attempts    prometheus.Histogram
-	fingerprint string // of the last certificate seen
+	fingerprint string // This identifies the last certificate that was seen.
 }
 
 func newMetrics(version string, current func() state) *metrics {
@@ -29,13 +29,16 @@ func newMetrics(version string, current func() state) *metrics {
 		return prometheus.NewDesc(name, help, labels, nil)
 	}
 	return &metrics{
-		current:           current,
-		status:            gauge("kubelet_ready_status", "1 if the kubelet's credential is ready, and otherwise 0."),
-		reason:            gauge("kubelet_ready_reason", "1 for the reason of the current verdict.", "reason"),
-		warning:           gauge("kubelet_ready_warning", "1 for each current warning.", "reason"),
-		expiration:        gauge("kubelet_ready_certificate_expiration_timestamp_seconds", "When the client certificate expires."),
-		servingExpiration: gauge("kubelet_ready_serving_certificate_expiration_timestamp_seconds", "When the serving certificate expires."),
-		polling:           gauge("kubelet_ready_watcher_polling", "1 if file events cannot be had and the files are polled, and otherwise 0."),
+		current: current,
+		status:  gauge("kubelet_ready_status", "1 if the kubelet's credential is ready, and otherwise 0."),
+		reason:  gauge("kubelet_ready_reason", "1 for the reason of the current verdict.", "reason"),
+		warning: gauge("kubelet_ready_warning", "1 for each current warning.", "reason"),
+		expiration: gauge("kubelet_ready_certificate_expiration_timestamp_seconds",
+			"When the client certificate expires."),
+		servingExpiration: gauge("kubelet_ready_serving_certificate_expiration_timestamp_seconds",
+			"When the serving certificate expires."),
+		polling: gauge("kubelet_ready_watcher_polling",
+			"1 if file events cannot be had and the files are polled, and otherwise 0."),
 		build: prometheus.NewDesc("kubelet_ready_build_info", "1, with the versions as labels.", nil,
 			prometheus.Labels{"version": version, "goversion": runtime.Version()}),
 		rotations: prometheus.NewCounter(prometheus.CounterOpts{
@@ -80,7 +83,8 @@ func oneAtATime(registry *prometheus.Registry) prometheus.GathererFunc {
 }
 
 func (m *metrics) Describe(ch chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{m.status, m.reason, m.warning, m.expiration, m.servingExpiration, m.polling, m.build} {
+	gauges := []*prometheus.Desc{m.status, m.reason, m.warning, m.expiration, m.servingExpiration, m.polling, m.build}
+	for _, desc := range gauges {
 		ch <- desc
 	}
 }

@@ -37,7 +37,7 @@ func NewServer(h *Handler) *http.Server {
 type connectionLimit struct {
 	max  int
 	mu   sync.Mutex
-	open map[net.Conn]time.Time // from when each may be closed
+	open map[net.Conn]time.Time // Each connection may be closed from its time on.
 }
 
 // track is told of StateNew by the accept loop, so while it waits for room,

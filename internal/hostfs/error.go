@@ -29,7 +29,7 @@ type Error struct {
 	Misplaced bool
 
 	message string
-	cause   error // from the system call, for ErrUnreadable
+	cause   error // For ErrUnreadable, this is the error of the system call.
 }
 
 func (e *Error) Error() string { return e.message }
@@ -113,5 +113,6 @@ func (w *walk) tooManyLinks() *Error {
 }
 
 func (w *walk) staleMount() *Error {
-	return w.error(ErrStaleMount, fmt.Sprintf("%s is mounted from a path that the host has since deleted or replaced", w.at))
+	message := fmt.Sprintf("%s is mounted from a path that the host has since deleted or replaced", w.at)
+	return w.error(ErrStaleMount, message)
 }

@@ -18,14 +18,14 @@ type walk struct {
 	links int
 	hops  []Path
 
-	at   Path // the entry that was looked up last
+	at   Path // This entry was looked up last.
 	via  *link
 	stat unix.Stat_t
 }
 
 type step struct {
 	name string
-	via  *link // the link whose target holds name, if any
+	via  *link // If name comes from the target of a link, this is that link.
 }
 
 type link struct {

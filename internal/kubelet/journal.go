@@ -79,7 +79,7 @@ func registrationError(lines []string) string {
 	return ""
 }
 
-// lastMatch returns the last line that matches, without klog's header. It joins a value that klog has spread over lines.
+// lastMatch returns the last line that matches, without klog's header. A value of many lines is joined.
 func lastMatch(lines []string, pattern *regexp.Regexp) string {
 	for i, line := range slices.Backward(lines) {
 		if !pattern.MatchString(line) {

@@ -37,7 +37,7 @@ type Output struct {
 }
 
 // Run runs a program without input, until it exits or ctx ends. No process of
-// its group outlives the call. An error reads on from the program's name, and
+// its group outlives the call. An error is written to follow the program's name, and
 // quotes none of its output.
 func Run(ctx context.Context, setting Setting, name string, args ...string) (Output, error) {
 	running, stop := context.WithCancel(ctx)
@@ -51,7 +51,7 @@ func Run(ctx context.Context, setting Setting, name string, args ...string) (Out
 		cmd.SysProcAttr.Chroot, cmd.Dir = setting.Root, "/"
 	}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	cmd.WaitDelay = 250 * time.Millisecond // for a child that holds the pipes open
+	cmd.WaitDelay = 250 * time.Millisecond // A child of the program may hold the pipes open.
 
 	orphans.pause()
 	defer orphans.resume()

@@ -18,7 +18,7 @@ const (
 // ErrSyntax is for a document with aliases that cannot be parsed, and so cannot be measured.
 var ErrSyntax = errors.New("is not valid YAML")
 
-// Check returns an error if data is not safe to decode. The error reads on from
+// Check returns an error if data is not safe to decode. The error is written to follow
 // the document's name, and quotes nothing.
 func Check(data []byte) error {
 	if len(data) > maxBytes {
@@ -36,7 +36,8 @@ func Check(data []byte) error {
 	}
 	// A field is two nodes: its name and its value.
 	if left := (budget{nodes: 2 * maxValues, bytes: maxBytes}); !left.spend(&root) {
-		return fmt.Errorf("has YAML aliases that take it past the limit of %d MiB, or of %d fields and list items", maxBytes>>20, maxValues)
+		return fmt.Errorf("has YAML aliases that take it past the limit of %d MiB, or of %d fields and list items",
+			maxBytes>>20, maxValues)
 	}
 	return nil
 }

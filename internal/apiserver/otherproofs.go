@@ -92,7 +92,8 @@ func (c *Client) proveByDiscovery(ctx context.Context) error {
 	case err != nil:
 		return err
 	}
-	return c.fail(ProofInconclusive, "gives no SelfSubjectReview, and answers a caller without credentials just as it answers this one")
+	return c.fail(ProofInconclusive,
+		"gives no SelfSubjectReview, and answers a caller without credentials just as it answers this one")
 }
 
 func (c *Client) callWithoutCredentials(ctx context.Context, req request) (reply, error) {

@@ -17,8 +17,8 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
-// explain names the cause of a request that got no whole response.
-func (c *Client) explain(err error, answered bool) *Error {
+// explainNoResponse names the cause of a request that got no whole response.
+func (c *Client) explainNoResponse(err error, answered bool) *Error {
 	operation, _ := errors.AsType[*net.OpError](err)
 	if operation != nil && operation.Op == "proxyconnect" {
 		return c.unreachable(err)
@@ -90,10 +90,12 @@ func (c *Client) untrusted(err *tls.CertificateVerificationError) *Error {
 			when = "is valid only from " + invalid.Cert.NotBefore.Format(time.RFC3339)
 		}
 		failure.message = fmt.Sprintf("%s cannot be trusted: %s %s", c, whose, when)
-	case len(c.config.CAData) == 0:
-		failure.message = fmt.Sprintf("the certificate of %s, issued by %q, does not chain to the system's roots, and the kubeconfig names no CA", c, leaf.Issuer.String())
 	default:
-		failure.message = fmt.Sprintf("the certificate of %s, issued by %q, does not chain to the kubeconfig's CA", c, leaf.Issuer.String())
+		roots := "the kubeconfig's CA"
+		if len(c.config.CAData) == 0 {
+			roots = "the system's roots, and the kubeconfig names no CA"
+		}
+		failure.message = fmt.Sprintf("the certificate of %s, issued by %q, does not chain to %s", c, leaf.Issuer, roots)
 	}
 	return failure
 }
