@@ -5,7 +5,7 @@
 // [Report.VerifiedAt]. [Check] judges once, [Wait] blocks until the verdict is
 // ready, and [Watch] keeps judging. [Diagnose] asks another question: whether
 // the whole node works. None of them changes a file or stores anything in the
-// cluster.
+// cluster, but each runs the kubeconfig's credential plugin, which may.
 package probe
 
 import (

@@ -147,9 +147,9 @@ var Table = []Group{
 		Fix:   "Correct what the message quotes: usually the container runtime or the network plugin",
 	}, {
 		Name: Undetermined,
-		Cause: "`doctor` found no fault, but ran with `--offline`; or it sees no kubelet, " +
-			"and the heartbeat is not from this machine's boot",
-		Fix: "Run it without `--offline`. Try again after a boot, or check whether the machine is a copy",
+		Cause: "`doctor` found no fault, but ran with `--offline`; or systemd did not answer; " +
+			"or it sees no kubelet, and the heartbeat is not from this machine's boot",
+		Fix: "Run it without `--offline`, or check systemd. Try again after a boot, or check whether the machine is a copy",
 	}, {
 		Name:  ServingCertificateNotReady,
 		Cause: "There is no valid `kubelet-server-current.pem`",

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bytes"
+	"encoding/json"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -88,5 +90,35 @@ func TestLibraryLinksNoMetricsOrClientset(t *testing.T) {
 		if strings.Contains(dependencies, unwanted) {
 			t.Errorf("probe depends on %s", unwanted)
 		}
+	}
+}
+
+// sample returns the page's block of code that begins with the given text, as a test's own output would be normalized.
+func sample(t *testing.T, page, start string) string {
+	block := matches(t, page, "(?s)```\\w+\n("+regexp.QuoteMeta(start)+".*?)```")[0]
+	return program.Normalize(strings.ReplaceAll(block, "192.0.2.1", "127.0.0.1"), "/no/root")
+}
+
+func TestSampleScreensAreWhatDoctorPrints(t *testing.T) {
+	const prompt = "$ sudo kubelet-ready doctor\n"
+	for _, page := range []string{"README.md", "docs/doctor.md"} {
+		screen := strings.TrimPrefix(sample(t, page, prompt), prompt)
+		fixture.Contains(t, fileText(t, "test/cli/testdata/doctor.txt"), screen)
+	}
+}
+
+func TestSampleReportIsWhatCheckPrints(t *testing.T) {
+	t.Parallel()
+	needChroot(t)
+	m := changedMachine(t, "no certificate, bootstrap token")
+	m.Write(fixture.CertDir+"/.keep", nil)
+	m.request("csr-x7k2p")
+	printed := program.Normalize(m.start("check", "--output=json").Exits(1).Out.String(), m.Root)
+
+	var got, want bytes.Buffer
+	fixture.Must(t, json.Compact(&got, []byte(printed)))
+	fixture.Must(t, json.Compact(&want, []byte(sample(t, "docs/commands.md", "{"))))
+	if got.String() != want.String() {
+		t.Errorf("check prints\n%s\nand the page has\n%s", &got, &want)
 	}
 }

@@ -26,7 +26,10 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
 )
 
-var rounds = flag.Int("rounds", 100, "rounds of each speed benchmark")
+var (
+	rounds   = flag.Int("rounds", 100, "rounds of each speed benchmark")
+	baseline = flag.String("baseline", "", "another build of kubelet-ready, to time beside the floor and this one")
+)
 
 // A contender is one way to do a job. Its run does the job once, and returns how long that took.
 type contender struct {
@@ -111,13 +114,19 @@ func BenchmarkSpeedOfTheGate(b *testing.B) {
 	const brief = 100 * time.Millisecond
 	ca := cluster.WriteFile(b, filepath.Join(b.TempDir(), "ca.crt"), c.CA.Cert)
 	floor := waiter("floor", "waiting", brief, buildRival(b, "floor"), c.URL, ca, cluster.CurrentCertPath)
-	gate := waiter("kubelet-ready wait", "CertificateMissing", brief,
-		binary, "wait", "--strict", "--node-name", cluster.NodeName)
+	waitCommand := func(path string) []string { return []string{path, "wait", "--strict", "--node-name", cluster.NodeName} }
+	gate := waiter("kubelet-ready wait", "CertificateMissing", brief, waitCommand(binary)...)
 	shell := func(script string) []string {
 		return append([]string{"sh", "-c", script, cluster.CertDir}, whoami(b)...)
 	}
 
-	b.Run("floor", func(b *testing.B) { compareSpeeds(b, 3**rounds, floor, gate) })
+	b.Run("floor", func(b *testing.B) {
+		contenders := []contender{floor, gate}
+		if *baseline != "" {
+			contenders = append(contenders, waiter("baseline", "CertificateMissing", brief, waitCommand(*baseline)...))
+		}
+		compareSpeeds(b, 3**rounds, contenders...)
+	})
 	b.Run("all", func(b *testing.B) {
 		compareSpeeds(b, *rounds, floor, gate,
 			waiter("inotifywait, kubectl", "established", brief, shell(`inotifywait -e moved_to "$0" && exec "$@"`)...),
