@@ -15,7 +15,9 @@ import (
 )
 
 func request(name string, age time.Duration, conditions ...string) standin.SigningRequest {
-	return standin.SigningRequest{Name: name, Node: fixture.NodeName, Requester: "system:bootstrap:abcdef", Age: age, Conditions: conditions}
+	return standin.SigningRequest{
+		Name: name, Node: fixture.NodeName, Requester: "system:bootstrap:abcdef", Age: age, Conditions: conditions,
+	}
 }
 
 func TestBootstrapStates(t *testing.T) {
@@ -29,19 +31,25 @@ func TestBootstrapStates(t *testing.T) {
 		state    BootstrapState
 		approve  string
 	}{
-		"none":                   {nil, NoRequest, ""},
-		"another node's":         {requests{stranger}, NoRequest, ""},
-		"signed long ago":        {requests{signed}, NoRequest, ""},
-		"pending":                {requests{signed, stranger, request("csr-a", time.Minute)}, RequestPending, "csr-a"},
-		"pending after a denial": {requests{request("csr-b", 0), request("csr-a", time.Minute, "Denied")}, RequestPending, "csr-b"},
-		"two pending":            {requests{request("csr-a", time.Minute), request("csr-b", 0)}, RequestPending, ""},
-		"name with a command":    {requests{request("csr;reboot", 0)}, RequestPending, ""},
-		"name like a flag":       {requests{request("--all", 0)}, RequestPending, ""},
-		"denied":                 {requests{signed, request("csr-a", 0, "Denied")}, RequestDenied, ""},
-		"approved":               {requests{request("csr-a", 0, "Approved")}, RequestNotSigned, ""},
-		"signer failed":          {requests{request("csr-a", 0, "Approved", "Failed")}, RequestNotSigned, ""},
-		"on the fifth page":      {append(slices.Repeat(requests{stranger}, 9), request("csr-a", 0)), RequestPending, "csr-a"},
-		"more than five pages":   {append(requests{request("csr-a", 0)}, slices.Repeat(requests{stranger}, 20)...), BootstrapUnknown, ""},
+		"none":            {nil, NoRequest, ""},
+		"another node's":  {requests{stranger}, NoRequest, ""},
+		"signed long ago": {requests{signed}, NoRequest, ""},
+		"pending":         {requests{signed, stranger, request("csr-a", time.Minute)}, RequestPending, "csr-a"},
+		"pending after a denial": {
+			requests{request("csr-b", 0), request("csr-a", time.Minute, "Denied")}, RequestPending, "csr-b",
+		},
+		"two pending":         {requests{request("csr-a", time.Minute), request("csr-b", 0)}, RequestPending, ""},
+		"name with a command": {requests{request("csr;reboot", 0)}, RequestPending, ""},
+		"name like a flag":    {requests{request("--all", 0)}, RequestPending, ""},
+		"denied":              {requests{signed, request("csr-a", 0, "Denied")}, RequestDenied, ""},
+		"approved":            {requests{request("csr-a", 0, "Approved")}, RequestNotSigned, ""},
+		"signer failed":       {requests{request("csr-a", 0, "Approved", "Failed")}, RequestNotSigned, ""},
+		"on the fifth page": {
+			append(slices.Repeat(requests{stranger}, 9), request("csr-a", 0)), RequestPending, "csr-a",
+		},
+		"more than five pages": {
+			append(requests{request("csr-a", 0)}, slices.Repeat(requests{stranger}, 20)...), BootstrapUnknown, "",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -50,7 +58,8 @@ func TestBootstrapStates(t *testing.T) {
 			n.WriteBootstrap(n.BootstrapToken)
 			server.Change(func(s *standin.State) { s.SigningRequests, s.PageSize = tc.requests, 2 })
 			r := checked(t, Options{HostRoot: n.Root, NodeName: fixture.NodeName}, CertificateMissing)
-			if _, approve, _ := strings.Cut(r.Hint, "kubectl certificate approve "); r.Bootstrap.State != tc.state || approve != tc.approve {
+			_, approve, _ := strings.Cut(r.Hint, "kubectl certificate approve ")
+			if r.Bootstrap.State != tc.state || approve != tc.approve {
 				t.Errorf("got %+v and the hint %q", r.Bootstrap, r.Hint)
 			}
 			if got := server.Requests.Load(); got > 5 {
@@ -66,8 +75,9 @@ func TestBootstrapCredential(t *testing.T) {
 	n.WriteKubeconfig()
 	is := func(want BootstrapState) {
 		t.Helper()
-		if b := checked(t, Options{HostRoot: n.Root, RequestTimeout: time.Hour}, CertificateMissing).Bootstrap; b.State != want {
-			t.Errorf("got %+v, want %s", b, want)
+		r := checked(t, Options{HostRoot: n.Root, RequestTimeout: time.Hour}, CertificateMissing)
+		if r.Bootstrap.State != want {
+			t.Errorf("got %+v, want %s", r.Bootstrap, want)
 		}
 	}
 	is(NoBootstrapKubeconfig)
@@ -89,7 +99,11 @@ func TestRequestIsMatchedByFlagThenCertificateThenHostName(t *testing.T) {
 	host, err := os.Hostname()
 	fixture.Must(t, err)
 	server.Change(func(s *standin.State) {
-		s.SigningRequests = []standin.SigningRequest{{Name: "host", Node: strings.ToLower(host)}, {Name: "certificate", Node: "was"}, {Name: "flag", Node: "is"}}
+		s.SigningRequests = []standin.SigningRequest{
+			{Name: "host", Node: strings.ToLower(host)},
+			{Name: "certificate", Node: "was"},
+			{Name: "flag", Node: "is"},
+		}
 	})
 	matches := func(nodeName string, reason Reason, want string) {
 		t.Helper()
@@ -117,7 +131,9 @@ func TestHintsTakeNothingAwayFromANodeThatCannotReplaceIt(t *testing.T) {
 			n.Kubeconfig = path
 			n.Join()
 			for reason, data := range map[Reason][]byte{
-				CertificateExpired: n.Dated(-2*time.Hour, -time.Hour).PEM(), Unauthorized: n.Foreign().PEM(), CertificateInvalid: nil,
+				CertificateExpired: n.Dated(-2*time.Hour, -time.Hour).PEM(),
+				Unauthorized:       n.Foreign().PEM(),
+				CertificateInvalid: nil,
 			} {
 				n.Write(fixture.Link, data)
 				before, _, found := strings.Cut(checked(t, Options{HostRoot: n.Root}, reason).Hint, advice)

@@ -15,7 +15,9 @@ func TestWaitSaysThatWaitingWillNotHelp(t *testing.T) {
 	n.WriteKubeconfig()
 	n.WriteBootstrap("expired")
 	g := waiting(t, Options{HostRoot: n.Root}, policy{firstBootstrapDelay: time.Millisecond})
-	fixture.Eventually(t, "the bootstrap status", func() bool { return strings.Contains(g.log.String(), "waiting will not help") })
+	fixture.Eventually(t, "the bootstrap status", func() bool {
+		return strings.Contains(g.log.String(), "waiting will not help")
+	})
 	n.Install(n.Good())
 	if r := g.opens(); r.Bootstrap != nil || strings.Count(g.log.String(), "waiting will not help") != 1 {
 		t.Errorf("got %+v, and the log:\n%s", r.Bootstrap, g.log)
@@ -29,7 +31,8 @@ func TestBootstrapStatusIsAskedForEverMoreRarelyAndFollowsTheToken(t *testing.T)
 	n.WriteBootstrap("expired")
 	const first = 3 * time.Millisecond
 	start := time.Now()
-	r := newTestLoop(t, Options{HostRoot: n.Root}, func(*Options) policy { return policy{firstBootstrapDelay: first} }).watch()
+	quick := func(*Options) policy { return policy{firstBootstrapDelay: first} }
+	r := newTestLoop(t, Options{HostRoot: n.Root}, quick).watch()
 	shows := func(state BootstrapState) {
 		fixture.Eventually(t, string(state), func() bool { b := r.last().Bootstrap; return b != nil && b.State == state })
 	}
@@ -51,7 +54,8 @@ func TestBootstrapStatusFollowsAStepOfTheClock(t *testing.T) {
 	n, _ := fixture.StandIn(t)
 	n.WriteKubeconfig()
 	n.Install(n.Expired())
-	r := newTestLoop(t, Options{HostRoot: n.Root}, func(*Options) policy { return policy{firstBootstrapDelay: time.Millisecond} })
+	quick := func(*Options) policy { return policy{firstBootstrapDelay: time.Millisecond} }
+	r := newTestLoop(t, Options{HostRoot: n.Root}, quick)
 	r.pollEvery(5 * time.Millisecond)
 	r.watch()
 	for _, step := range []time.Duration{0, time.Hour, 0} {

@@ -31,10 +31,15 @@ var answers = map[string]func(credential.Files) *credential.Answer{
 		return &credential.Answer{Files: f, Outage: &credential.Fault{Reason: finding.ServerUnreachable}}
 	},
 	"forbids": func(f credential.Files) *credential.Answer {
-		return &credential.Answer{Files: f, AuthFault: &credential.Fault{Reason: finding.IdentityUnverified, Server: apiserver.Error{Kind: apiserver.ProofForbidden}}}
+		fault := &credential.Fault{
+			Reason: finding.IdentityUnverified,
+			Server: apiserver.Error{Kind: apiserver.ProofForbidden},
+		}
+		return &credential.Answer{Files: f, AuthFault: fault}
 	},
 	"no-lease": func(f credential.Files) *credential.Answer {
-		return &credential.Answer{Files: f, Lease: credential.LeaseState{Known: true, Fault: &credential.Fault{Reason: finding.HeartbeatStale}}}
+		fault := &credential.Fault{Reason: finding.HeartbeatStale}
+		return &credential.Answer{Files: f, Lease: credential.LeaseState{Known: true, Fault: fault}}
 	},
 	"lease-1": func(f credential.Files) *credential.Answer {
 		return &credential.Answer{Files: f, Lease: credential.LeaseState{Known: true, Renewed: time.Unix(1, 0)}}
@@ -49,7 +54,11 @@ var answers = map[string]func(credential.Files) *credential.Answer{
 // begins on X.
 func TestHistory(t *testing.T) {
 	t.Parallel()
-	sets := map[string]credential.Files{"X": healthyFiles(t, "https://x"), "X2": healthyFiles(t, "https://x"), "Y": healthyFiles(t, "https://y")}
+	sets := map[string]credential.Files{
+		"X":  healthyFiles(t, "https://x"),
+		"X2": healthyFiles(t, "https://x"),
+		"Y":  healthyFiles(t, "https://y"),
+	}
 	opts := &Options{Interval: time.Minute, RequestTimeout: 10 * time.Second, RequireHeartbeat: true}
 	watch, wait := watchPolicy(opts), waitPolicy(opts)
 	for _, tc := range []struct {

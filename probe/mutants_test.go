@@ -38,9 +38,12 @@ func pooled(config *rest.Config, fresh *http.Transport) http.RoundTripper {
 }`,
 		},
 		"revived proof": {
-			file:    "loop.go",
-			good:    "l.history.filesChanged(now)",
-			bad:     "if l.history.filesChanged(now); l.history.last != nil && l.history.last.Files.Same(current.Snapshot) { l.history.replaced = time.Time{} }",
+			file: "loop.go",
+			good: "l.history.filesChanged(now)",
+			bad: `l.history.filesChanged(now)
+				if l.history.last != nil && l.history.last.Files.Same(current.Snapshot) {
+					l.history.replaced = time.Time{}
+				}`,
 			verdict: "revived proof",
 		},
 		"dropped watch": {
@@ -75,8 +78,9 @@ func once(w *Watcher, dir string) bool {
 			fixture.Must(t, err)
 			fixture.Must(t, os.WriteFile(overlay, spec, 0o600))
 
-			output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-run=TestNeverFalselyReady", ".",
-				"-settle=2s", "-rapid.checks=500", "-rapid.shrinktime=1ms").CombinedOutput()
+			cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1",
+				"-run=TestNeverFalselyReady", ".", "-settle=2s", "-rapid.checks=500", "-rapid.shrinktime=1ms")
+			output, err := cmd.CombinedOutput()
 			if err == nil || !strings.Contains(string(output), m.verdict) {
 				t.Errorf("want a failure with %q; got %v:\n%s", m.verdict, err, output)
 			}

@@ -54,7 +54,11 @@ func TestPluginThatCannotBeRun(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
 	n.UsePlugin("")
-	for command, says := range map[string]string{"no-such-plugin": "not found", "./absent": "/etc/kubernetes/absent was not found", n.Path("/plugin.sh"): "permission denied"} {
+	for command, says := range map[string]string{
+		"no-such-plugin":     "not found",
+		"./absent":           "/etc/kubernetes/absent was not found",
+		n.Path("/plugin.sh"): "permission denied",
+	} {
 		n.User.Exec.Command = command
 		n.WriteKubeconfig()
 		fixture.Contains(t, checked(t, onHost(n), CredentialPluginFailed).Message, says)
@@ -80,12 +84,19 @@ func TestPluginGivesACertificateAndIsToldOfTheCluster(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
 	pair := n.Good()
-	credential := fmt.Sprintf(`{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"clientCertificateData":%q,"clientKeyData":%q}}`, pair.Cert, pair.Key)
-	n.UsePlugin(fmt.Sprintf(`echo "$REGION $KUBERNETES_EXEC_INFO" >>%s; cat %s`, n.Path("/told"), n.Write("/credential", []byte(credential))))
+	const apiVersion = "client.authentication.k8s.io/v1"
+	status := fmt.Sprintf(`{"clientCertificateData":%q,"clientKeyData":%q}`, pair.Cert, pair.Key)
+	credential := fmt.Sprintf(`{"apiVersion":%q,"kind":"ExecCredential","status":%s}`, apiVersion, status)
+	credentialFile := n.Write("/credential", []byte(credential))
+	n.UsePlugin(fmt.Sprintf(`echo "$REGION $KUBERNETES_EXEC_INFO" >>%s; cat %s`, n.Path("/told"), credentialFile))
 	plugin := n.User.Exec
-	plugin.APIVersion, plugin.InteractiveMode, plugin.ProvideClusterInfo = "client.authentication.k8s.io/v1", clientcmdapi.NeverExecInteractiveMode, true
+	plugin.APIVersion = apiVersion
+	plugin.InteractiveMode = clientcmdapi.NeverExecInteractiveMode
+	plugin.ProvideClusterInfo = true
 	plugin.Env = []clientcmdapi.ExecEnvVar{{Name: "REGION", Value: "north"}}
-	n.Server.Extensions = map[string]runtime.Object{"client.authentication.k8s.io/exec": &runtime.Unknown{Raw: []byte(`{"audience":"x"}`)}}
+	n.Server.Extensions = map[string]runtime.Object{
+		"client.authentication.k8s.io/exec": &runtime.Unknown{Raw: []byte(`{"audience":"x"}`)},
+	}
 	n.WriteKubeconfig()
 
 	waiting(t, onHost(n), noRetry).opens() // looks again while the plugin runs
@@ -93,7 +104,8 @@ func TestPluginGivesACertificateAndIsToldOfTheCluster(t *testing.T) {
 	fixture.Must(t, err)
 	told, err := os.ReadFile(n.Path("/told"))
 	fixture.Must(t, err)
-	if lines := strings.Split(strings.TrimSpace(string(told)), "\n\n"); len(lines) != 2 || lines[0] != lines[1] || !strings.Contains(lines[0], n.URL) {
+	lines := strings.Split(strings.TrimSpace(string(told)), "\n\n")
+	if len(lines) != 2 || lines[0] != lines[1] || !strings.Contains(lines[0], n.URL) {
 		t.Errorf("we and client-go told the plugin:\n%s", told)
 	}
 }

@@ -27,7 +27,10 @@ func TestRejectedWaitMakesAtMostFifteenAttemptsInTenSeconds(t *testing.T) {
 func TestDelays(t *testing.T) {
 	const s = time.Second
 	serve := watchPolicy(&Options{Interval: time.Minute})
-	unreachable := &credential.Answer{Outage: &credential.Fault{Reason: finding.ServerUnreachable, Server: apiserver.Error{Refused: true}}}
+	unreachable := &credential.Answer{
+		Outage: &credential.Fault{Reason: finding.ServerUnreachable, Server: apiserver.Error{Refused: true}},
+	}
+	throttled := &credential.Answer{Outage: &credential.Fault{Server: apiserver.Error{RetryAfter: 20 * s}}}
 	for name, tc := range map[string]struct {
 		policy    policy
 		answer    *credential.Answer
@@ -41,7 +44,7 @@ func TestDelays(t *testing.T) {
 		"short interval":            {watchPolicy(&Options{Interval: 5 * s}), unreachable, 100, s, 5 * s},
 		"wait's refused connection": {waitPolicy(&Options{}), unreachable, 100, s / 50, s / 10},
 		"wait's unmet requirement":  {waitPolicy(&Options{}), &credential.Answer{}, 100, s, 5 * s},
-		"Retry-After":               {waitPolicy(&Options{}), &credential.Answer{Outage: &credential.Fault{Server: apiserver.Error{RetryAfter: 20 * s}}}, 100, 21 * s, 25 * s},
+		"Retry-After":               {waitPolicy(&Options{}), throttled, 100, 21 * s, 25 * s},
 	} {
 		least, most := time.Hour, time.Duration(0)
 		for range 1000 {

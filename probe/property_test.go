@@ -68,7 +68,9 @@ func (w *world) certificate(t *rapid.T) testca.Pair {
 		"expired": func() testca.Pair { return w.Dated(-3*time.Hour, -2*time.Hour) },
 		"future":  func() testca.Pair { return w.Dated(2*time.Hour, 100*time.Hour) },
 	}
-	pair := issue[rapid.SampledFrom([]string{"good", "good", "good", "foreign", "foreign", "expired", "future"}).Draw(t, "certificate")]()
+	kinds := []string{"good", "good", "good", "foreign", "foreign", "expired", "future"}
+	kind := rapid.SampledFrom(kinds).Draw(t, "certificate")
+	pair := issue[kind]()
 	w.pairs[apiserver.Fingerprint(pair.Leaf)] = pair
 	return pair
 }
@@ -76,7 +78,8 @@ func (w *world) certificate(t *rapid.T) testca.Pair {
 func (w *world) act(t *rapid.T) {
 	cut := func(data []byte) []byte { return data[:len(data)*rapid.IntRange(0, 99).Draw(t, "percent")/100] }
 	dir := func() string {
-		return rapid.SampledFrom([]string{fixture.CertDir, "/var/lib/kubelet", "/var", "/etc/kubernetes"}).Draw(t, "directory")
+		dirs := []string{fixture.CertDir, "/var/lib/kubelet", "/var", "/etc/kubernetes"}
+		return rapid.SampledFrom(dirs).Draw(t, "directory")
 	}
 	// A write through a dangling link would fail, as it would for a kubelet.
 	overwrite := func(data []byte) { _ = os.WriteFile(w.Path(fixture.Link), data, 0o600) }
@@ -99,7 +102,8 @@ func (w *world) act(t *rapid.T) {
 			fixture.Must(w.loops[0].tb, os.MkdirAll(path, 0o755))
 		},
 		"step clock": func() {
-			step := rapid.SampledFrom([]time.Duration{0, 0, 50 * time.Hour, -150 * time.Minute, 9000 * time.Hour}).Draw(t, "step")
+			steps := []time.Duration{0, 0, 50 * time.Hour, -150 * time.Minute, 9000 * time.Hour}
+			step := rapid.SampledFrom(steps).Draw(t, "step")
 			for _, r := range w.loops {
 				r.step.Store(int64(step))
 			}
@@ -203,7 +207,8 @@ func (w *world) settle(t *rapid.T) {
 	}
 	fresh := w.freshCheck(t)
 	opened := func() bool { return w.loops[1].last().Ready }
-	for deadline := time.Now().Add(*settleTime); summary(r.last()) != summary(fresh) || fresh.Ready && !opened(); time.Sleep(time.Millisecond) {
+	settled := func() bool { return summary(r.last()) == summary(fresh) && (opened() || !fresh.Ready) }
+	for deadline := time.Now().Add(*settleTime); !settled(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("stale verdict: %sopened: %t\nwhere a fresh check says: %s", summary(r.last()), opened(), summary(fresh))
 		}
@@ -224,7 +229,10 @@ func (w *world) audit(t *rapid.T) int {
 		}
 		audited[report.Certificate.SHA256] = true
 		pair := w.pairs[report.Certificate.SHA256]
-		config := &rest.Config{Host: report.Server, TLSClientConfig: rest.TLSClientConfig{CAData: w.CA.Cert, CertData: pair.Cert, KeyData: pair.Key}}
+		config := &rest.Config{
+			Host:            report.Server,
+			TLSClientConfig: rest.TLSClientConfig{CAData: w.CA.Cert, CertData: pair.Cert, KeyData: pair.Key},
+		}
 		if who, err := fixture.WhoIs(t.Context(), config); err != nil || who != report.Identity.Username {
 			t.Fatalf("false ready: a clientset with that certificate is %q, with the error %v", who, err)
 		}
@@ -254,7 +262,12 @@ func TestNeverFalselyReady(t *testing.T) {
 		}
 		polling := rapid.IntRange(0, 2).Draw(rt, "inotify") == 2
 
-		quick := policy{firstDelay: 5 * time.Millisecond, longestDelay: 20 * time.Millisecond, suspendWatches: time.Millisecond, maxAge: time.Minute}
+		quick := policy{
+			firstDelay:     5 * time.Millisecond,
+			longestDelay:   20 * time.Millisecond,
+			suspendWatches: time.Millisecond,
+			maxAge:         time.Minute,
+		}
 		for _, gate := range []bool{false, true} {
 			r := newTestLoop(tb, Options{HostRoot: n.Root, RequestTimeout: fixture.Deadline}, watchPolicy)
 			if gate {

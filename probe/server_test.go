@@ -33,20 +33,28 @@ func TestFaultyServer(t *testing.T) {
 		says    string
 		slow    bool // ended only by the timeout
 	}{
-		"hangs":             {standin.Hang, ServerUnreachable, "no answer in time", true},
-		"drips headers":     {standin.Stream(ok, "X", 10*time.Millisecond), ServerError, "unfinished", true},
-		"drips a body":      {standin.Stream(ok+"\r\n", " ", 10*time.Millisecond), ServerError, "did not finish", true},
-		"endless headers":   {standin.Stream(ok, "X: y\r\n", 0), ServerError, "not HTTP", false},
-		"endless body":      {standin.Stream(ok+"\r\n", strings.Repeat(" ", 1<<16), 0), ServerError, "more than 4 MiB", false},
-		"endless 1xx":       {standin.Stream("", "HTTP/1.1 102 Processing\r\n\r\n", 0), ServerError, "not HTTP", false},
-		"hangs up":          {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, ServerUnreachable, "closed", false},
-		"redirects":         {http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect).ServeHTTP, ServerError, "redirect", false},
-		"throttles":         {standin.Status(429, "slow down"), ServerError, "429 Too Many Requests: slow down", false},
-		"is a web server":   {standin.Reply(200, "<html>welcome</html>"), ServerError, "is it an API server?", false},
-		"says yes to all":   {standin.Reply(200, "{}"), ServerError, "SelfSubjectReview", false},
-		"names no one":      {review(`{}`), ServerError, "names no one", false},
-		"lets anyone in":    {review(`{"username":"system:anonymous"}`), Anonymous, "system:anonymous", false},
-		"has a guest group": {review(`{"username":"guest","groups":["system:unauthenticated"]}`), Anonymous, "no credential", false},
+		"hangs":           {standin.Hang, ServerUnreachable, "no answer in time", true},
+		"drips headers":   {standin.Stream(ok, "X", 10*time.Millisecond), ServerError, "unfinished", true},
+		"drips a body":    {standin.Stream(ok+"\r\n", " ", 10*time.Millisecond), ServerError, "did not finish", true},
+		"endless headers": {standin.Stream(ok, "X: y\r\n", 0), ServerError, "not HTTP", false},
+		"endless body": {
+			standin.Stream(ok+"\r\n", strings.Repeat(" ", 1<<16), 0), ServerError, "more than 4 MiB", false,
+		},
+		"endless 1xx": {standin.Stream("", "HTTP/1.1 102 Processing\r\n\r\n", 0), ServerError, "not HTTP", false},
+		"hangs up": {
+			func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, ServerUnreachable, "closed", false,
+		},
+		"redirects": {
+			http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect).ServeHTTP, ServerError, "redirect", false,
+		},
+		"throttles":       {standin.Status(429, "slow down"), ServerError, "429 Too Many Requests: slow down", false},
+		"is a web server": {standin.Reply(200, "<html>welcome</html>"), ServerError, "is it an API server?", false},
+		"says yes to all": {standin.Reply(200, "{}"), ServerError, "SelfSubjectReview", false},
+		"names no one":    {review(`{}`), ServerError, "names no one", false},
+		"lets anyone in":  {review(`{"username":"system:anonymous"}`), Anonymous, "system:anonymous", false},
+		"has a guest group": {
+			review(`{"username":"guest","groups":["system:unauthenticated"]}`), Anonymous, "no credential", false,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -77,7 +85,8 @@ func TestRetryAfterReachesTheBackoff(t *testing.T) {
 		w.Header().Set("Retry-After", "30")
 		w.WriteHeader(http.StatusTooManyRequests)
 	})
-	g := waiting(t, Options{HostRoot: n.Root, Timeout: time.Second}, policy{firstDelay: time.Millisecond, longestDelay: time.Millisecond})
+	impatient := policy{firstDelay: time.Millisecond, longestDelay: time.Millisecond}
+	g := waiting(t, Options{HostRoot: n.Root, Timeout: time.Second}, impatient)
 	receive(t, "the timeout", g.done)
 	if got := server.Requests.Load(); got > 1 {
 		t.Errorf("%d requests", got)
@@ -92,10 +101,16 @@ func TestFaultyTLS(t *testing.T) {
 		config *tls.Config
 		reason Reason
 	}{
-		"does not speak TLS":     {nil, ServerError},
-		"certificate expired on": {&tls.Config{Certificates: []tls.Certificate{n.CA.Issue(serving.Valid(-2*time.Hour, -time.Hour)).TLS()}}, ServerUntrusted},
+		"does not speak TLS": {nil, ServerError},
+		"certificate expired on": {
+			&tls.Config{Certificates: []tls.Certificate{n.CA.Issue(serving.Valid(-2*time.Hour, -time.Hour)).TLS()}},
+			ServerUntrusted,
+		},
 		"in the handshake": {&tls.Config{
-			Certificates: []tls.Certificate{n.CA.Issue(serving).TLS()}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: x509.NewCertPool(), MaxVersion: tls.VersionTLS12,
+			Certificates: []tls.Certificate{n.CA.Issue(serving).TLS()},
+			ClientAuth:   tls.RequireAndVerifyClientCert,
+			ClientCAs:    x509.NewCertPool(),
+			MaxVersion:   tls.VersionTLS12,
 		}, Unauthorized},
 	} {
 		server := httptest.NewUnstartedServer(nil)
@@ -226,7 +241,8 @@ func TestHTTP2ConnectionIsClosedAfterATimeout(t *testing.T) {
 	n, _ := fixture.StandIn(t)
 	closed := make(chan struct{}, 1)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(standin.Hang))
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{n.CA.Issue(testca.Spec{Name: "server", Hosts: []string{"127.0.0.1"}}).TLS()}}
+	serving := n.CA.Issue(testca.Spec{Name: "server", Hosts: []string{"127.0.0.1"}})
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{serving.TLS()}}
 	server.EnableHTTP2 = true
 	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 		if state == http.StateClosed {
@@ -269,7 +285,8 @@ func TestOfflineAsksNoServer(t *testing.T) {
 	checked(t, opts, CertificateMissing)
 	n.Install(n.Foreign())
 	r := checked(t, opts, Ready)
-	if !r.VerifiedAt.IsZero() || r.Identity != nil || r.Checks[2].Status != StatusSkipped || r.Checks[3].Status != StatusSkipped {
+	skipped := r.Checks[2].Status == StatusSkipped && r.Checks[3].Status == StatusSkipped
+	if !r.VerifiedAt.IsZero() || r.Identity != nil || !skipped {
 		t.Errorf("claims too much: %+v", r)
 	}
 	checked(t, Options{HostRoot: n.Root, Offline: true, NodeName: "other"}, IdentityMismatch)

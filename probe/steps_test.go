@@ -48,7 +48,8 @@ func TestEditsWorkOnAnySpellingOfTheKubeconfig(t *testing.T) {
 			}
 			n.Install(n.Foreign())
 			repair(Unauthorized)
-			if r := checked(t, Options{HostRoot: n.Root, Kubeconfig: fixture.Bootstrap}, Ready); r.Identity.Username != "system:bootstrap:abcdef" {
+			r := checked(t, Options{HostRoot: n.Root, Kubeconfig: fixture.Bootstrap}, Ready)
+			if r.Identity.Username != "system:bootstrap:abcdef" {
 				t.Errorf("the bootstrap kubeconfig is that of %+v", r.Identity)
 			}
 
@@ -74,11 +75,17 @@ func TestAdviceForOtherDistributions(t *testing.T) {
 		unit        string
 		says, omits string
 	}{
-		"MicroK8s":           {"/var/snap/microk8s/current/credentials/kubelet.config", "", "microk8s add-node", "refresh-certs"},
-		"k0s":                {"/var/lib/k0s/kubelet.conf", "", "mv /var/lib/k0s/kubelet.conf ", "k0sworker"},
-		"a k0s controller":   {"/var/lib/k0s/kubelet.conf", "k0scontroller.service", "systemctl restart k0scontroller", "k0sworker"},
+		"MicroK8s": {
+			"/var/snap/microk8s/current/credentials/kubelet.config", "", "microk8s add-node", "refresh-certs",
+		},
+		"k0s": {"/var/lib/k0s/kubelet.conf", "", "mv /var/lib/k0s/kubelet.conf ", "k0sworker"},
+		"a k0s controller": {
+			"/var/lib/k0s/kubelet.conf", "k0scontroller.service", "systemctl restart k0scontroller", "k0sworker",
+		},
 		"k0s with balancing": {k0sCopy, "k0sworker.service", "mv /var/lib/k0s/kubelet.conf ", k0sCopy},
-		"RKE2":               {"/var/lib/rancher/rke2/agent/kubelet.kubeconfig", "rke2-agent.service", "systemctl restart rke2-agent", "mv "},
+		"RKE2": {
+			"/var/lib/rancher/rke2/agent/kubelet.kubeconfig", "rke2-agent.service", "systemctl restart rke2-agent", "mv ",
+		},
 	} {
 		n, _ := fixture.StandIn(t)
 		n.Kubeconfig = string(tc.path)

@@ -35,7 +35,9 @@ func waiting(t *testing.T, opts Options, p policy) gate {
 
 func (g gate) shut(reason Reason) {
 	g.tb.Helper()
-	fixture.Eventually(g.tb, "the log to show "+string(reason), func() bool { return strings.Contains(g.log.String(), "reason="+string(reason)) })
+	fixture.Eventually(g.tb, "the log to show "+string(reason), func() bool {
+		return strings.Contains(g.log.String(), "reason="+string(reason))
+	})
 	if g.last().Reason != "" {
 		g.tb.Fatalf("the wait has ended: %+v", g.last())
 	}
@@ -57,7 +59,8 @@ func TestWaitFindsTheKubeconfigOnEveryLayout(t *testing.T) {
 		"/etc/kubernetes/kubelet.conf", "/var/lib/kubelet/kubeconfig", "/var/lib/kubelet/kubeconfig-real",
 		"/etc/kubernetes/kubeconfig-kubelet", "/etc/kubernetes/kubelet/kubeconfig",
 		"/var/lib/rancher/k3s/agent/kubelet.kubeconfig", "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
-		"/var/lib/k0s/kubelet.conf", "/var/snap/microk8s/current/credentials/kubelet.config", "/etc/kubernetes/ssl/kubecfg-kube-node.yaml",
+		"/var/lib/k0s/kubelet.conf", "/var/snap/microk8s/current/credentials/kubelet.config",
+		"/etc/kubernetes/ssl/kubecfg-kube-node.yaml",
 	} {
 		t.Run(path, func(t *testing.T) {
 			n, _ := fixture.StandIn(t)
@@ -71,7 +74,8 @@ func TestWaitFindsTheKubeconfigOnEveryLayout(t *testing.T) {
 				n.Embed(n.Good())
 			case strings.Contains(path, "ssl"):
 				pair := n.CA.Issue(testca.Spec{Name: "system:node", Groups: []string{apiserver.NodesGroup}})
-				n.User.ClientCertificate, n.User.ClientKey = n.Write("/kube-node.pem", pair.Cert), n.Write("/kube-node-key.pem", pair.Key)
+				n.User.ClientCertificate = n.Write("/kube-node.pem", pair.Cert)
+				n.User.ClientKey = n.Write("/kube-node-key.pem", pair.Key)
 				n.WriteKubeconfig()
 			default:
 				n.Join()
@@ -202,12 +206,17 @@ func TestWatchThatLiesSetsOffOneAttemptOnly(t *testing.T) {
 
 func TestWaitMustSeeTheHeartbeatHappen(t *testing.T) {
 	t.Parallel()
-	for name, before := range map[string]time.Time{"absent": {}, "expired": time.Now().Add(-time.Hour), "still running": time.Now().Add(-time.Second)} {
+	for name, before := range map[string]time.Time{
+		"absent":        {},
+		"expired":       time.Now().Add(-time.Hour),
+		"still running": time.Now().Add(-time.Second),
+	} {
 		t.Run(name, func(t *testing.T) {
 			n, server := fixture.StandIn(t)
 			n.Join()
 			server.Change(func(s *standin.State) { s.Heartbeat = before })
-			g := waiting(t, Options{HostRoot: n.Root, RequireHeartbeat: true}, policy{firstDelay: time.Millisecond, longestDelay: time.Millisecond, needRenewal: true})
+			quick := policy{firstDelay: time.Millisecond, longestDelay: time.Millisecond, needRenewal: true}
+			g := waiting(t, Options{HostRoot: n.Root, RequireHeartbeat: true}, quick)
 			fixture.Eventually(t, "several attempts", func() bool { return server.Requests.Load() > 10 })
 			g.shut(HeartbeatStale)
 			server.Change(func(s *standin.State) { s.Heartbeat = time.Now() })
@@ -236,7 +245,9 @@ func TestLeaseIsPolledOnTheAttemptsOwnConnection(t *testing.T) {
 func TestPollingTheLeaseEnds(t *testing.T) {
 	t.Parallel()
 	l := &loop{policy: waitPolicy(&Options{})}
-	missing := &credential.Answer{Lease: credential.LeaseState{Known: true, Fault: &credential.Fault{Reason: finding.HeartbeatStale}}}
+	missing := &credential.Answer{
+		Lease: credential.LeaseState{Known: true, Fault: &credential.Fault{Reason: finding.HeartbeatStale}},
+	}
 	synctest.Test(t, func(t *testing.T) {
 		for _, polls := range []bool{true, true, false, false} {
 			if got := l.followUp(nil, missing) != nil; got != polls {
@@ -343,7 +354,8 @@ func TestWarningDoesNotHoldTheGate(t *testing.T) {
 	n, server := fixture.StandIn(t)
 	n.Install(n.Foreign())
 	n.Embed(n.Good())
-	if r := waiting(t, Options{HostRoot: n.Root}, waitPolicy(&Options{})).opens(); server.Requests.Load() != 1 || strings.Contains(r.Warnings[0].Hint, "point") {
+	r := waiting(t, Options{HostRoot: n.Root}, waitPolicy(&Options{})).opens()
+	if server.Requests.Load() != 1 || strings.Contains(r.Warnings[0].Hint, "point") {
 		t.Errorf("%d requests, and %+v", server.Requests.Load(), r.Warnings)
 	}
 	waiting(t, Options{HostRoot: n.Root, Strict: true}, waitPolicy(&Options{Strict: true})).shut(StoreCertificateRejected)

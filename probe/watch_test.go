@@ -156,7 +156,12 @@ func TestStepOfTheClockIsNoticed(t *testing.T) {
 	for _, tc := range []struct {
 		step   time.Duration
 		reason Reason
-	}{{400 * 24 * time.Hour, CertificateExpired}, {0, Ready}, {400 * 24 * time.Hour, CertificateExpired}, {-2 * time.Hour, Ready}} {
+	}{
+		{400 * 24 * time.Hour, CertificateExpired},
+		{0, Ready},
+		{400 * 24 * time.Hour, CertificateExpired},
+		{-2 * time.Hour, Ready},
+	} {
 		r.step.Store(int64(tc.step))
 		r.becomes(tc.reason)
 	}

@@ -24,11 +24,19 @@ func TestRootCause(t *testing.T) {
 		"a warning, strict":       {all(rotationTurnedOff, strict), finding.Failed, rotationOff},
 		"a fault, strict":         {all(rotationTurnedOff, strict, noNode), finding.Failed, finding.NodeNotRegistered},
 
-		"a server that the kubelet may run":   {all(crashing, serverDown), finding.Failed, kubeletNotRunning},
-		"a certificate that it would get":     {all(crashing, certificateExpired, canBootstrap), finding.Failed, kubeletNotRunning},
-		"a certificate that it could not get": {all(crashing, certificateExpired), finding.Failed, finding.CertificateExpired},
-		"a join without a runtime":            {all(crashing, certificateExpired, runtimeDown), finding.Failed, kubeletNotRunning},
-		"no join":                             {all(crashing, neverJoined, runtimeDown), finding.Failed, finding.KubeconfigMissing},
+		"a server that the kubelet may run": {all(crashing, serverDown), finding.Failed, kubeletNotRunning},
+		"a certificate that it would get": {
+			all(crashing, certificateExpired, canBootstrap), finding.Failed, kubeletNotRunning,
+		},
+		"a certificate that it could not get": {
+			all(crashing, certificateExpired), finding.Failed, finding.CertificateExpired,
+		},
+		"a join without a runtime": {
+			all(crashing, certificateExpired, runtimeDown), finding.Failed, kubeletNotRunning,
+		},
+		"no join": {
+			all(crashing, neverJoined, runtimeDown), finding.Failed, finding.KubeconfigMissing,
+		},
 		"a file that crashes it": {
 			all(crashing, kubeconfigFails(kubeconfig.ErrInvalid), canBootstrap), finding.Failed, finding.KubeconfigInvalid,
 		},

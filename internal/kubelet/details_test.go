@@ -6,29 +6,40 @@ import (
 	"testing"
 )
 
-const failedUnit = "LoadState=loaded\nActiveState=activating\nSubState=auto-restart\nResult=exit-code\nExecMainStatus=1\nNRestarts=4\n"
+const failedUnit = `LoadState=loaded
+ActiveState=activating
+SubState=auto-restart
+Result=exit-code
+ExecMainStatus=1
+NRestarts=4
+`
 
 func TestExitErrorIsThatOfTheLastFailedRun(t *testing.T) {
 	const (
 		started = "Started kubelet.service.\n"
-		failed  = "time=1 level=ERROR msg=\"gave up\"\nkubelet.service: Main process exited, code=exited, status=1/FAILURE\nkubelet.service: Failed with result 'exit-code'.\n"
-		earlier = started + "E0101 00:00:00.1 7 run.go:72] earlier\n" + failed + started
+		failed  = "time=1 level=ERROR msg=\"gave up\"\n" +
+			"kubelet.service: Main process exited, code=exited, status=1/FAILURE\n" +
+			"kubelet.service: Failed with result 'exit-code'.\n"
+		noise      = "E0101 00:00:00.1 8 a.go:1] noise\n"
+		lastError  = "E0101 00:00:00.2 8 run.go:72] "
+		notStarted = "kubelet.service: Failed at step EXEC spawning /bin/kubelet"
+		earlier    = started + "E0101 00:00:00.1 7 run.go:72] earlier\n" + failed + started
 	)
-	for log, want := range map[string]string{
-		"E0101 00:00:00.1 8 a.go:1] noise\nE0101 00:00:00.2 8 run.go:72] \"command failed\" err=\"swap\"\n" + failed: `"command failed" err="swap"`,
-		"E0101 00:00:00.2 8 run.go:72] \"failed\" err=<\n\tone\n\ttwo\n >\n" + failed:                                `"failed" err=< one two >`,
-		"panic: oops\ngoroutine 1 [running]:\n" + failed:                                                             "panic: oops",
-		"start.sh: line 3: no such file\n" + failed:                                                                  "start.sh: line 3: no such file",
-		"kubelet.service: Failed at step EXEC spawning /bin/kubelet\n" + failed:                                      "kubelet.service: Failed at step EXEC spawning /bin/kubelet",
-		"E0101 00:00:00.1 8 a.go:1] noise\n" + strings.Replace(failed, "code=exited", "code=killed", 1):              "",
-		"E0101 00:00:00.1 8 a.go:1] in the next run\n":                                                               "earlier",
-		failed: "",
+	for _, tc := range []struct{ log, want string }{
+		{noise + lastError + "\"command failed\" err=\"swap\"\n" + failed, `"command failed" err="swap"`},
+		{lastError + "\"failed\" err=<\n\tone\n\ttwo\n >\n" + failed, `"failed" err=< one two >`},
+		{"panic: oops\ngoroutine 1 [running]:\n" + failed, "panic: oops"},
+		{"start.sh: line 3: no such file\n" + failed, "start.sh: line 3: no such file"},
+		{notStarted + "\n" + failed, notStarted},
+		{noise + strings.Replace(failed, "code=exited", "code=killed", 1), ""},
+		{"E0101 00:00:00.1 8 a.go:1] in the next run\n", "earlier"},
+		{failed, ""},
 	} {
 		l := newLayout(t)
 		l.answer("systemctl", failedUnit)
-		l.answer("journalctl", earlier+log)
-		if got, err := l.find().ExitError(t.Context(), l.Machine); got != want || err != nil {
-			t.Errorf("got %q and %v, want %q from:\n%s", got, err, want, log)
+		l.answer("journalctl", earlier+tc.log)
+		if got, err := l.find().ExitError(t.Context(), l.Machine); got != tc.want || err != nil {
+			t.Errorf("got %q and %v, want %q from:\n%s", got, err, tc.want, tc.log)
 		}
 	}
 }
@@ -46,7 +57,11 @@ func TestWithoutAJournalSystemdsAccountIsLeft(t *testing.T) {
 }
 
 func TestIdleUnitSaysNothingOfAKubeletStartedByHand(t *testing.T) {
-	for cgroup, counts := range map[string]bool{"user.slice/login.scope": true, "system.slice/ssh.service": true, "kubepods.slice/pod.scope": false} {
+	for cgroup, counts := range map[string]bool{
+		"user.slice/login.scope":   true,
+		"system.slice/ssh.service": true,
+		"kubepods.slice/pod.scope": false,
+	} {
 		l := newLayout(t)
 		l.answer("systemctl", "LoadState=loaded\nResult=success\n")
 		l.start("7", process{cgroup: cgroup})
@@ -58,7 +73,8 @@ func TestIdleUnitSaysNothingOfAKubeletStartedByHand(t *testing.T) {
 
 func TestRegistrationErrorEndsWithASuccess(t *testing.T) {
 	const failure = `E0101 00:00:00.1 7 a.go:1] "Unable to register node with API server"`
-	for later, want := range map[string]bool{"noise": true, `I0101 00:00:00.2 7 a.go:2] "Successfully registered node"`: false} {
+	const success = `I0101 00:00:00.2 7 a.go:2] "Successfully registered node"`
+	for later, want := range map[string]bool{"noise": true, success: false} {
 		if got := registrationError([]string{failure, later}); (got != "") != want {
 			t.Errorf("before %s, got %q", later, got)
 		}

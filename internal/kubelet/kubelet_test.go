@@ -50,8 +50,11 @@ type process struct{ cgroup, name, uids, pids, args string }
 func (l layout) start(pid string, p process) {
 	l.write("/sys/fs/cgroup/"+cmp.Or(p.cgroup, "system.slice/kubelet.service")+"/cgroup.procs", "1\n"+pid+"\n")
 	l.write("/proc/"+pid+"/cgroup", "0::/"+p.cgroup+"\n")
-	l.write("/proc/"+pid+"/status", fmt.Sprintf("Name:\t%s\nUid:\t%s\nNSpid:\t%s\n", cmp.Or(p.name, "kubelet"), cmp.Or(p.uids, "0\t0\t0\t0"), cmp.Or(p.pids, pid)))
-	l.write("/proc/"+pid+"/cmdline", "kubelet\x00"+strings.ReplaceAll(cmp.Or(p.args, "--kubeconfig=/own"), " ", "\x00")+"\x00")
+	status := fmt.Sprintf("Name:\t%s\nUid:\t%s\nNSpid:\t%s\n",
+		cmp.Or(p.name, "kubelet"), cmp.Or(p.uids, "0\t0\t0\t0"), cmp.Or(p.pids, pid))
+	l.write("/proc/"+pid+"/status", status)
+	command := "kubelet " + cmp.Or(p.args, "--kubeconfig=/own")
+	l.write("/proc/"+pid+"/cmdline", strings.ReplaceAll(command, " ", "\x00")+"\x00")
 	fixture.Must(l.t, os.Symlink("/work", l.Path("/proc", pid, "cwd")))
 }
 
@@ -60,17 +63,19 @@ func TestOnlyASystemServicesKubeletIsBelieved(t *testing.T) {
 		process
 		believed bool
 	}{
-		"kubelet.service":        {process{}, true},
-		"in another slice":       {process{cgroup: "runtime.slice/kubelet.service"}, true},
-		"a snap":                 {process{cgroup: "system.slice/snap.kubelet-eks.daemon.service"}, true},
-		"a child of k0s":         {process{cgroup: "system.slice/k0sworker.service"}, true},
-		"the hook":               {process{name: "kubelet-ready"}, false},
-		"without a kubeconfig":   {process{args: "--version"}, false},
-		"an ordinary user's":     {process{uids: "1000\t1000\t1000\t1000"}, false},
-		"a setuid program":       {process{uids: "1000\t0\t0\t0"}, false},
-		"started by cron":        {process{cgroup: "system.slice/cron.service"}, false},
-		"a template's instance":  {process{cgroup: "system.slice/sshd@kubelet.service"}, false},
-		"a user's service":       {process{cgroup: "user.slice/user-1000.slice/user@1000.service/app.slice/kubelet.service"}, false},
+		"kubelet.service":       {process{}, true},
+		"in another slice":      {process{cgroup: "runtime.slice/kubelet.service"}, true},
+		"a snap":                {process{cgroup: "system.slice/snap.kubelet-eks.daemon.service"}, true},
+		"a child of k0s":        {process{cgroup: "system.slice/k0sworker.service"}, true},
+		"the hook":              {process{name: "kubelet-ready"}, false},
+		"without a kubeconfig":  {process{args: "--version"}, false},
+		"an ordinary user's":    {process{uids: "1000\t1000\t1000\t1000"}, false},
+		"a setuid program":      {process{uids: "1000\t0\t0\t0"}, false},
+		"started by cron":       {process{cgroup: "system.slice/cron.service"}, false},
+		"a template's instance": {process{cgroup: "system.slice/sshd@kubelet.service"}, false},
+		"a user's service": {
+			process{cgroup: "user.slice/user-1000.slice/user@1000.service/app.slice/kubelet.service"}, false,
+		},
 		"a pod with hostPID":     {process{cgroup: "kubepods.slice/kubepods-pod1.slice/cri-containerd-kubelet.scope"}, false},
 		"a kind node":            {process{cgroup: "system.slice/docker-1.scope/kubelet.slice/kubelet.service"}, false},
 		"a nested PID namespace": {process{pids: "7\t1"}, false},
@@ -135,25 +140,33 @@ func TestArgumentsAreReadAsTheKubeletReadsThem(t *testing.T) {
 }
 
 func unitWith(command string) string {
-	return "LoadState=loaded\nExecStart={ path=/x ; argv[]=" + command + " ; ignore_errors=no ; start_time=[n/a] ; pid=0 }\n"
+	return "LoadState=loaded\nExecStart={ path=/x ; argv[]=" + command +
+		" ; ignore_errors=no ; start_time=[n/a] ; pid=0 }\n"
 }
 
 func TestKubeletThatSystemdStartsNext(t *testing.T) {
 	const file = "EnvironmentFiles=/missing (ignore_errors=yes)\nEnvironmentFiles=/env (ignore_errors=no)\n"
 	for name, tc := range map[string]struct{ show, file, want string }{
 		"kubeadm": {
-			unitWith("/usr/bin/kubelet $A $UNSET $B") + `Environment="A=--bootstrap-kubeconfig=/c --kubeconfig=/a" B=--v=1` + "\n" + file,
+			unitWith("/usr/bin/kubelet $A $UNSET $B") +
+				`Environment="A=--bootstrap-kubeconfig=/c --kubeconfig=/a" B=--v=1` + "\n" + file,
 			"# B=--cert-dir=/old\nB=\"--cert-dir=/b\"\n", "/a|/c|/b",
 		},
-		"continued lines":   {unitWith("/bin/kubelet $A") + file, "A=\"--v=2 \\\n--kubeconfig=/a\n  --cert-dir '/b c'\"\n", "/a||/b c"},
-		"no quotes":         {unitWith("/bin/kubelet $A") + file, " A = --kubeconfig=/a \\\n --cert-dir=/b \r\n", "/a||/b"},
-		"braces":            {unitWith("/bin/kubelet --kubeconfig=${D}/a --cert-dir ${D}$$") + file, "D='/x y'", "/x y/a||/x y$"},
-		"spaces":            {unitWith("/bin/kubelet --kubeconfig=/x y/a --cert-dir /b c d --v=2"), "", "/x y/a||/b c d"},
-		"working directory": {unitWith("/bin/kubelet --kubeconfig=a --cert-dir=b") + "WorkingDirectory=!/w\n", "", "/w/a||/w/b"},
-		"behind a wrapper":  {unitWith("/bin/nsenter --target 1 /opt/kubelet --kubeconfig=/a --cert-dir=/b"), "", "/a||/b"},
-		"a script":          {unitWith("/opt/start.sh --kubeconfig=/a"), "", "none"},
-		"a shell":           {unitWith("/bin/sh -c . /env; exec /bin/kubelet --kubeconfig=$X"), "", "none"},
-		"no such unit":      {"LoadState=not-found\n", "", "none"},
+		"continued lines": {
+			unitWith("/bin/kubelet $A") + file, "A=\"--v=2 \\\n--kubeconfig=/a\n  --cert-dir '/b c'\"\n", "/a||/b c",
+		},
+		"no quotes": {unitWith("/bin/kubelet $A") + file, " A = --kubeconfig=/a \\\n --cert-dir=/b \r\n", "/a||/b"},
+		"braces": {
+			unitWith("/bin/kubelet --kubeconfig=${D}/a --cert-dir ${D}$$") + file, "D='/x y'", "/x y/a||/x y$",
+		},
+		"spaces": {unitWith("/bin/kubelet --kubeconfig=/x y/a --cert-dir /b c d --v=2"), "", "/x y/a||/b c d"},
+		"working directory": {
+			unitWith("/bin/kubelet --kubeconfig=a --cert-dir=b") + "WorkingDirectory=!/w\n", "", "/w/a||/w/b",
+		},
+		"behind a wrapper": {unitWith("/bin/nsenter --target 1 /opt/kubelet --kubeconfig=/a --cert-dir=/b"), "", "/a||/b"},
+		"a script":         {unitWith("/opt/start.sh --kubeconfig=/a"), "", "none"},
+		"a shell":          {unitWith("/bin/sh -c . /env; exec /bin/kubelet --kubeconfig=$X"), "", "none"},
+		"no such unit":     {"LoadState=not-found\n", "", "none"},
 	} {
 		l := newLayout(t)
 		l.answer("systemctl", tc.show)

@@ -12,7 +12,11 @@ func TestTextIsWrappedAndCommandsAreNot(t *testing.T) {
 		Reason:  probe.KubeletNotRunning,
 		Message: "the kubelet exits and is restarted again and again",
 		Steps: []probe.Step{
-			{Text: "make a token that lasts a quarter of an hour", Command: "kubeadm token create --ttl 15m --description doctor", On: "control-plane"},
+			{
+				Text:    "make a token that lasts a quarter of an hour",
+				Command: "kubeadm token create --ttl 15m --description doctor",
+				On:      "control-plane",
+			},
 			{Text: "wait", On: "node"},
 		},
 		Checks: []probe.CheckResult{

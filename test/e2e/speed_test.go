@@ -114,7 +114,9 @@ func BenchmarkSpeedOfTheGate(b *testing.B) {
 	const brief = 100 * time.Millisecond
 	ca := cluster.WriteFile(b, filepath.Join(b.TempDir(), "ca.crt"), c.CA.Cert)
 	floor := waiter("floor", "waiting", brief, buildRival(b, "floor"), c.URL, ca, cluster.CurrentCertPath)
-	waitCommand := func(path string) []string { return []string{path, "wait", "--strict", "--node-name", cluster.NodeName} }
+	waitCommand := func(path string) []string {
+		return []string{path, "wait", "--strict", "--node-name", cluster.NodeName}
+	}
 	gate := waiter("kubelet-ready wait", "CertificateMissing", brief, waitCommand(binary)...)
 	shell := func(script string) []string {
 		return append([]string{"sh", "-c", script, cluster.CertDir}, whoami(b)...)
