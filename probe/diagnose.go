@@ -5,7 +5,6 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // Verdict is Diagnose's answer to whether the node works.
@@ -44,10 +43,6 @@ func Diagnose(ctx context.Context, opts Options) (Report, error) {
 	default:
 		r.Verdict = VerdictUnknown
 	}
-	r.Kubelet = &Kubelet{State: "unknown"}
-	if k := facts.Kubelet.Value; k != nil {
-		name, lastError := redact.Printable(k.NodeName), redact.Printable(facts.LastError.Value)
-		r.Kubelet = &Kubelet{string(k.State), k.PID, k.Restarts, name, lastError}
-	}
+	r.Kubelet = newKubelet(facts.Kubelet.Value, facts.LastError.Value)
 	return r, nil
 }

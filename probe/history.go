@@ -15,11 +15,11 @@ import (
 type history struct {
 	policy *policy
 
-	last     *credential.Answer // This is the newest answer about a credential.
-	recorded time.Time          // It came at this time.
-	replaced time.Time          // Its files were replaced at this time, unless that is zero.
-	outage   *credential.Answer // This is the server's newest failure since that answer.
-	outages  int                // So many failures came in a row.
+	last     *credential.Answer // last is the newest answer about a credential.
+	recorded time.Time          // recorded is when the last answer came.
+	replaced time.Time          // replaced is when the last answer's files were replaced, or zero.
+	outage   *credential.Answer // outage is the server's newest failure since the last answer.
+	outages  int                // outages counts the server's failures since the last answer.
 
 	worked         *kubeconfig.Snapshot // The server accepted these files, and has rejected none since.
 	forbiddenSince time.Time            // The server has forbidden every proof since this time.

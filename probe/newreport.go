@@ -4,11 +4,12 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
-// newReport makes every Report. It is where text from files, servers and programs is escaped.
+// newReport turns a judgement into a Report. All text from files, servers and programs is escaped in this file.
 func newReport(e credential.Evidence, j finding.Judgement) Report {
 	r := Report{
 		Ready:    j.Headline.Status == finding.Passed,
@@ -29,7 +30,7 @@ func newReport(e credential.Evidence, j finding.Judgement) Report {
 		r.Warnings = append(r.Warnings, Warning{Reason(w.Reason), redact.Printable(w.Message), hint})
 		r.WarningSteps[Reason(w.Reason)] = newSteps(w.Steps)
 	}
-	r.addFiles(e.Described())
+	r.addFiles(e.ReportedFiles())
 	if serving := e.Files.Serving; serving != nil && serving.Err == nil {
 		r.ServingCertificate = newCertificate(serving)
 	}
@@ -104,6 +105,13 @@ func newCertificate(pair *kubeconfig.KeyPair) *Certificate {
 		c.NotBefore, c.NotAfter = leaf.NotBefore, leaf.NotAfter
 	}
 	return c
+}
+
+func newKubelet(k *kubelet.Details, lastError string) *Kubelet {
+	if k == nil {
+		return &Kubelet{State: "unknown"}
+	}
+	return &Kubelet{string(k.State), k.PID, k.Restarts, redact.Printable(k.NodeName), redact.Printable(lastError)}
 }
 
 func newBootstrap(s *credential.BootstrapStatus, path kubeconfig.Path) *Bootstrap {

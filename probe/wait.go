@@ -12,7 +12,11 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
-const reminderPeriod = 30 * time.Second
+const (
+	reminderPeriod = 30 * time.Second
+	// leastSearchTime keeps a short timeout from cutting off a systemctl that works.
+	leastSearchTime = 2 * time.Second
+)
 
 // Wait blocks until the node is ready, and then returns a nil error. The files
 // that were proved were still in place after the server's answer.
@@ -26,9 +30,23 @@ func Wait(ctx context.Context, opts Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	l := newLoop(o, credential.NewSource(ctx, o.forCredential()), waitPolicy(o))
+	l := newLoop(o, newSourceWithinTimeout(ctx, o), waitPolicy(o))
 	defer l.watcher.Close()
 	return l.wait(ctx)
+}
+
+// newSourceWithinTimeout looks for the kubelet, and takes the time for that off o.Timeout. A systemctl that hangs
+// leaves half of the timeout for the credential.
+func newSourceWithinTimeout(ctx context.Context, o *Options) *credential.Source {
+	if o.Timeout == 0 {
+		return credential.NewSource(ctx, o.forCredential())
+	}
+	start, half := time.Now(), o.Timeout-o.Timeout/2
+	ctx, cancel := context.WithTimeout(ctx, max(half, leastSearchTime))
+	defer cancel()
+	source := credential.NewSource(ctx, o.forCredential())
+	o.Timeout = max(o.Timeout-time.Since(start), half)
+	return source
 }
 
 func (l *loop) wait(parent context.Context) (Report, error) {

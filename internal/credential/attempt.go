@@ -142,9 +142,9 @@ func (f Files) runPlugin(ctx context.Context, cache *execplugin.Cache) (_ *rest.
 	return config, cached, nil
 }
 
-// Connect returns a client that sends the credential. Close it after use.
-func (f Files) Connect(ctx context.Context) (*apiserver.Client, *Fault) {
-	config, _, failed := f.runPlugin(ctx, new(execplugin.Cache))
+// connect returns a client that sends the credential. Close it after use.
+func (f Files) connect(ctx context.Context, cache *execplugin.Cache) (*apiserver.Client, *Fault) {
+	config, _, failed := f.runPlugin(ctx, cache)
 	if failed != nil {
 		return nil, failed
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
@@ -71,7 +72,7 @@ func (f Files) BootstrapFiles() Files {
 func (f Files) askForRequests(ctx context.Context, now time.Time) BootstrapStatus {
 	switch {
 	case f.Bootstrap == "":
-		return BootstrapStatus{State: noBootstrapKubeconfig, Message: f.withoutBootstrap()}
+		return BootstrapStatus{State: noBootstrapKubeconfig, Message: f.noBootstrapMessage()}
 	case f.Options.Offline:
 		return cannotTell("the server was not asked")
 	}
@@ -79,7 +80,7 @@ func (f Files) askForRequests(ctx context.Context, now time.Time) BootstrapStatu
 	if failed := cmp.Or(fileFault(bootstrap.Err), bootstrap.PairFault(bootstrap.Client, now)); failed != nil {
 		return bootstrapFailed(failed)
 	}
-	client, failed := bootstrap.Connect(ctx)
+	client, failed := bootstrap.connect(ctx, new(execplugin.Cache))
 	if failed != nil {
 		return bootstrapFailed(failed)
 	}
@@ -101,7 +102,7 @@ func (f Files) askForRequests(ctx context.Context, now time.Time) BootstrapStatu
 	return judgeRequests(subject, requests)
 }
 
-func (f Files) withoutBootstrap() string {
+func (f Files) noBootstrapMessage() string {
 	if d := f.Distro(); d.IssuesCertificates() {
 		return "waiting will help only while " + d.Name + " is starting: the kubelet itself asks for no certificate here"
 	}

@@ -45,7 +45,7 @@ func (e Evidence) Judge() finding.Judgement {
 }
 
 func (e Evidence) readyMessage() string {
-	switch f := e.Described(); {
+	switch f := e.ReportedFiles(); {
 	case f.Options.Offline:
 		return "the files are in order; the server was not asked"
 	case e.Answer.Identity.Username == "":
@@ -76,7 +76,7 @@ func (e Evidence) result(seen string, found *Fault) finding.Result {
 
 // CheckKubeconfig checks that the kubeconfig can be read and used.
 func (e Evidence) CheckKubeconfig() finding.Result {
-	return e.result(string(e.Described().Path), fileFault(e.Files.Err))
+	return e.result(string(e.ReportedFiles().Path), fileFault(e.Files.Err))
 }
 
 // CheckCertificate checks the client certificate's files and dates.
@@ -87,7 +87,7 @@ func (e Evidence) CheckCertificate() finding.Result {
 	case e.Files.Sent.Certificate == nil:
 		return finding.Result{Status: finding.Skipped, Seen: e.describeCredential()}
 	}
-	return e.result(e.describeCredential(), e.blameClock(e.certificateFault()))
+	return e.result(e.describeCredential(), e.withClockBlamed(e.certificateFault()))
 }
 
 func (e Evidence) certificateFault() *Fault {
@@ -106,7 +106,7 @@ func (e Evidence) certificateFault() *Fault {
 }
 
 func (e Evidence) describeCredential() string {
-	sent := e.Described().Sent
+	sent := e.ReportedFiles().Sent
 	pair := sent.Certificate
 	if pair == nil {
 		return "the credential is a " + sent.Kind()
@@ -128,7 +128,7 @@ func (e Evidence) filesPass() bool { return e.Files.Err == nil && e.certificateF
 
 // CheckServer checks that the server has answered.
 func (e Evidence) CheckServer() finding.Result {
-	server := e.Described().Server()
+	server := e.ReportedFiles().Server()
 	switch {
 	case e.Files.Options.Offline:
 		return finding.Result{Status: finding.Skipped, Seen: server}
@@ -158,7 +158,7 @@ func (e Evidence) CheckAuthentication() finding.Result {
 	if e.Answer == nil || !e.filesPass() {
 		return finding.Result{}
 	}
-	return e.result(e.Answer.Identity.Username, e.blameClock(e.Answer.AuthFault))
+	return e.result(e.Answer.Identity.Username, e.withClockBlamed(e.Answer.AuthFault))
 }
 
 // CheckNode checks that the Node exists.

@@ -69,8 +69,9 @@ func (e Evidence) ClockIsToBlame() bool {
 	return found.dependsOnClock || tooEarly || e.Files.expiredByOwnClockOnly(e.Clock(), e.Now)
 }
 
-// blameClock returns the fault of one of those two checks, with the clock named in it if that is to blame.
-func (e Evidence) blameClock(found *Fault) *Fault {
+// withClockBlamed returns a fault of the certificate or the authentication check. If a wrong clock causes it, the
+// message and the repair are about that clock.
+func (e Evidence) withClockBlamed(found *Fault) *Fault {
 	if found == nil || !e.ClockIsToBlame() {
 		return found
 	}

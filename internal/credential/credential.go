@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
@@ -41,24 +42,27 @@ type Evidence struct {
 
 	// kubeconfigCertResult says whether the server accepted the kubeconfig's own certificate, after another one failed.
 	kubeconfigCertResult acceptance
+	// plugin holds the credential that a plugin gave to Gather.
+	plugin *execplugin.Cache
 }
 
 // Gather asks the server all that one verdict on the files needs.
 func Gather(ctx context.Context, f Files, now func() time.Time) Evidence {
-	e := Evidence{Files: f, Now: now()}
+	e := Evidence{Files: f, Now: now(), plugin: new(execplugin.Cache)}
 	if !f.Options.Offline && f.Usable(e.Now) {
-		attempt := &Attempt{Files: f, Now: now, WantNode: true, TryRotatingCert: true, Plugin: new(execplugin.Cache)}
+		attempt := &Attempt{Files: f, Now: now, WantNode: true, TryRotatingCert: true, Plugin: e.plugin}
 		defer attempt.Close()
 		e.SetAnswer(attempt.Run(ctx))
-	}
-	failed := !f.Options.Offline && e.Outage == nil && !e.Authenticated()
-	if failed && f.sendsOtherCertificate() && f.valid(f.Client, e.Now) {
-		e.kubeconfigCertResult = f.try(ctx, f.Client)
 	}
 	if f.AwaitsCertificate(e.Now) {
 		e.Bootstrap = f.AskBootstrap(ctx, e.Now)
 	}
 	return e
+}
+
+// Connect returns a client that sends the credential which Gather sent. Close it after use.
+func (e Evidence) Connect(ctx context.Context) (*apiserver.Client, *Fault) {
+	return e.Files.connect(ctx, e.plugin)
 }
 
 // SetAnswer replaces whatever the server said before.
@@ -72,16 +76,17 @@ func (e *Evidence) SetAnswer(a *Answer) {
 // Authenticated reports whether the server has accepted the credential.
 func (e Evidence) Authenticated() bool { return e.Answer != nil && e.Answer.AuthFault == nil }
 
-// Described returns the files that a report describes. Where there is an answer, those are the files that the server
-// was shown.
-func (e Evidence) Described() Files {
+// ReportedFiles returns the files that a report describes. Where there is an answer, those are the files that the
+// server was shown.
+func (e Evidence) ReportedFiles() Files {
 	if e.Answer != nil && !e.Answer.Files.Same(e.Files.Snapshot) {
 		return e.Answer.Files
 	}
 	return e.Files
 }
 
-// BootstrapFor returns how the request for a certificate stands, if that is known and a certificate would end reason.
+// BootstrapFor returns how the kubelet's request for a certificate stands. It returns nil if that is not known, or if
+// reason is about a fault that a new certificate would not repair.
 func (e Evidence) BootstrapFor(reason finding.Reason) *BootstrapStatus {
 	if e.Bootstrap == nil || e.Bootstrap.State == "" || !reason.Has(finding.NeedsCertificate) {
 		return nil

@@ -4,13 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
-	"os"
 	"time"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
@@ -19,6 +15,9 @@ import (
 )
 
 // Files is one snapshot, with the options by which it is judged.
+//
+// It has up to three client certificates, which are usually the same one. Client is the one that the kubeconfig names.
+// Store is the rotating certificate in the pki directory. Sent.Certificate is the one that is shown to the server.
 type Files struct {
 	*kubeconfig.Snapshot
 	Options *Options
@@ -27,49 +26,6 @@ type Files struct {
 	// Sent is the credential to judge. A Source makes it from the kubeconfig as that is written. To speak for a client
 	// that uses the same files in another way, put what that client sends in its place.
 	Sent Sent
-}
-
-// Sent is a credential as one client sends it.
-type Sent struct {
-	Config *rest.Config
-	// Certificate is nil for another kind of credential.
-	Certificate *kubeconfig.KeyPair
-	// NodeName is the client's own name for the node. It counts only if the credential names no node.
-	NodeName string
-
-	environment []string
-}
-
-func asWritten(s *kubeconfig.Snapshot) Sent { return Sent{Config: s.Config, Certificate: s.Client} }
-
-// WithEnvironment returns s for a client with those variables, which choose its proxy and are passed to its plugin.
-func (s Sent) WithEnvironment(settings []string) Sent {
-	s.environment = settings
-	if settings != nil && s.Config != nil && s.Config.Proxy == nil {
-		s.Config = apiserver.WithProxyOf(s.Config, settings)
-	}
-	return s
-}
-
-// Environment returns the client's variables, which are this process's unless others were given.
-func (s Sent) Environment() []string {
-	if s.environment == nil {
-		return os.Environ()
-	}
-	return s.environment
-}
-
-// Kind returns "certificate", "token", "plugin" or "password".
-func (s Sent) Kind() string {
-	switch {
-	case s.Certificate != nil:
-		return "certificate"
-	case s.Config.BearerToken != "":
-		return "token"
-	case s.Config.ExecProvider != nil:
-		return "plugin"
-	}
-	return "password"
 }
 
 // Distro returns the distribution that the files belong to.
@@ -93,9 +49,6 @@ func (f Files) serverURL() *url.URL {
 	u, _ := url.Parse(f.Config.Host) // The loader has checked it.
 	return u
 }
-
-// sendsOtherCertificate reports whether the certificate that is sent takes the place of one that the kubeconfig names.
-func (f Files) sendsOtherCertificate() bool { return f.Client != nil && f.Client != f.Sent.Certificate }
 
 // UsesRotatingCert reports whether the rotating certificate is sent, and the kubeconfig names no other.
 func (f Files) UsesRotatingCert() bool {

@@ -47,7 +47,7 @@ func (f Files) nameFault(who apiserver.Identity) *Fault {
 	case impossibleName(who) != nil:
 		return impossibleName(who)
 	case want == "" && f.Sent.NodeName != "":
-		return nil
+		return nil // The client knows which Node to read, whatever the credential's name.
 	case who.Username == "":
 		message := f.Server() + " accepts the credential but has no SelfSubjectReview to say whose it is"
 		return &Fault{Reason: finding.IdentityUnverified, Message: message, repair: advice.NameNotTold}

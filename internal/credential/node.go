@@ -30,9 +30,6 @@ type LeaseState struct {
 	Renewed time.Time
 }
 
-// InDate reports whether the Lease was read, and has not expired.
-func (l LeaseState) InDate() bool { return l.Known && l.Fault == nil }
-
 // lookUpNode fills in a.Node. It returns a fault only if the request failed.
 func (t *Attempt) lookUpNode(ctx context.Context, a *Answer) *Fault {
 	node, err := t.Client.Node(ctx, a.NodeName())

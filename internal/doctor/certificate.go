@@ -3,10 +3,12 @@ package doctor
 import "github.com/kubelet-ready/kubelet-ready/internal/finding"
 
 // checkCertificate is the gate's check, on the certificate that the kubelet sends.
-func checkCertificate(f *Facts) finding.Result { return f.blameClock(f.Credential.CheckCertificate()) }
+func checkCertificate(f *Facts) finding.Result {
+	return f.withClockAsReason(f.Credential.CheckCertificate())
+}
 
-// blameClock makes a wrong clock the reason of a failure that it causes.
-func (f *Facts) blameClock(r finding.Result) finding.Result {
+// withClockAsReason makes a wrong clock the reason of a failure that it causes.
+func (f *Facts) withClockAsReason(r finding.Result) finding.Result {
 	if r.Status == finding.Failed && f.Credential.ClockIsToBlame() {
 		r.Reason, r.Message = finding.ClockSkew, f.Credential.Clock().String()+", so good certificates look out of date"
 	}

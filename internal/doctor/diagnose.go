@@ -13,23 +13,26 @@ import (
 const StartUpTime = 15 * time.Second
 
 // Diagnose gathers the facts and judges them. If the kubelet has just started, it does so again every second, for at
-// most StartUpTime.
+// most StartUpTime. Give ctx that much time, and the options' RequestTimeout besides.
 func Diagnose(ctx context.Context, opts credential.Options) (*Facts, finding.Judgement) {
 	deadline := time.Now().Add(StartUpTime)
+	facts := Gather(ctx, opts, nil)
 	var earlier *kubelet.Details
-	for {
-		facts := Gather(ctx, opts, earlier)
-		j := Judge(facts)
-		if !mayYetChange(facts.Kubelet.Value, j.Headline) || time.Now().After(deadline) {
-			return facts, j
+	for mayYetChange(facts.Kubelet.Value, Judge(facts).Headline) && time.Now().Before(deadline) {
+		if k := facts.Kubelet.Value; k.UnitErr == nil { // Otherwise its count of restarts is not known.
+			earlier = k
 		}
-		earlier = facts.Kubelet.Value
 		select {
 		case <-ctx.Done():
-			return facts, j
 		case <-time.After(min(time.Second, time.Until(deadline))):
 		}
+		newer := Gather(ctx, opts, earlier)
+		if ctx.Err() != nil {
+			break // These facts were cut short, so they would blame whatever was asked last.
+		}
+		facts = newer
 	}
+	return facts, Judge(facts)
 }
 
 // mayYetChange reports whether a kubelet that has just started may soon end the fault, or may be about to crash again.

@@ -74,7 +74,8 @@ func Judge(f *Facts) finding.Judgement {
 	return j
 }
 
-// rootCause returns the first failure that no other failure explains, or else the first check that could not look.
+// rootCause returns the first failure that no other failure explains, or else the first check that says why it could
+// not look.
 func rootCause(results []finding.Result) (_ finding.Result, found bool) {
 	var explained []finding.Reason
 	for _, r := range results {
@@ -86,10 +87,13 @@ func rootCause(results []finding.Result) (_ finding.Result, found bool) {
 		}
 	}
 	for _, r := range results {
-		if !r.Passes() && r.Reason == "" {
-			return undetermined("the check "+r.Check+" lacks a fact that it needs", "run doctor again"), true
-		} else if !r.Passes() {
+		if !r.Passes() && r.Reason != "" {
 			return r, true
+		}
+	}
+	for _, r := range results {
+		if !r.Passes() {
+			return undetermined("the check "+r.Check+" lacks a fact that it needs", "run doctor again"), true
 		}
 	}
 	return finding.Result{}, false

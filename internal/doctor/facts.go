@@ -73,6 +73,7 @@ func Gather(ctx context.Context, opts credential.Options, earlier *kubelet.Detai
 	files := source.ReadPastGap(ctx, credential.RotationGap)
 	files.Sent = f.asKubeletSends(files, time.Now())
 	f.Credential = credential.Gather(ctx, files, time.Now)
+	f.Credential.TryKubeconfigCert(ctx)
 	f.HasRotatingCert = hasRotatingCert(files)
 	if f.Kubelet.Value != nil {
 		f.LastError = fact(f.readLastError(ctx))
@@ -113,9 +114,14 @@ func hasRotatingCert(files credential.Files) bool {
 }
 
 func (f *Facts) readLastError(ctx context.Context) (string, error) {
-	switch k := f.Kubelet.Value; {
-	case k.State == kubelet.CrashLooping, k.State == kubelet.Stopped && k.Failed:
+	k := f.Kubelet.Value
+	if k.State == kubelet.CrashLooping || (k.State == kubelet.Stopped && k.Failed) {
 		return k.ExitError(ctx, host.Local)
+	}
+	// In the cases below, the line only adds to a cause that is already known.
+	ctx, cancel := context.WithTimeout(ctx, credential.ExtrasTimeout)
+	defer cancel()
+	switch {
 	case !f.Credential.Authenticated():
 		return "", nil
 	case f.Credential.Answer.Node.Fault != nil:
@@ -142,7 +148,7 @@ func withoutSecrets(line string, files credential.Files) string {
 func listServingRequests(ctx context.Context, e credential.Evidence) ([]apiserver.SigningRequest, error) {
 	ctx, cancel := context.WithTimeout(ctx, credential.ExtrasTimeout)
 	defer cancel()
-	client, failed := e.Files.Connect(ctx)
+	client, failed := e.Connect(ctx)
 	if failed != nil {
 		return nil, errors.New(failed.Message)
 	}

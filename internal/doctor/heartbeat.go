@@ -36,9 +36,14 @@ func checkHeartbeat(f *Facts) finding.Result {
 
 // heartbeatIsLive reports whether the Lease is in date and was renewed since the kubelet started, if that is known.
 func (f *Facts) heartbeatIsLive() bool {
-	lease := f.Credential.Answer.Lease
 	if k := f.Kubelet.Value; k != nil && k.Age > 0 {
-		return lease.InDate() && lease.Renewed.After(f.Credential.Now.Add(-k.Age))
+		return f.leaseIsInDate() && f.Credential.Answer.Lease.Renewed.After(f.Credential.Now.Add(-k.Age))
 	}
-	return lease.InDate()
+	return f.leaseIsInDate()
+}
+
+// leaseIsInDate reports whether the Lease was read, and has not expired.
+func (f *Facts) leaseIsInDate() bool {
+	lease := f.Credential.Answer.Lease
+	return lease.Known && lease.Fault == nil
 }

@@ -10,6 +10,9 @@ import (
 // checkKubeconfig adds to the gate's check that a node may never have joined a cluster.
 func checkKubeconfig(f *Facts) finding.Result {
 	r := f.Credential.CheckKubeconfig()
+	if r.Reason == finding.KubeconfigMissing && f.kubeletSearchFailed() && f.Credential.Files.Options.Kubeconfig == "" {
+		return finding.Result{} // The kubelet's unit may name a kubeconfig at another path.
+	}
 	if f.neverJoined() {
 		const join = "join it to a cluster; if it has joined one, name its kubeconfig with --kubeconfig"
 		return fail(r.Seen, r.Reason, "this node has not joined a cluster", finding.OnNode(join, ""))

@@ -15,16 +15,16 @@ const kubeletNotRunning finding.Reason = "KubeletNotRunning"
 // checkKubelet checks that the kubelet runs.
 func checkKubelet(f *Facts) finding.Result {
 	k, err := f.Kubelet.Value, f.Kubelet.Err
-	switch _, neverVisible := errors.AsType[notVisible](err); {
-	case neverVisible:
-		return finding.Result{Status: finding.Skipped, NotSeen: err.Error()}
-	case err != nil:
+	switch {
+	case f.kubeletSearchFailed():
 		return finding.Result{
 			Reason:  finding.Undetermined,
 			Message: "cannot tell whether the kubelet runs: " + err.Error(),
 			Steps:   []finding.Step{finding.OnNode("find out why systemd does not answer", "systemctl status kubelet")},
 			NotSeen: err.Error(),
 		}
+	case err != nil:
+		return finding.Result{Status: finding.Skipped, NotSeen: err.Error()}
 	case k == nil:
 		return finding.Result{}
 	}
@@ -34,21 +34,29 @@ func checkKubelet(f *Facts) finding.Result {
 		r.Seen += fmt.Sprintf("; restarts: %d", k.Restarts)
 	}
 	if k.State != kubelet.Running {
-		r = fail(r.Seen, kubeletNotRunning, f.describeExit(), f.startKubelet()...)
-		r.Explains = f.followsFromKubelet()
-	} else if k.UnitErr != nil {
-		r.NotSeen = "the kubelet's unit, since " + k.UnitErr.Error()
+		r = fail(r.Seen, kubeletNotRunning, f.describeExit(), f.stepsToStartKubelet()...)
+		r.Explains = f.reasonsCausedByKubelet()
+		return r
 	}
+	var notSeen []string
+	if k.UnitErr != nil {
+		notSeen = append(notSeen, "the kubelet's unit cannot be seen: "+k.UnitErr.Error())
+	}
+	if f.Config.Err != nil {
+		notSeen = append(notSeen, "the kubelet's configuration cannot be read: "+f.Config.Err.Error())
+	}
+	r.NotSeen = strings.Join(notSeen, "; ")
 	return r
 }
 
-// kubeletIsDown reports whether the kubelet was seen, and does not run.
-func (f *Facts) kubeletIsDown() bool {
-	return f.Kubelet.Value != nil && f.Kubelet.Value.State != kubelet.Running
+// kubeletSearchFailed reports whether there may be a kubelet that systemd did not tell of.
+func (f *Facts) kubeletSearchFailed() bool {
+	_, neverVisible := errors.AsType[notVisible](f.Kubelet.Err)
+	return f.Kubelet.Err != nil && !neverVisible
 }
 
-// followsFromKubelet returns the reasons that a kubelet causes by not running.
-func (f *Facts) followsFromKubelet() []finding.Reason {
+// reasonsCausedByKubelet returns the reasons that a kubelet causes by not running.
+func (f *Facts) reasonsCausedByKubelet() []finding.Reason {
 	// The server may be one of this kubelet's static pods.
 	reasons := []finding.Reason{finding.ServerUnreachable, finding.ServerError}
 	// A running kubelet would ask for a certificate. When a join fails for want of a container runtime, kubeadm still
@@ -81,8 +89,8 @@ func (f *Facts) quoteLog(introduction string) string {
 	return ""
 }
 
-func (f *Facts) startKubelet() []finding.Step {
-	k, steps := f.Kubelet.Value, f.startRuntime()
+func (f *Facts) stepsToStartKubelet() []finding.Step {
+	k, steps := f.Kubelet.Value, f.stepsToStartRuntime()
 	if failing := k.State == kubelet.CrashLooping || (k.WhyStopped != "" && !k.Masked); failing {
 		if steps == nil {
 			const text = "correct what the message above names; the kubelet's log has more"
@@ -98,8 +106,8 @@ func (f *Facts) startKubelet() []finding.Step {
 	return append(steps, finding.OnNode("start the kubelet", "systemctl start "+unit))
 }
 
-// editUnit returns the steps of a change to the kubelet's unit, or to a file that the unit reads.
-func (f *Facts) editUnit(edit string) []finding.Step {
+// stepsToEditUnit returns the steps of a change to the kubelet's unit, or to a file that the unit reads.
+func (f *Facts) stepsToEditUnit(edit string) []finding.Step {
 	reload := finding.OnNode("let systemd read that", "systemctl daemon-reload")
 	return []finding.Step{finding.OnNode(edit, ""), reload, advice.Restart(f.distro())}
 }

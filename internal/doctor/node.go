@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 )
 
 const nodeNameMismatch finding.Reason = "NodeNameMismatch"
@@ -17,7 +18,8 @@ func checkNode(f *Facts) finding.Result {
 		return undetermined(message, "run doctor without --offline")
 	}
 	r := f.Credential.CheckNode()
-	if r.Status == finding.Unknown || f.kubeletIsDown() {
+	kubeletIsDown := f.Kubelet.Value != nil && f.Kubelet.Value.State != kubelet.Running
+	if r.Status == finding.Unknown || kubeletIsDown {
 		return finding.Result{}
 	}
 	a := f.Credential.Answer
@@ -26,31 +28,32 @@ func checkNode(f *Facts) finding.Result {
 	own := f.Credential.Files.Sent.NodeName
 	if own != "" && own != a.NodeName() && (!f.heartbeatIsLive() || f.claimedElsewhere()) {
 		message := fmt.Sprintf("the kubelet calls itself %s, but its credential is for the node %s", own, a.NodeName())
-		return fail(r.Seen, nodeNameMismatch, message, f.restoreName(a.NodeName())...)
+		return fail(r.Seen, nodeNameMismatch, message, f.stepsToRestoreName(a.NodeName())...)
 	}
 	if r.Status == finding.Failed {
 		r.Message += f.quoteLog("the kubelet says")
 		if a.Node.Known { // If the Node may not be read, the gate's steps are the right ones.
-			r.Steps = f.registerNode()
+			r.Steps = f.stepsToRegisterNode()
 		}
 	}
 	return r
 }
 
-func (f *Facts) restoreName(name string) []finding.Step {
+func (f *Facts) stepsToRestoreName(name string) []finding.Step {
 	switch k := f.Kubelet.Value; {
 	case f.heartbeatIsLive():
 		return []finding.Step{finding.OnNode("another machine is that node, so this one's credential is a copy: "+
 			"do not rename this host; reset it, and join it under its own name", "")}
 	case k.HostnameOverride != "":
-		return f.editUnit(fmt.Sprintf("set --hostname-override=%s in %s", name, cmp.Or(k.NameFile, "the kubelet's unit")))
+		file := cmp.Or(k.NameFile, "the kubelet's unit")
+		return f.stepsToEditUnit(fmt.Sprintf("set --hostname-override=%s in %s", name, file))
 	}
 	text := fmt.Sprintf("give the host its name back, or else add --hostname-override=%s to the kubelet's flags; "+
 		"the credential needs no repair", name)
 	return []finding.Step{finding.OnNode(text, "hostnamectl set-hostname "+advice.Quote(name)), advice.Restart(f.distro())}
 }
 
-func (f *Facts) registerNode() []finding.Step {
+func (f *Facts) stepsToRegisterNode() []finding.Step {
 	restart := finding.OnNode("restart the kubelet, which registers its Node only as it starts", f.distro().Restart)
 	switch {
 	case f.LastError.Value != "":

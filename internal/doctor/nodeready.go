@@ -18,9 +18,9 @@ func checkNodeReady(f *Facts) finding.Result {
 	case r.Status == finding.Passed && f.runtimeIsDown():
 		message := fmt.Sprintf("the container runtime does not listen at %s, though the Node still says Ready",
 			f.Config.Value.RuntimeSocket)
-		return fail(r.Seen, finding.NodeNotReady, message, f.startRuntime()...)
+		return fail(r.Seen, finding.NodeNotReady, message, f.stepsToStartRuntime()...)
 	case r.Status == finding.Failed && f.runtimeIsDown():
-		r.Steps = f.startRuntime()
+		r.Steps = f.stepsToStartRuntime()
 	case r.Status == finding.Failed:
 		r.Steps = []finding.Step{finding.OnNode("the credential and the kubelet work, "+
 			"so correct what the message above names; the kubelet's log has more", f.distro().Log)}
@@ -39,8 +39,8 @@ var runtimeUnits = map[string]string{
 	"/run/cri-dockerd.sock":           "cri-docker",
 }
 
-// startRuntime returns no step unless the container runtime is down.
-func (f *Facts) startRuntime() []finding.Step {
+// stepsToStartRuntime returns no step unless the container runtime is down.
+func (f *Facts) stepsToStartRuntime() []finding.Step {
 	if !f.runtimeIsDown() {
 		return nil
 	}

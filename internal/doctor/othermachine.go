@@ -23,5 +23,5 @@ func warnOfOtherMachine(f *Facts) finding.Result {
 // claimedElsewhere reports whether the Node's heartbeat comes from another machine, or from another boot of this one.
 func (f *Facts) claimedElsewhere() bool {
 	own, reported := f.BootID.Value, f.Credential.Answer.Node.BootID
-	return f.Credential.Answer.Lease.InDate() && own != "" && reported != "" && own != reported
+	return f.leaseIsInDate() && own != "" && reported != "" && own != reported
 }

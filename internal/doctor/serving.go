@@ -15,6 +15,9 @@ func checkServingCertificate(f *Facts) finding.Result {
 		return finding.Result{Status: finding.Omitted}
 	}
 	r, requests := f.Credential.CheckServingCertificate(), f.ServingRequests.Value
+	if err := f.ServingRequests.Err; err != nil {
+		r.Message += "; its requests for one cannot be listed: " + err.Error()
+	}
 	if r.Status != finding.Failed || len(requests) == 0 {
 		return r
 	}

@@ -20,6 +20,7 @@ type Status int
 
 const (
 	// Unknown means that the check could not look. It is the zero value, so that a forgotten fact is never green.
+	// A report spells it "blocked".
 	Unknown Status = iota
 	// Passed means that the check looked and found nothing wrong.
 	Passed

@@ -15,9 +15,8 @@ import (
 
 // metrics takes its gauges from one state at each scrape, so they always agree.
 type metrics struct {
+	version string
 	current func() state
-
-	status, reason, warning, expiration, servingExpiration, polling, build *prometheus.Desc
 
 	rotations   prometheus.Counter
 	attempts    prometheus.Histogram
@@ -25,22 +24,9 @@ type metrics struct {
 }
 
 func newMetrics(version string, current func() state) *metrics {
-	gauge := func(name, help string, labels ...string) *prometheus.Desc {
-		return prometheus.NewDesc(name, help, labels, nil)
-	}
 	return &metrics{
+		version: version,
 		current: current,
-		status:  gauge("kubelet_ready_status", "1 if the kubelet's credential is ready, and otherwise 0."),
-		reason:  gauge("kubelet_ready_reason", "1 for the reason of the current verdict.", "reason"),
-		warning: gauge("kubelet_ready_warning", "1 for each current warning.", "reason"),
-		expiration: gauge("kubelet_ready_certificate_expiration_timestamp_seconds",
-			"When the client certificate expires."),
-		servingExpiration: gauge("kubelet_ready_serving_certificate_expiration_timestamp_seconds",
-			"When the serving certificate expires."),
-		polling: gauge("kubelet_ready_watcher_polling",
-			"1 if file events cannot be had and the files are polled, and otherwise 0."),
-		build: prometheus.NewDesc("kubelet_ready_build_info", "1, with the versions as labels.", nil,
-			prometheus.Labels{"version": version, "goversion": runtime.Version()}),
 		rotations: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "kubelet_ready_rotations_total",
 			Help: "Times that the reported client certificate has changed.",
@@ -82,30 +68,31 @@ func oneAtATime(registry *prometheus.Registry) prometheus.GathererFunc {
 	}
 }
 
-func (m *metrics) Describe(ch chan<- *prometheus.Desc) {
-	gauges := []*prometheus.Desc{m.status, m.reason, m.warning, m.expiration, m.servingExpiration, m.polling, m.build}
-	for _, desc := range gauges {
-		ch <- desc
-	}
-}
+// Describe sends nothing, since Collect describes each gauge as it makes it.
+func (m *metrics) Describe(chan<- *prometheus.Desc) {}
 
 func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	s := m.current()
-	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
-		ch <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	gauge := func(name, help string, value float64, labels prometheus.Labels) {
+		ch <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), prometheus.GaugeValue, value)
 	}
 	number := map[bool]float64{true: 1}
-	gauge(m.build, 1)
-	gauge(m.status, number[s.Report.Ready])
-	gauge(m.polling, number[s.Polling])
-	gauge(m.reason, 1, string(s.Report.Reason))
+	gauge("kubelet_ready_build_info", "1, with the versions as labels.",
+		1, prometheus.Labels{"version": m.version, "goversion": runtime.Version()})
+	gauge("kubelet_ready_status", "1 if the kubelet's credential is ready, and otherwise 0.", number[s.Report.Ready], nil)
+	gauge("kubelet_ready_watcher_polling", "1 if file events cannot be had and the files are polled, and otherwise 0.",
+		number[s.Polling], nil)
+	gauge("kubelet_ready_reason", "1 for the reason of the current verdict.",
+		1, prometheus.Labels{"reason": string(s.Report.Reason)})
 	for _, w := range s.Report.Warnings {
-		gauge(m.warning, 1, string(w.Reason))
+		gauge("kubelet_ready_warning", "1 for each current warning.", 1, prometheus.Labels{"reason": string(w.Reason)})
 	}
 	if c := s.Report.Certificate; c != nil && !c.NotAfter.IsZero() {
-		gauge(m.expiration, float64(c.NotAfter.Unix()))
+		gauge("kubelet_ready_certificate_expiration_timestamp_seconds", "When the client certificate expires.",
+			float64(c.NotAfter.Unix()), nil)
 	}
 	if c := s.Report.ServingCertificate; c != nil {
-		gauge(m.servingExpiration, float64(c.NotAfter.Unix()))
+		gauge("kubelet_ready_serving_certificate_expiration_timestamp_seconds", "When the serving certificate expires.",
+			float64(c.NotAfter.Unix()), nil)
 	}
 }

@@ -65,6 +65,9 @@ func (m Machine) Unit(ctx context.Context, name string) (Unit, error) {
 		property, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")
 		u[property] = append(u[property], value)
 	}
+	if text != "" && u.Get("LoadState") == "" {
+		return Unit{}, errors.New("systemctl did not print the unit's state")
+	}
 	return u, err
 }
 

@@ -24,7 +24,7 @@ type Config struct {
 }
 
 // ReadConfig reads the files as they are now: the main one, then the drop-ins, and then the flags. Each beats those
-// before it.
+// before it. If only a drop-in cannot be read, it returns the rest of the configuration beside that error.
 func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
 	var merged struct {
 		RotateCertificates       bool   `json:"rotateCertificates"`
@@ -33,14 +33,17 @@ func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
 		TLSCertFile              string `json:"tlsCertFile"`
 	}
 	if f.Kubeconfig == "" {
-		return nil, errors.New("the kubelet's flags cannot be seen")
+		return nil, errors.New("its flags are hidden")
 	}
+	var unreadDropIn error
 	for _, file := range f.configFiles(m) {
 		text, err := m.ReadFile(file)
-		switch {
-		case err != nil:
+		switch isMain := file == string(f.config); {
+		case err != nil && isMain:
 			return nil, err
-		case text == "" && file == string(f.config):
+		case err != nil:
+			unreadDropIn = err
+		case text == "" && isMain:
 			return nil, fmt.Errorf("%s is empty", file)
 		case yamllimit.Check([]byte(text)) != nil || yaml.Unmarshal([]byte(text), &merged) != nil:
 			return nil, fmt.Errorf("%s cannot be parsed", file)
@@ -56,7 +59,7 @@ func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
 	if socket := strings.TrimPrefix(endpoint, "unix://"); filepath.IsAbs(socket) {
 		c.RuntimeSocket = socket
 	}
-	return c, nil
+	return c, unreadDropIn
 }
 
 func (f Flags) configFiles(m host.Machine) (files []string) {

@@ -80,7 +80,7 @@ func environment(m host.Machine, pid int, u host.Unit) []string {
 }
 
 func whyStopped(u host.Unit) string {
-	switch result := u.Get("Result"); {
+	switch result := cmp.Or(u.Get("Result"), "success"); {
 	case u.Get("LoadState") != "loaded":
 		return "its unit is " + u.Get("LoadState")
 	case u.Get("ConditionResult") == "no" && u.Number("ConditionTimestampMonotonic") != 0:

@@ -63,7 +63,9 @@ func (p *page) checks(r probe.Report) {
 			continue
 		}
 		seen := check.Seen
-		if check.Status != probe.StatusFailed {
+		if check.Status == probe.StatusOK && check.Message != "" {
+			seen += "; not checked: " + check.Message
+		} else if check.Status != probe.StatusFailed {
 			seen = cmp.Or(seen, check.Message)
 		}
 		p.paragraph(status(check.Status)+fmt.Sprintf("%-15s ", check.Name), 25, seen)

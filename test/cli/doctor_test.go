@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -26,14 +27,15 @@ var changes = map[string]func(*machine){
 	},
 
 	// The kubelet.
-	"no systemd":       func(m *machine) { m.Remove("/run/systemd") },
-	"no systemctl":     func(m *machine) { m.Remove(systemctl) },
-	"systemctl hangs":  func(m *machine) { m.Write(systemctl+".hangs", nil) },
-	"journalctl hangs": func(m *machine) { m.Write(journalctl+".hangs", nil) },
-	"no journalctl":    func(m *machine) { m.Remove(journalctl) },
-	"kubelet unseen":   (*machine).hideKubelet,
-	"stopped":          (*machine).stop,
-	"masked":           func(m *machine) { m.age, m.properties = 0, "LoadState=masked\nResult=success\n" },
+	"no systemd":                func(m *machine) { m.Remove("/run/systemd") },
+	"no systemctl":              func(m *machine) { m.Remove(systemctl) },
+	"systemctl hangs":           func(m *machine) { m.Write(systemctl+".hangs", nil) },
+	"journalctl hangs":          func(m *machine) { m.Write(journalctl+".hangs", nil) },
+	"systemctl prints nonsense": func(m *machine) { m.age, m.properties = 0, "nonsense\n" },
+	"no journalctl":             func(m *machine) { m.Remove(journalctl) },
+	"kubelet unseen":            (*machine).hideKubelet,
+	"stopped":                   (*machine).stop,
+	"masked":                    func(m *machine) { m.age, m.properties = 0, "LoadState=masked\nResult=success\n" },
 	"killed": func(m *machine) {
 		m.age, m.properties = 0, "LoadState=loaded\nActiveState=failed\nResult=signal\nExecMainStatus=9\n"
 	},
@@ -55,9 +57,13 @@ var changes = map[string]func(*machine){
 		m.Write("/proc/8/status", []byte("Name:\tkubelet\nUid:\t0\t0\t0\t0\n"))
 		m.Write("/proc/8/cgroup", []byte("0::/user.slice/login.scope\n"))
 	},
-	"flags hidden":      func(m *machine) { m.flags = nil },
-	"another unit":      func(m *machine) { m.unit = "my-kubelet.service" },
-	"no configuration":  func(m *machine) { m.Remove(kubeletConfig) },
+	"flags hidden":     func(m *machine) { m.flags = nil },
+	"another unit":     func(m *machine) { m.unit = "my-kubelet.service" },
+	"no configuration": func(m *machine) { m.Remove(kubeletConfig) },
+	"unreadable drop-in": func(m *machine) {
+		m.flags = append(m.flags, "--config-dir=/etc/kubelet.d")
+		m.Symlink("/gone", "/etc/kubelet.d/10.conf")
+	},
 	"rotation off":      func(m *machine) { m.flags = append(m.flags, "--rotate-certificates=false") },
 	"no bootstrap flag": func(m *machine) { m.flags = append(m.flags, "--bootstrap-kubeconfig=") },
 	"host renamed":      func(m *machine) { m.flags = append(m.flags, "--hostname-override=") },
@@ -124,15 +130,16 @@ var changes = map[string]func(*machine){
 	"server rejects all": func(m *machine) { m.server.Fail(standin.Status(http.StatusUnauthorized, "")) },
 
 	// The cluster.
-	"etcd down":        func(m *machine) { m.failReads("/", 500, "etcdserver: request timed out") },
-	"Node forbidden":   func(m *machine) { m.failReads("/nodes/", 403, "forbidden") },
-	"Lease forbidden":  func(m *machine) { m.failReads("/leases/", 403, "forbidden") },
-	"no Node":          func(m *machine) { m.server.Change(func(s *standin.State) { s.Registered = false }) },
-	"Node refused":     func(m *machine) { m.log(`"Unable to register node with API server" err="not today"`) },
-	"no Lease":         func(m *machine) { m.server.Change(func(s *standin.State) { s.Heartbeat = time.Time{} }) },
-	"Lease expired":    func(m *machine) { m.lastHeartbeat(2 * time.Hour) },
-	"Lease refused":    func(m *machine) { m.log(`"Failed to update lease" err="not today"`) },
-	"no new heartbeat": func(m *machine) { m.age = 16 * time.Second; m.lastHeartbeat(20 * time.Second) },
+	"etcd down":          func(m *machine) { m.failReads("/", 500, "etcdserver: request timed out") },
+	"Node forbidden":     func(m *machine) { m.failReads("/nodes/", 403, "forbidden") },
+	"Lease forbidden":    func(m *machine) { m.failReads("/leases/", 403, "forbidden") },
+	"requests forbidden": func(m *machine) { m.failReads("/certificatesigningrequests", 403, "forbidden") },
+	"no Node":            func(m *machine) { m.server.Change(func(s *standin.State) { s.Registered = false }) },
+	"Node refused":       func(m *machine) { m.log(`"Unable to register node with API server" err="not today"`) },
+	"no Lease":           func(m *machine) { m.server.Change(func(s *standin.State) { s.Heartbeat = time.Time{} }) },
+	"Lease expired":      func(m *machine) { m.lastHeartbeat(2 * time.Hour) },
+	"Lease refused":      func(m *machine) { m.log(`"Failed to update lease" err="not today"`) },
+	"no new heartbeat":   func(m *machine) { m.age = 16 * time.Second; m.lastHeartbeat(20 * time.Second) },
 	"not Ready": func(m *machine) {
 		m.server.Change(func(s *standin.State) { s.NotReady = "cni plugin not initialized" })
 	},
@@ -256,7 +263,13 @@ serverTLSBootstrap, request denied, request pending
 systemctl hangs
 systemctl hangs, stopped
 systemctl hangs, stopped, Lease expired
-journalctl hangs, crashing`
+journalctl hangs, crashing
+journalctl hangs, no Node
+unreadable drop-in
+unreadable drop-in, runtime stopped
+systemctl prints nonsense
+systemctl hangs, stopped, never joined
+serverTLSBootstrap, requests forbidden`
 
 func changedMachine(t *testing.T, list string) *machine {
 	m := newMachine(t)
@@ -304,6 +317,58 @@ func TestDoctorsScreens(t *testing.T) {
 		}
 	})
 	golden(t, "doctor.txt", strings.Join(screens, ""))
+}
+
+func TestOneFailureOfSystemctlIsNoCrashLoop(t *testing.T) {
+	t.Parallel()
+	needChroot(t)
+	m := newMachine(t)
+	m.age, m.properties = 10*time.Second, m.properties+"NRestarts=1\n"
+	m.lastHeartbeat(20 * time.Second)
+	m.layOut()
+	// systemctl fails until doctor, which asks it first, has come to the server. Then the kubelet sends a heartbeat.
+	fixture.Must(t, os.Rename(m.Path(systemctl+".out"), m.Path("/answer")))
+	doctor := m.start("doctor")
+	fixture.Eventually(t, "doctor's first request", func() bool { return m.server.Requests.Load() > 0 })
+	fixture.Must(t, os.Rename(m.Path("/answer"), m.Path(systemctl+".out")))
+	fixture.Eventually(t, "doctor's second look", func() bool { return m.server.Connections.Load() > 1 })
+	m.lastHeartbeat(0)
+	doctor.Exits(0)
+}
+
+func TestDoctorDoesNotBlameTheServerForSlowTools(t *testing.T) {
+	t.Parallel()
+	needChroot(t)
+	m := newMachine(t)
+	m.age = time.Second
+	for _, name := range []string{"systemctl hangs", "journalctl hangs", "Lease expired"} {
+		changes[name](m)
+	}
+	m.layOut()
+	// Each look takes 7 s, so doctor's time runs out during the third.
+	report := m.start("doctor", "--request-timeout=3s", "--output=json").Exits(1).Report()
+	if report.Reason != probe.HeartbeatStale {
+		t.Errorf("got %s: %s", report.Reason, report.Message)
+	}
+}
+
+func TestWaitKeepsItsTimeoutWhileSystemctlHangs(t *testing.T) {
+	t.Parallel()
+	needChroot(t)
+	m := changedMachine(t, "systemctl hangs, stopped, never joined")
+	report := m.start("wait", "--timeout=100ms", "--output=json").Exits(124).Report()
+	if report.Reason != probe.KubeconfigMissing {
+		t.Errorf("got %s: %s", report.Reason, report.Message)
+	}
+	changedMachine(t, "systemctl hangs, stopped").start("wait", "--timeout=4s").Exits(0)
+}
+
+func TestDoctorRunsThePluginOnce(t *testing.T) {
+	t.Parallel()
+	needChroot(t)
+	m := changedMachine(t, "no certificate, plugin on the kubelet's PATH, serverTLSBootstrap, request pending")
+	m.Write("/opt/get-token.next", []byte("what a second run would print"))
+	fixture.Contains(t, m.start("doctor").Exits(1).Out.String(), "csr-pending")
 }
 
 func TestGateNeitherNeedsSystemdNorUsesTheKubeletsEnvironment(t *testing.T) {

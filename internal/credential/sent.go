@@ -1,0 +1,67 @@
+package credential
+
+import (
+	"context"
+	"os"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
+)
+
+// Sent is a credential as one client sends it.
+type Sent struct {
+	Config *rest.Config
+	// Certificate is nil for another kind of credential.
+	Certificate *kubeconfig.KeyPair
+	// NodeName is the client's own name for the node. It counts only if the credential names no node.
+	NodeName string
+
+	environment []string
+}
+
+func asWritten(s *kubeconfig.Snapshot) Sent { return Sent{Config: s.Config, Certificate: s.Client} }
+
+// WithEnvironment returns s for a client with those variables, which choose its proxy and are passed to its plugin.
+func (s Sent) WithEnvironment(settings []string) Sent {
+	s.environment = settings
+	if settings != nil && s.Config != nil && s.Config.Proxy == nil {
+		s.Config = apiserver.WithProxyOf(s.Config, settings)
+	}
+	return s
+}
+
+// Environment returns the client's variables, which are this process's unless others were given.
+func (s Sent) Environment() []string {
+	if s.environment == nil {
+		return os.Environ()
+	}
+	return s.environment
+}
+
+// Kind returns "certificate", "token", "plugin" or "password".
+func (s Sent) Kind() string {
+	switch {
+	case s.Certificate != nil:
+		return "certificate"
+	case s.Config.BearerToken != "":
+		return "token"
+	case s.Config.ExecProvider != nil:
+		return "plugin"
+	}
+	return "password"
+}
+
+// sendsOtherCertificate reports whether the certificate that is sent takes the place of one that the kubeconfig names.
+func (f Files) sendsOtherCertificate() bool { return f.Client != nil && f.Client != f.Sent.Certificate }
+
+// TryKubeconfigCert shows the server the kubeconfig's own certificate, if another one was sent in its place and has
+// failed. The result decides whether the steps go back to it.
+func (e *Evidence) TryKubeconfigCert(ctx context.Context) {
+	f := e.Files
+	failed := !f.Options.Offline && e.Outage == nil && !e.Authenticated()
+	if failed && f.sendsOtherCertificate() && f.valid(f.Client, e.Now) {
+		e.kubeconfigCertResult = f.try(ctx, f.Client)
+	}
+}
