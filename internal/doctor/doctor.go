@@ -12,7 +12,8 @@ import (
 // A Check judges one part of a node.
 type Check struct {
 	Name string
-	// Run reads nothing and changes nothing. If a fact that it needs is missing, it returns the zero Result.
+	// Run reads nothing and changes nothing. If a fact that it needs could not be read, it returns the zero Result.
+	// If this kind of node never has that fact, it returns the status Skipped.
 	Run func(*Facts) finding.Result
 	// Needs names an earlier check that must pass, or else this one is reported as blocked.
 	Needs string
