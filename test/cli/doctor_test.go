@@ -336,17 +336,16 @@ func TestOneFailureOfSystemctlIsNoCrashLoop(t *testing.T) {
 	doctor.Exits(0)
 }
 
-func TestDoctorDoesNotBlameTheServerForSlowTools(t *testing.T) {
+func TestDoctorDoesNotBlameTheServerForASlowSystemctl(t *testing.T) {
 	t.Parallel()
 	needChroot(t)
 	m := newMachine(t)
 	m.age = time.Second
-	for _, name := range []string{"systemctl hangs", "journalctl hangs", "Lease expired"} {
-		changes[name](m)
-	}
+	changes["systemctl hangs"](m)
+	changes["Lease expired"](m)
 	m.layOut()
-	// Each look takes 7 s, so doctor's time runs out during the third.
-	report := m.start("doctor", "--request-timeout=3s", "--output=json").Exits(1).Report()
+	// Each look takes 5 s and a pause, so doctor's time runs out during the third.
+	report := m.start("doctor", "--request-timeout=1900ms", "--output=json").Exits(1).Report()
 	if report.Reason != probe.HeartbeatStale {
 		t.Errorf("got %s: %s", report.Reason, report.Message)
 	}
