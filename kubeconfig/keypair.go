@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -54,7 +57,8 @@ func validate(cert, key source, certPEM, keyPEM []byte) validated {
 	if len(certs) == 0 || bytes.HasPrefix(certPEM, []byte(byteOrderMark+"-----BEGIN CERT")) {
 		return broken(cert, explainPEM(certPEM, "certificate"))
 	}
-	if _, err := x509.ParseCertificate(certs[0].Bytes); err != nil {
+	leaf, err := x509.ParseCertificate(certs[0].Bytes)
+	if err != nil {
 		return broken(cert, "holds a certificate that cannot be parsed")
 	}
 	switch {
@@ -62,6 +66,9 @@ func validate(cert, key source, certPEM, keyPEM []byte) validated {
 		return broken(key, explainPEM(keyPEM, "private key"))
 	case strings.HasPrefix(keys[0].Type, "ENCRYPTED") || keys[0].Headers["DEK-Info"] != "":
 		return broken(key, "holds a key that is encrypted with a passphrase")
+	case leaf.PublicKeyAlgorithm == x509.UnknownPublicKeyAlgorithm && !isKey(keys[0].Bytes) && isPKCS8(keys[0].Bytes):
+		message := fmt.Sprintf("this build cannot use that kind of key: %s is not RSA, ECDSA or Ed25519", key)
+		return validated{err: &fault{kind: ErrCertificateInvalid, message: message, cause: errors.ErrUnsupported}}
 	case !isKey(keys[0].Bytes):
 		return broken(key, "holds a key that cannot be parsed as PKCS #1, PKCS #8 or SEC 1")
 	}
@@ -86,6 +93,17 @@ func isKey(der []byte) bool {
 	_, pkcs8 := x509.ParsePKCS8PrivateKey(der)
 	_, sec1 := x509.ParseECPrivateKey(der)
 	return pkcs1 == nil || pkcs8 == nil || sec1 == nil
+}
+
+// isPKCS8 reports whether der has the form of a private key, whatever its algorithm.
+func isPKCS8(der []byte) bool {
+	var info struct {
+		Version   int
+		Algorithm pkix.AlgorithmIdentifier
+		Key       []byte
+	}
+	_, err := asn1.Unmarshal(der, &info)
+	return err == nil
 }
 
 const byteOrderMark = "\uFEFF"

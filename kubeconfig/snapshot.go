@@ -27,7 +27,8 @@ var (
 	ErrCAInvalid     = errors.New("invalid certificate authority")
 )
 
-// The kinds of KeyPair.Err, in the same way.
+// The kinds of KeyPair.Err, in the same way. For a well-formed key of a kind that this build does not know,
+// ErrCertificateInvalid also matches [errors.ErrUnsupported].
 var (
 	ErrCertificateMissing = errors.New("no certificate")
 	ErrCertificateInvalid = errors.New("invalid certificate")

@@ -7,6 +7,9 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 )
 
+// checkSlack is how much longer than its timeout an attempt may take to end.
+const checkSlack = time.Second
+
 // Check judges the node once. A node that is not ready is no error: an error
 // means that opts are invalid or that ctx has ended.
 func Check(ctx context.Context, opts Options) (Report, error) {
@@ -14,15 +17,25 @@ func Check(ctx context.Context, opts Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	files := credential.NewSource(ctx, o.forCredential()).ReadPastGap(ctx, credential.RotationGap)
-	report := judge(credential.Gather(ctx, files, time.Now))
-	if ctx.Err() != nil {
-		return Report{}, context.Cause(ctx)
+	source := credential.NewSource(ctx, o.forCredential())
+	for {
+		files := source.ReadPastGap(ctx, credential.RotationGap)
+		started := steadyNow()
+		e := credential.Gather(ctx, files, time.Now)
+		report := judge(e)
+		if ctx.Err() != nil {
+			return Report{}, context.Cause(ctx)
+		}
+		// If this process was stalled, or a certificate has just expired, the verdict may no longer hold.
+		holdsFor := min(sum(o.RequestTimeout, checkSlack), files.TimeLeft(e.Now))
+		if report.Ready && steadyNow().Sub(started) > holdsFor {
+			continue
+		}
+		if k := files.Kubelet; k != nil {
+			report.Kubelet = &Kubelet{State: string(k.State), PID: k.PID}
+		}
+		return report, nil
 	}
-	if k := files.Kubelet; k != nil {
-		report.Kubelet = &Kubelet{State: string(k.State), PID: k.PID}
-	}
-	return report, nil
 }
 
 // judge returns the gate's verdict on the evidence.

@@ -35,7 +35,8 @@ func (g *giveUpTimer) record(r Report, config *rest.Config) {
 		switch check.Name {
 		case finding.KubeconfigCheck, finding.CertificateCheck, finding.AuthenticationCheck:
 			usable = usable && check.Status.Passes()
-			g.broken = g.broken || check.Status == StatusFailed
+			untested := finding.Reason(check.Reason).Has(finding.Untested)
+			g.broken = g.broken || (check.Status == StatusFailed && !untested)
 		}
 	}
 	if usable {

@@ -7,16 +7,17 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
 // A history is the loop's memory of past answers, and decides which of them
-// still count. It has no goroutine and no clock of its own.
+// still count. It has no goroutine and no clock of its own. Every time that it is given is by steadyNow.
 type history struct {
 	policy *policy
 
 	last     *credential.Answer // last is the newest answer about a credential.
-	recorded time.Time          // recorded is when the last answer came.
+	asked    time.Time          // asked is when the last answer's attempt started.
 	replaced time.Time          // replaced is when the last answer's files were replaced, or zero.
 	outage   *credential.Answer // outage is the server's newest failure since the last answer.
 	outages  int                // outages counts the server's failures since the last answer.
@@ -27,9 +28,14 @@ type history struct {
 	firstRenewal map[string]time.Time // It holds the renewTime that each Lease had when it was first read.
 }
 
-// add records an answer. replaced is when the files were replaced, if that happened during its attempt. It returns the
-// answer as it was recorded, which is an outage if the server may be starting.
-func (h *history) add(a *credential.Answer, replaced, now time.Time) *credential.Answer {
+// steadyNow reads the clock by which answers age. It is never set, and counts the time of a suspend.
+func steadyNow() time.Time { return time.Unix(0, int64(host.Uptime())) }
+
+// add records an answer. Its age counts from asked, the start of its attempt, because this process may have been
+// stalled at any point since then. replaced is when the files were replaced, if that happened during the attempt.
+//
+// It returns the answer as it was recorded, which is an outage if the server may be starting.
+func (h *history) add(a *credential.Answer, asked, replaced, now time.Time) *credential.Answer {
 	a = h.excuseStartUp(a, now)
 	if a.Outage != nil {
 		h.outage = a
@@ -39,7 +45,7 @@ func (h *history) add(a *credential.Answer, replaced, now time.Time) *credential
 	if h.policy.needRenewal {
 		h.requireRenewal(a)
 	}
-	h.last, h.recorded, h.replaced = a, now, replaced
+	h.last, h.asked, h.replaced = a, asked, replaced
 	h.outage, h.outages = nil, 0
 	return a
 }
@@ -85,12 +91,18 @@ func (h *history) recall(current credential.Files, now time.Time) (*credential.A
 
 // expiry returns when the last answer is too old to make a verdict ready.
 func (h *history) expiry() time.Time {
-	byAge := h.recorded.Add(h.policy.maxAge)
+	byAge := h.asked.Add(h.policy.maxAge)
 	byFiles := h.replaced.Add(h.policy.keepReplaced)
 	if !h.replaced.IsZero() && byFiles.Before(byAge) {
 		return byFiles
 	}
 	return byAge
+}
+
+// tooOld reports whether the last answer has run out of time with no failure of the server to explain that, as it does
+// after a stall.
+func (h *history) tooOld(now time.Time) bool {
+	return h.last != nil && h.outage == nil && now.Sub(h.asked) >= h.policy.maxAge
 }
 
 // excuseStartUp allows for an API server that has just started: it listens

@@ -50,8 +50,8 @@ var answers = map[string]func(credential.Files) *credential.Answer{
 }
 
 // A story is a list of words. Each is one of the answers; a duration that
-// passes; "unusable"; or the files X, X2 (for the same server) or Y. A story
-// begins on X.
+// passes; "unusable"; "asks", for an attempt that starts before its answer; or the
+// files X, X2 (for the same server) or Y. A story begins on X.
 func TestHistory(t *testing.T) {
 	t.Parallel()
 	sets := map[string]credential.Files{
@@ -97,6 +97,9 @@ func TestHistory(t *testing.T) {
 		{&watch, "accepts 130s", Starting},
 		{&watch, "accepts 125s Y 5s", Starting},
 		{&wait, "accepts 20s", Starting},
+		{&wait, "asks 19s accepts", Ready},
+		{&wait, "asks 20s accepts", Starting},
+		{&watch, "asks 100s accepts 30s", Starting},
 
 		{&watch, "forbids", IdentityUnverified},
 		{&watch, "accepts fails forbids", ServerError},
@@ -115,9 +118,13 @@ func TestHistory(t *testing.T) {
 	} {
 		t.Run(fmt.Sprintf("wait=%t %s", tc.policy == &wait, tc.story), func(t *testing.T) {
 			h, current, now := history{policy: tc.policy}, sets["X"], time.Unix(1000, 0)
+			var asked time.Time
 			for word := range strings.FieldsSeq(tc.story) {
 				if say, ok := answers[word]; ok {
-					h.add(say(current), time.Time{}, now)
+					h.add(say(current), cmp.Or(asked, now), time.Time{}, now)
+					asked = time.Time{}
+				} else if word == "asks" {
+					asked = now
 				} else if next, ok := sets[word]; ok {
 					current = next
 					h.filesChanged(now)

@@ -16,11 +16,12 @@ import (
 // A loop keeps a verdict up to date. One goroutine owns all of its state, and
 // attempts report back to it over channels.
 type loop struct {
-	opts    *Options
-	policy  policy
-	now     func() time.Time // This is the wall clock, which is for dates and not for delays.
-	source  *credential.Source
-	watcher *watcher.Watcher
+	opts      *Options
+	policy    policy
+	now       func() time.Time // This is the wall clock, which is for dates and not for delays.
+	steadyNow func() time.Time // This is the clock by which answers age.
+	source    *credential.Source
+	watcher   *watcher.Watcher
 
 	files     credential.Files // The verdict is about these files.
 	gap       credential.GapFilter
@@ -39,7 +40,8 @@ type loop struct {
 
 	worthRetry     chan struct{} // A watch of the Node, or a poll of the Lease, has seen a change.
 	stopFollowUp   context.CancelFunc
-	broughtForward bool // worthRetry has made the newest attempt start early.
+	awaited        joinStage // The follow-up waits for this stage.
+	announced      joinStage // If the newest attempt started early, a follow-up had seen this stage.
 	pollLeaseUntil time.Time
 }
 
@@ -48,6 +50,7 @@ func newLoop(opts *Options, s *credential.Source, p policy) *loop {
 		opts:         opts,
 		policy:       p,
 		now:          time.Now,
+		steadyNow:    steadyNow,
 		source:       s,
 		watcher:      watcher.New(watcher.Options{Logger: opts.Logger}),
 		gap:          credential.GapFilter{Limit: p.gap},
@@ -118,8 +121,7 @@ func (l *loop) read() {
 	l.readAgain = !slices.Equal(current.Visited, l.watched)
 	l.watched = current.Visited
 
-	now := time.Now()
-	if !l.gap.Accepts(current, now) {
+	if !l.gap.Accepts(current, time.Now()) {
 		return
 	}
 	changed := l.files.Snapshot == nil || !l.files.Same(current.Snapshot)
@@ -129,6 +131,7 @@ func (l *loop) read() {
 	}
 	l.plugin = new(execplugin.Cache)
 	l.restartBackoff()
+	now := l.steadyNow()
 	l.history.filesChanged(now)
 	for _, r := range l.running {
 		if r.replaced.IsZero() {
@@ -138,11 +141,25 @@ func (l *loop) read() {
 }
 
 func (l *loop) update(now time.Time, took time.Duration) Update {
+	start, steady := time.Now(), l.steadyNow()
 	e := credential.Evidence{Files: l.files, Now: now, Bootstrap: l.bootstrap.last}
-	e.Answer, e.Outage = l.history.recall(l.files, time.Now())
+	e.Answer, e.Outage = l.history.recall(l.files, steady)
+	if e.Answer != nil && e.Answer.Files.TimeLeft(now) < 0 && !e.Answer.Files.Same(l.files.Snapshot) {
+		e.Answer = nil // The certificate that it is about has been replaced, and has expired since.
+	}
 	u := Update{Report: judge(e), Polling: l.watcher.Polling(), Attempt: took}
+
+	holdsFor := credential.Forever
 	if e.Answer != nil && e.Outage == nil {
-		u.Expires = l.history.expiry()
+		holdsFor = l.history.expiry().Sub(steady)
+	}
+	for _, files := range []credential.Files{l.files, e.ReportedFiles()} {
+		if left := files.TimeLeft(now); left >= 0 {
+			holdsFor = min(holdsFor, left)
+		}
+	}
+	if holdsFor < credential.Forever {
+		u.Expires = start.Add(holdsFor)
 	}
 	return u
 }

@@ -34,6 +34,7 @@ const (
 	CertificateMissing     Reason = "CertificateMissing"
 	CertificateInvalid     Reason = "CertificateInvalid"
 	KeyMismatch            Reason = "KeyMismatch"
+	KeyUnsupported         Reason = "KeyUnsupported"
 	CertificateExpired     Reason = "CertificateExpired"
 	CertificateNotYetValid Reason = "CertificateNotYetValid"
 )

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 )
 
@@ -17,6 +16,7 @@ const maxRunning = 4
 type runningAttempt struct {
 	credential.Attempt
 	cancel   context.CancelFunc
+	started  time.Time
 	replaced time.Time // The files were replaced at this time, unless that is zero.
 	// followUp receives, once the answer is recorded, a function that waits for a change on the attempt's connection.
 	// That function returns true if another attempt is worth making.
@@ -31,7 +31,7 @@ func (l *loop) canAttempt(now time.Time) bool { return !l.opts.Offline && l.file
 
 func (l *loop) restartBackoff() {
 	l.due, l.backoff = time.Now(), backoff{}
-	l.broughtForward, l.pollLeaseUntil = false, time.Time{}
+	l.announced, l.pollLeaseUntil = noStage, time.Time{}
 }
 
 // schedule starts an attempt if one is due.
@@ -43,7 +43,8 @@ func (l *loop) schedule(ctx context.Context, now time.Time) {
 		l.stopFollowUp()
 		l.history.forget()
 		l.restartBackoff()
-	case !l.due.IsZero() && !time.Now().Before(l.due):
+	case l.due.IsZero():
+	case !time.Now().Before(l.due), l.history.tooOld(l.steadyNow()):
 		l.startAttempt(ctx)
 	}
 }
@@ -58,6 +59,7 @@ func (l *loop) startAttempt(ctx context.Context) {
 	r := &runningAttempt{
 		Attempt:  credential.Attempt{Files: l.files, Now: l.now, TryRotatingCert: l.policy.tryRotatingCert, Plugin: l.plugin},
 		cancel:   cancel,
+		started:  l.steadyNow(),
 		followUp: make(chan func(context.Context) bool, 1),
 	}
 	l.running, l.due = append(l.running, r), time.Time{}
@@ -113,14 +115,14 @@ func (l *loop) record(r *runningAttempt) bool {
 	}
 	l.cancelOldest(i)
 	l.running = l.running[1:]
-	a := l.history.add(r.answer, r.replaced, time.Now())
+	a := l.history.add(r.answer, r.started, r.replaced, l.steadyNow())
 	if len(l.running) > 0 {
 		r.cancel()
 		return true
 	}
 	delay := l.backoff.next(l.policy, a)
 	await := l.followUp(r.Client, a)
-	if polling := await != nil && a.Node.Fault == nil && a.Lease.Fault != nil; polling {
+	if polling := await != nil && l.awaited == hasHeartbeat; polling {
 		delay = max(delay, l.policy.longestDelay)
 	}
 	// A server that rejects a certificate as not yet valid may accept it from its first moment.
@@ -128,36 +130,6 @@ func (l *loop) record(r *runningAttempt) bool {
 	l.due = time.Now().Add(delay)
 	l.opts.Logger.Debug("attempt ended", "took", r.took.String(), "next", delay.String())
 	r.followUp <- await
-	l.stopFollowUp, l.broughtForward = r.cancel, false
+	l.stopFollowUp, l.announced = r.cancel, noStage
 	return true
-}
-
-// followUp returns how to notice, sooner than the next attempt would, that the
-// Node or the Lease has become what is required. It returns nil if there is no way.
-func (l *loop) followUp(client *apiserver.Client, a *credential.Answer) func(context.Context) bool {
-	nodeMissing := a.Node.Known && a.Node.Fault != nil
-	if !nodeMissing && a.Lease.Known && a.Lease.Fault != nil {
-		if l.pollLeaseUntil.IsZero() {
-			l.pollLeaseUntil = time.Now().Add(l.policy.pollLease)
-		}
-		if !time.Now().Before(l.pollLeaseUntil) {
-			return nil
-		}
-		return func(ctx context.Context) bool {
-			return client.AwaitLease(ctx, a.NodeName(), a.Lease.Renewed, leasePause)
-		}
-	}
-	// Never twice in a row: a server whose watch and answers disagree must not
-	// set off a stream of attempts.
-	if l.broughtForward || (!nodeMissing && a.Node.NotReady == nil) {
-		return nil
-	}
-	return func(ctx context.Context) bool { return client.AwaitNode(ctx, a.NodeName(), !nodeMissing) }
-}
-
-// attemptNow brings the next attempt forward.
-func (l *loop) attemptNow() {
-	if !l.due.IsZero() {
-		l.due, l.broughtForward = time.Now(), true
-	}
 }

@@ -22,8 +22,8 @@ type Update struct {
 	// Attempt is how long the attempt took whose answer has just come in. It
 	// is zero if none has.
 	Attempt time.Duration
-	// Expires is when the server's answer in Report becomes too old, or zero if
-	// Report rests on none. Another Update comes then, unless a read has hung.
+	// Expires is when the server's answer in Report becomes too old, or a certificate that it rests on expires. It is
+	// zero if Report rests on neither. Another Update comes then, unless a read has hung.
 	Expires time.Time
 }
 

@@ -32,7 +32,9 @@ var usualRepairs = map[finding.Reason]Repair{
 	finding.CertificateMissing: missingCertificate,
 	finding.CertificateExpired: ClockFirst(expiredCertificate),
 	finding.CertificateInvalid: badCertificate,
-	finding.KeyMismatch:        badCertificate,
+	finding.KeyUnsupported: say("leave the files alone, since the kubelet may be able to use them: " +
+		"on this node, go by the kubelet's log and its Node's status"),
+	finding.KeyMismatch: badCertificate,
 	finding.CertificateNotYetValid: always(
 		onNode("keep the certificate, which needs no repair, and set the clock", "timedatectl")),
 	finding.RenewalOverdue:           overdueRenewal,

@@ -5,6 +5,7 @@ package apiserver
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
@@ -37,6 +38,8 @@ type Client struct {
 	secrets   redact.Secrets
 	date      time.Time
 	close     context.CancelFunc
+	// certificateShown is set once the server has asked for the client certificate.
+	certificateShown atomic.Bool
 }
 
 // New takes a config that names no file and no plugin. Close the client after use.
@@ -73,9 +76,21 @@ func (c *Client) configure() (err error) {
 	if c.transport.TLSClientConfig, err = rest.TLSConfigFor(c.config); err != nil {
 		return err
 	}
+	c.noteCertificateRequests(c.transport.TLSClientConfig)
 	c.http = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	c.http.Transport, err = rest.HTTPWrappersForConfig(c.config, c.transport)
 	return err
+}
+
+func (c *Client) noteCertificateRequests(config *tls.Config) {
+	if config == nil || config.GetClientCertificate == nil {
+		return
+	}
+	get := config.GetClientCertificate
+	config.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		c.certificateShown.Store(true)
+		return get(request)
+	}
 }
 
 // ownConnections lets Close end every connection. CloseIdleConnections would miss

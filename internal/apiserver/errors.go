@@ -53,7 +53,7 @@ type Error struct {
 	Refused bool
 	// Proxy is the address of the proxy through which the server was not reached.
 	Proxy string
-	// Certificate is the server's, if that is what failed.
+	// Certificate is the server's, if that is what failed, or else the one in its chain that is out of date.
 	Certificate *x509.Certificate
 
 	message string

@@ -69,8 +69,48 @@ func Claimed(config *rest.Config) Identity {
 // Identify proves that the server accepts the credential. The identity is empty
 // where the server does not tell it, and may be set beside an error.
 func (c *Client) Identify(ctx context.Context) (Identity, error) {
-	r, err := c.call(ctx, review(ctx, "/apis/authentication.k8s.io/v1/selfsubjectreviews",
-		`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`))
+	who, err := c.prove(ctx)
+	if !c.sendsCertificateAlone() || (err != nil && KindOf(err) != Rejected) {
+		return who, err
+	}
+	switch {
+	case !c.certificateShown.Load():
+		// Whatever the server has said, it was not about the certificate.
+		return Identity{}, c.fail(Anonymous, "never asked for the certificate, so it was not shown")
+	case err == nil && who.Username != Claimed(c.config).Username:
+		return who, c.requireCredential(ctx, who)
+	}
+	return who, err
+}
+
+func (c *Client) sendsCertificateAlone() bool {
+	return len(c.config.CertData) > 0 && c.config.BearerToken == "" && c.config.Username == "" && c.base.User == nil
+}
+
+// requireCredential is for a server that names another user than the certificate does. A front end may map names, but
+// it may also lend one identity to every caller, and then it does so without the certificate too.
+func (c *Client) requireCredential(ctx context.Context, who Identity) error {
+	r, err := c.callWithoutCredentials(ctx, selfReview(ctx))
+	if !r.ok() {
+		if r.code == 0 && KindOf(err) != Rejected {
+			return err // There was no answer, so the question is still open.
+		}
+		return nil
+	}
+	if stranger, _ := c.readReview(r); stranger.Username == who.Username {
+		return c.fail(Anonymous, fmt.Sprintf("ignores the certificate, and takes any caller for %s", who.Username))
+	}
+	return nil
+}
+
+func selfReview(ctx context.Context) request {
+	return review(ctx, "/apis/authentication.k8s.io/v1/selfsubjectreviews",
+		`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`)
+}
+
+// prove uses the best proof that the server allows.
+func (c *Client) prove(ctx context.Context) (Identity, error) {
+	r, err := c.call(ctx, selfReview(ctx))
 	switch {
 	case r.anonymous():
 		return Identity{}, c.anonymous()

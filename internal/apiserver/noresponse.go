@@ -80,7 +80,7 @@ func (c *Client) untrusted(err *tls.CertificateVerificationError) *Error {
 		failure.Kind = WrongName
 		failure.message = fmt.Sprintf("the certificate of %s is not for %s, but for: %s", c, name.Host, namesIn(leaf))
 	case invalid.Cert != nil && invalid.Reason == x509.Expired:
-		failure.Kind = OutOfDate
+		failure.Kind, failure.Certificate = OutOfDate, invalid.Cert
 		whose := "its certificate"
 		if !invalid.Cert.Equal(leaf) {
 			whose = fmt.Sprintf("the certificate of its CA %q", invalid.Cert.Subject.String())

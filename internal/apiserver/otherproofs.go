@@ -3,6 +3,7 @@ package apiserver
 import (
 	"context"
 	"net/http"
+	"strings"
 )
 
 // The proofs in this file are for a server that gives no SelfSubjectReview. Each
@@ -20,7 +21,13 @@ func (r reply) failedInAdmission() bool {
 	case http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusInternalServerError:
 		return r.isStatus || r.timedOut
 	}
-	return r.timedOut
+	return r.timedOut || r.deniedInAdmission()
+}
+
+// deniedInAdmission reports whether the failure is a webhook's or a policy's own. They choose its code, which then
+// says nothing about the credential.
+func (r reply) deniedInAdmission() bool {
+	return strings.Contains(r.message, "admission webhook") || strings.Contains(r.message, "AdmissionPolicy")
 }
 
 func (c *Client) proveWithoutReview(ctx context.Context) error {
@@ -51,9 +58,11 @@ func (c *Client) proveByAccessReview(ctx context.Context) (proved bool, _ error)
 
 	r, err = c.callWithoutCredentials(ctx, question)
 	switch {
+	case r.failedInAdmission():
+		return false, nil
 	case KindOf(err) == Rejected, r.anonymous():
 		return true, nil
-	case r.declined() || r.failedInAdmission(): // a webhook's 403 says nothing about the caller
+	case r.declined():
 		return false, nil
 	case err != nil:
 		return false, err

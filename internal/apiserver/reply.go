@@ -11,13 +11,16 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 const (
 	maxReply = 4 << 20
 	// maxValues bounds what a reply decodes to. A page of 500 signing requests has about 30,000.
-	maxValues     = 100_000
-	maxRetryAfter = time.Minute
+	maxValues = 100_000
+	// maxInvalidText bounds a reply that is not UTF-8, since decoding makes each bad byte three.
+	maxInvalidText = 256 << 10
+	maxRetryAfter  = time.Minute
 )
 
 // A reply is a whole response.
@@ -33,7 +36,7 @@ func (r reply) ok() bool { return r.code/100 == 2 }
 
 // anonymous reports whether the server forbade the request to a caller that it did not know.
 func (r reply) anonymous() bool {
-	return r.code == http.StatusForbidden && strings.Contains(r.message, anonymousUser)
+	return r.code == http.StatusForbidden && strings.Contains(r.message, anonymousUser) && !r.deniedInAdmission()
 }
 
 // call makes one request. It returns an error for any status but a success,
@@ -41,7 +44,15 @@ func (r reply) anonymous() bool {
 func (c *Client) call(ctx context.Context, req request) (reply, error) {
 	start := time.Now()
 	r, err := c.exchange(ctx, req)
-	r.timedOut = err != nil && ctx.Err() == nil && req.timeout > 0 && time.Since(start) >= req.timeout
+	if err == nil || ctx.Err() != nil || req.timeout == 0 {
+		return r, err
+	}
+	took := time.Since(start)
+	// A busy server lets a request wait for only a quarter of its timeout. Without one, it waits as a kubelet's would.
+	if r.code == http.StatusTooManyRequests && took >= req.timeout/4 && !r.deniedInAdmission() {
+		return c.exchange(ctx, request{path: req.path, body: req.body})
+	}
+	r.timedOut = took >= req.timeout
 	return r, err
 }
 
@@ -54,26 +65,16 @@ func (c *Client) exchange(ctx context.Context, req request) (reply, error) {
 	c.date, _ = http.ParseTime(response.Header.Get("Date"))
 
 	r := reply{code: response.StatusCode}
-	if r.code == http.StatusUnauthorized {
-		return r, c.fail(Rejected, "rejects the credential (401)")
-	}
-	r.body, err = io.ReadAll(io.LimitReader(response.Body, maxReply+1))
-	switch {
-	case err != nil:
-		return r, c.fail(BadAnswer, "began an answer and did not finish it")
-	case len(r.body) > maxReply:
-		return r, c.fail(BadAnswer, fmt.Sprintf("sent an answer of more than %d MiB", maxReply>>20))
-	case bytes.Count(r.body, []byte(",")) > maxValues:
-		return r, c.fail(BadAnswer, fmt.Sprintf("sent an answer of more than %d values", maxValues))
-	case r.ok():
-		return r, nil
-	}
-
+	r.body, err = c.readBody(response)
 	var status struct{ Status, Message string }
-	if json.Unmarshal(r.body, &status) == nil {
+	if !r.ok() && json.Unmarshal(r.body, &status) == nil {
 		r.isStatus, r.message = status.Status == "Failure", status.Message
 	}
-	switch declined := r.code == http.StatusForbidden || r.code == http.StatusNotFound; {
+	switch declined := r.declined(); {
+	case r.code == http.StatusUnauthorized:
+		return r, c.fail(Rejected, "rejects the credential (401)")
+	case err != nil, r.ok():
+		return r, err
 	case declined && r.isStatus:
 		return r, nil
 	case declined:
@@ -85,6 +86,22 @@ func (c *Client) exchange(ctx context.Context, req request) (reply, error) {
 	failure := c.fail(BadAnswer, "answered "+c.status(r))
 	failure.RetryAfter = retryAfter(response.Header.Get("Retry-After"), cmp.Or(c.date, time.Now()))
 	return r, failure
+}
+
+// readBody returns a body that is safe to decode.
+func (c *Client) readBody(response *http.Response) ([]byte, error) {
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxReply+1))
+	switch {
+	case err != nil:
+		return nil, c.fail(BadAnswer, "began an answer and did not finish it")
+	case len(body) > maxReply:
+		return nil, c.fail(BadAnswer, fmt.Sprintf("sent an answer of more than %d MiB", maxReply>>20))
+	case len(body) > maxInvalidText && !utf8.Valid(body):
+		return nil, c.fail(BadAnswer, fmt.Sprintf("sent an answer of more than %d KiB that is not UTF-8", maxInvalidText>>10))
+	case bytes.Count(body, []byte(",")) > maxValues:
+		return nil, c.fail(BadAnswer, fmt.Sprintf("sent an answer of more than %d values", maxValues))
+	}
+	return body, nil
 }
 
 func (c *Client) notAnAPIServer(r reply) *Error {

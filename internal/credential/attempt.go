@@ -3,7 +3,6 @@ package credential
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -12,6 +11,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
@@ -110,9 +110,9 @@ func (t *Attempt) identify(ctx context.Context, config *rest.Config, a *Answer) 
 	if t.Client, err = apiserver.New(config); err != nil {
 		return serverFault(err)
 	}
+	a.VerifiedAt = t.Now() // A time taken after the answer would be too late, if this process was stalled.
 	a.Identity, err = t.Client.Identify(ctx)
-	a.VerifiedAt = t.Now()
-	a.Clock = compareClocks(a.VerifiedAt, t.Client.Date())
+	a.Clock = compareClocks(a.VerifiedAt, t.Now(), t.Client.Date())
 	if err == nil && a.Identity.Username == "" && t.Files.needsName() {
 		a.Identity.Username = t.Client.Username(ctx)
 	}
@@ -129,7 +129,7 @@ func (f Files) runPlugin(ctx context.Context, cache *execplugin.Cache) (_ *rest.
 	case f.Options.HostRoot != "/" && !f.Options.ChrootPlugin:
 		return nil, false, &Fault{
 			Reason:       finding.CredentialPluginFailed,
-			Message:      fmt.Sprintf("the credential plugin %s is not run under --host-root", plugin.Command),
+			Message:      "the credential plugin " + redact.Command(plugin.Command) + " is not run under --host-root",
 			repair:       advice.PluginUnderHostRoot,
 			inconclusive: true,
 		}

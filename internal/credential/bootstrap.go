@@ -48,7 +48,7 @@ func (f Files) AskBootstrap(ctx context.Context, now time.Time) *BootstrapStatus
 	defer cancel()
 	var clock Clock
 	if f.PairFault(f.Sent.Certificate, now).Is(finding.CertificateExpired) && !f.Options.Offline {
-		clock = compareClocks(now, apiserver.Clock(ctx, f.Sent.Config))
+		clock = f.askClock(ctx, now)
 	}
 	var status BootstrapStatus
 	if !f.expiredByOwnClockOnly(clock, now) {

@@ -2,12 +2,15 @@ package credential
 
 import (
 	"cmp"
+	"context"
+	"crypto/x509"
 	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
 
@@ -21,11 +24,28 @@ type Clock struct {
 	Skew time.Duration
 }
 
-func compareClocks(node, server time.Time) Clock {
-	if server.IsZero() {
+// compareClocks takes the node's time before and after a request, and the server's time in its answer.
+func compareClocks(before, after, server time.Time) Clock {
+	switch {
+	case server.IsZero():
 		return Clock{}
+	case server.After(after):
+		return Clock{Known: true, Skew: after.Sub(server)}
 	}
-	return Clock{Known: true, Skew: node.Sub(server)}
+	return Clock{Known: true, Skew: max(before.Sub(server), 0)}
+}
+
+// askClock compares the clocks by a request without credentials, which is sent at the time now.
+func (f Files) askClock(ctx context.Context, now time.Time) Clock {
+	start := time.Now()
+	server := apiserver.Clock(ctx, f.Sent.Config)
+	return compareClocks(now, now.Add(time.Since(start)), server)
+}
+
+// wrongFor reports whether cert is out of date by one of the two clocks, and not by the other.
+func (c Clock) wrongFor(cert *x509.Certificate, now time.Time) bool {
+	inDate := func(t time.Time) bool { return !t.Before(cert.NotBefore) && !t.After(cert.NotAfter) }
+	return c.wrong() && inDate(now) != inDate(now.Add(-c.Skew))
 }
 
 func (c Clock) wrong() bool { return c.Skew.Abs() > MaxClockSkew }
@@ -53,7 +73,7 @@ func (e Evidence) Clock() Clock {
 // expiredByOwnClockOnly reports whether the certificate has expired by this node's clock, and not by the server's.
 func (f Files) expiredByOwnClockOnly(c Clock, now time.Time) bool {
 	expired := f.PairFault(f.Sent.Certificate, now).Is(finding.CertificateExpired)
-	return expired && c.wrong() && f.valid(f.Sent.Certificate, now.Add(-c.Skew))
+	return expired && c.wrongFor(f.Sent.Certificate.Leaf, now)
 }
 
 // ClockIsToBlame reports whether the certificate or the authentication check fails because a clock is wrong.
@@ -62,11 +82,10 @@ func (e Evidence) ClockIsToBlame() bool {
 	if e.Answer != nil {
 		found = cmp.Or(found, e.Answer.AuthFault)
 	}
-	if found == nil || !e.Clock().wrong() {
-		return false
+	if found.Is(finding.CertificateNotYetValid) || found.Is(finding.CertificateExpired) {
+		return e.Clock().wrongFor(e.Files.Sent.Certificate.Leaf, e.Now)
 	}
-	tooEarly := found.Is(finding.CertificateNotYetValid)
-	return found.dependsOnClock || tooEarly || e.Files.expiredByOwnClockOnly(e.Clock(), e.Now)
+	return found != nil && found.causedByClock
 }
 
 // withClockBlamed returns a fault of the certificate or the authentication check. If a wrong clock causes it, the

@@ -23,8 +23,8 @@ type Fault struct {
 	repair advice.Repair
 	// inconclusive is set if the fault may lie only in what this process can see, though its reason does not say so.
 	inconclusive bool
-	// dependsOnClock is set if a wrong clock is enough to cause the fault.
-	dependsOnClock bool
+	// causedByClock is set if the difference between this node's clock and the server's explains the fault.
+	causedByClock bool
 }
 
 // Is reports whether f is a fault with that reason.
@@ -111,6 +111,9 @@ func fileFault(err error) *Fault {
 			f.Reason = r.reason
 			break
 		}
+	}
+	if f.Is(finding.CertificateInvalid) && errors.Is(err, errors.ErrUnsupported) {
+		f.Reason = finding.KeyUnsupported
 	}
 	switch unread, ok := errors.AsType[*hostfs.Error](err); {
 	case !ok:

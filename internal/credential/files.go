@@ -3,6 +3,7 @@ package credential
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"net/url"
 	"time"
 
@@ -97,7 +98,7 @@ func (f Files) nameOf(pair *kubeconfig.KeyPair) string {
 // get a new one by itself: someone may have removed the link on purpose, because the server rejects that certificate.
 func (f Files) spareHelps(reason finding.Reason, now time.Time) bool {
 	renewsItself := f.Bootstrap != "" && reason.Has(finding.NeedsCertificate)
-	return f.valid(f.Spare, now) && f.isThisNodes(f.Spare) && !renewsItself
+	return f.valid(f.Spare, now) && f.isThisNodes(f.Spare) && !renewsItself && !reason.Has(finding.Untested)
 }
 
 // ServingFault judges the kubelet's serving certificate, if that was read.
@@ -106,7 +107,7 @@ func (f Files) ServingFault(now time.Time) *Fault {
 	switch {
 	case found.Is(finding.SymlinkBroken) && found.repair == nil:
 		found.repair = advice.LinkTargetMissing // The usual repair is that of the client certificate.
-	case found != nil && !found.has(finding.Unreadable|finding.Outage):
+	case found != nil && !found.has(finding.Unreadable|finding.Outage|finding.Untested):
 		found.Reason, found.repair = finding.ServingCertificateNotReady, nil
 	}
 	return found
@@ -119,6 +120,24 @@ func (f Files) AwaitsCertificate(now time.Time) bool {
 		return false
 	}
 	return cmp.Or(fileFault(f.Err), f.PairFault(f.Sent.Certificate, now)).has(finding.NeedsCertificate)
+}
+
+// Forever is what TimeLeft returns for files that never expire.
+const Forever = time.Duration(math.MaxInt64)
+
+// TimeLeft returns how long it is until a certificate that the verdict needs expires. It is negative if one has.
+func (f Files) TimeLeft(now time.Time) time.Duration {
+	needed := []*kubeconfig.KeyPair{f.Sent.Certificate}
+	if f.Options.RequireServingCertificate {
+		needed = append(needed, f.Serving)
+	}
+	left := Forever
+	for _, pair := range needed {
+		if pair != nil && pair.Leaf != nil {
+			left = min(left, pair.Leaf.NotAfter.Sub(now))
+		}
+	}
+	return left
 }
 
 // UntilNextDate returns how long it is until a certificate becomes valid or expires, or limit if that is sooner.

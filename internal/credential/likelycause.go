@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -13,6 +14,10 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 )
+
+// signedTokenSkew is the largest error in this node's clock at which a plugin's token is sure to work. A plugin may
+// sign the time into its token, as AWS's do.
+const signedTokenSkew = 5 * time.Minute
 
 // explainRejection returns the likeliest reason why the server answered 401. An issuer other than the kubeconfig's CA
 // is no fault by itself, since that CA is for the server's certificate and not for clients.
@@ -29,8 +34,10 @@ func (f Files) explainRejection(rejection *Fault, sent *rest.Config, a *Answer) 
 	if shouldChain && !apiserver.ChainsTo(sent.CAData, sent.CertData) {
 		rejection.Message += fmt.Sprintf("; the certificate, issued by %q, does not chain to the kubeconfig's CA: "+
 			"it is from an earlier cluster, or lacks an intermediate", leaf.Issuer.String())
-	} else {
-		rejection.dependsOnClock = true
+	} else if leaf != nil {
+		rejection.causedByClock = a.Clock.wrongFor(leaf, a.VerifiedAt)
+	} else if f.Sent.Config.ExecProvider != nil {
+		rejection.causedByClock = a.Clock.Skew.Abs() > signedTokenSkew
 	}
 	return rejection
 }
@@ -40,8 +47,8 @@ func (t *Attempt) explainDistrust(ctx context.Context, found *Fault, a *Answer) 
 	f, shown := t.Files, found.Server.Certificate
 	switch found.Server.Kind {
 	case apiserver.OutOfDate:
-		a.Clock = compareClocks(t.Now(), apiserver.Clock(ctx, f.Sent.Config))
-		found.dependsOnClock = true
+		a.Clock = f.askClock(ctx, t.Now())
+		found.causedByClock = a.Clock.wrongFor(shown, t.Now())
 	case apiserver.UnknownAuthority:
 		reader := hostfs.NewReader(f.Options.HostRoot)
 		defer reader.Close()

@@ -78,7 +78,7 @@ func (e Evidence) rotatingCertWarning() *Fault {
 
 func (e Evidence) clockWarning() *Fault {
 	a := e.Answer
-	if a == nil || !a.Clock.wrong() || (a.AuthFault != nil && a.AuthFault.dependsOnClock) {
+	if a == nil || !a.Clock.wrong() || (a.AuthFault != nil && a.AuthFault.causedByClock) {
 		return nil
 	}
 	return &Fault{Reason: finding.ClockSkew, Message: a.Clock.String()}

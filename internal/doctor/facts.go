@@ -8,6 +8,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
+	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
@@ -141,6 +142,9 @@ func withoutSecrets(line string, files credential.Files) string {
 	secrets.AddSettings(files.Sent.Environment(), nil)
 	if files.Err == nil {
 		secrets = append(secrets, files.Config.BearerToken, files.Config.Password)
+		if plugin := files.Config.ExecProvider; plugin != nil {
+			secrets = append(secrets, execplugin.Secrets(plugin, nil)...)
+		}
 	}
 	return secrets.QuoteLog(line)
 }

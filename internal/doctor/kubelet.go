@@ -75,6 +75,9 @@ func (f *Facts) describeExit() string {
 	if f.LastError.Value == "" && k.WhyStopped != "" {
 		message += ": " + k.WhyStopped
 	}
+	if k.EnvironmentErr != nil {
+		message += "; " + k.EnvironmentErr.Error()
+	}
 	return message + f.quoteLog("its last error is")
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
 )
 
@@ -36,7 +37,7 @@ func (c *Cache) Resolve(
 	}
 	given, err := obtain(ctx, config, setting)
 	if err != nil {
-		return nil, false, fmt.Errorf("the credential plugin %s %w", config.ExecProvider.Command, err)
+		return nil, false, fmt.Errorf("the credential plugin %s %w", redact.Command(config.ExecProvider.Command), err)
 	}
 	resolved = new(*config)
 	resolved.ExecProvider, resolved.BearerToken = nil, given.Token

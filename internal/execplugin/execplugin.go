@@ -97,7 +97,7 @@ func run(
 	env = append(env, "KUBERNETES_EXEC_INFO="+info)
 	output, err := subprocess.Run(ctx, subprocess.Setting{Root: setting.Root, Env: env}, command, plugin.Args...)
 	if err != nil && output.LastError != "" {
-		secrets := guessSecrets(env, plugin.Args, output.Stdout)
+		secrets := append(Secrets(plugin, env), printedToken(output.Stdout))
 		err = fmt.Errorf("%w: %s", err, secrets.Quote(output.LastError))
 	}
 	return output.Stdout, err
@@ -118,11 +118,23 @@ func lookPath(command string, setting subprocess.Setting) (string, error) {
 	return "", subprocess.ErrNotFound
 }
 
-// guessSecrets returns what a plugin was given, or gave, in confidence.
-func guessSecrets(env, args []string, stdout []byte) (secrets redact.Secrets) {
-	secrets.AddSettings(env, args)
-	if m := regexp.MustCompile(`"token"\s*:\s*"([^"]+)`).FindSubmatch(stdout); m != nil {
-		secrets = append(secrets, string(m[1]))
+// Secrets returns what a plugin is given in confidence, by the kubeconfig and by the variables env.
+func Secrets(plugin *clientcmdapi.ExecConfig, env []string) (secrets redact.Secrets) {
+	args := slices.Clone(plugin.Args)
+	for _, text := range append([]string{plugin.Command}, plugin.Args...) {
+		args = append(args, strings.Fields(text)...) // A whole command line may be in one string.
 	}
+	for _, v := range plugin.Env {
+		args = append(args, v.Name+"="+v.Value)
+	}
+	secrets.AddSettings(env, args)
 	return secrets
+}
+
+// printedToken finds the token in a plugin's output, even if that cannot be parsed.
+func printedToken(stdout []byte) string {
+	if m := regexp.MustCompile(`"token"\s*:\s*"([^"]+)`).FindSubmatch(stdout); m != nil {
+		return string(m[1])
+	}
+	return ""
 }

@@ -19,6 +19,7 @@ const (
 	CAInvalid                  Reason = "CAInvalid"
 	CertificateMissing         Reason = "CertificateMissing"
 	CertificateInvalid         Reason = "CertificateInvalid"
+	KeyUnsupported             Reason = "KeyUnsupported"
 	KeyMismatch                Reason = "KeyMismatch"
 	CertificateExpired         Reason = "CertificateExpired"
 	CertificateNotYetValid     Reason = "CertificateNotYetValid"
@@ -56,6 +57,8 @@ const (
 	Unreadable
 	// Inconclusive marks a reason that keeps this process from seeing whether the node works.
 	Inconclusive
+	// Untested marks a reason that a working credential can have, because this program cannot prove it.
+	Untested
 )
 
 // Has reports whether the table gives r that trait.

@@ -74,6 +74,10 @@ var Table = []Group{
 		Cause: "The key belongs to another certificate, or the CA comes first in the file",
 		Fix:   "Restore the pair or its order, or replace it",
 	}, {
+		Name: KeyUnsupported, Traits: Inconclusive | Untested,
+		Cause: "This build cannot use that kind of key, such as ML-DSA. The kubelet may be able to",
+		Fix:   "Leave the files alone. The kubelet's log says whether it can use them",
+	}, {
 		Name: CertificateExpired, Traits: NeedsCertificate, See: replacing,
 		Cause: "The node was off past the renewal, or the kubeconfig does not name the rotating link",
 		Fix:   "Point the kubeconfig at the link if that is valid, or else replace it",
@@ -107,14 +111,14 @@ var Table = []Group{
 		Fix: "If other nodes work, replace it, or check the token's mapping to a node",
 	}, {
 		Name:  Anonymous,
-		Cause: "The server saw no credential, usually because a proxy ends TLS",
+		Cause: "The server saw no credential, or never asked for the certificate, usually because a proxy ends TLS",
 		Fix:   "Make the proxy pass TLS through",
 	}, {
 		Name:  IdentityMismatch,
 		Cause: "The credential is not that of `--node-name`, or the server saw another certificate than the one sent",
 		Fix:   "Give the node its own credential, or make the proxy pass TLS through",
 	}, {
-		Name: IdentityUnverified, Traits: Inconclusive, See: "distributions.md#how-a-credential-is-proved",
+		Name: IdentityUnverified, Traits: Inconclusive | Untested, See: "distributions.md#how-a-credential-is-proved",
 		Cause: "The server forbids every proof or grants them all to anyone, or a node's name is needed and not known. " +
 			"A starting API server forbids them for a moment",
 		Fix: "Bind `system:basic-user` to `system:authenticated` alone, or leave out the flag that needs the name",

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -26,17 +27,20 @@ type Handler struct {
 	mux     *http.ServeMux
 	last    atomic.Pointer[state]
 	metrics *metrics
+	uptime  func() time.Duration
 }
 
 type state struct {
 	probe.Update
-	at    time.Time
-	stuck bool
+	at time.Time
+	// uptime is the machine's when the update came. It runs on during a suspend, as the time since at does not.
+	uptime time.Duration
+	stuck  bool
 }
 
 // NewHandler returns a Handler that is not ready.
 func NewHandler(version string) *Handler {
-	h := &Handler{mux: http.NewServeMux()}
+	h := &Handler{mux: http.NewServeMux(), uptime: host.Uptime}
 	checks := []probe.CheckResult{
 		{Name: finding.KubeconfigCheck}, {Name: finding.CertificateCheck},
 		{Name: finding.ServerCheck}, {Name: finding.AuthenticationCheck},
@@ -58,7 +62,7 @@ func NewHandler(version string) *Handler {
 // Observe makes u the state. Call it from one goroutine.
 func (h *Handler) Observe(u probe.Update) {
 	h.metrics.count(u)
-	h.last.Store(&state{Update: u, at: time.Now()})
+	h.last.Store(&state{Update: u, uptime: h.uptime(), at: time.Now()})
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -72,12 +76,13 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // loop has been silent for so long that it no longer holds.
 func (h *Handler) current() state {
 	s := *h.last.Load()
+	age := max(time.Since(s.at), h.uptime()-s.uptime)
 	switch {
 	case time.Since(s.at) > stuckAfter:
 		s.stuck = true
 		s.Report = undecided(s.Report.Checks, probe.FileUnreadable, "a read of the node's files has hung")
-	case !s.Expires.IsZero() && time.Since(s.Expires) > 0:
-		s.Report = undecided(s.Report.Checks, probe.Starting, "the server's last answer is too old")
+	case !s.Expires.IsZero() && age > s.Expires.Sub(s.at):
+		s.Report = undecided(s.Report.Checks, probe.Starting, "the last verdict is too old")
 	}
 	return s
 }

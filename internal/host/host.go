@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 )
 
@@ -61,8 +59,6 @@ func (m Machine) Process(pid int) (Process, error) {
 	const (
 		stateField, startField = 0, 19 // These are counted from the end of the process's name.
 		tick                   = 10 * time.Millisecond
-		// This is Linux's CLOCK_BOOTTIME. In an LXC container, /proc/uptime counts from another moment.
-		sinceBoot = 7
 	)
 	stat, err := os.ReadFile(m.Path("/proc", strconv.Itoa(pid), "stat"))
 	if err != nil {
@@ -74,10 +70,8 @@ func (m Machine) Process(pid int) (Process, error) {
 		return Process{}, fmt.Errorf("/proc/%d/stat has too few fields", pid)
 	}
 	started, _ := strconv.Atoi(fields[startField])
-	var now unix.Timespec
-	err = unix.ClockGettime(sinceBoot, &now)
-	age := time.Duration(now.Nano()) - time.Duration(started)*tick
-	return Process{Zombie: fields[stateField] == "Z", Age: max(age, 0)}, err
+	age := Uptime() - time.Duration(started)*tick // In an LXC container, /proc/uptime counts from another moment.
+	return Process{Zombie: fields[stateField] == "Z", Age: max(age, 0)}, nil
 }
 
 // Name returns the host name in lower case.

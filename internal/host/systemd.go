@@ -5,10 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"path"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,7 +55,8 @@ type Unit map[string][]string
 // Unit asks systemd about a service.
 func (m Machine) Unit(ctx context.Context, name string) (Unit, error) {
 	const properties = "LoadState,ActiveState,SubState,Result,ConditionResult,ConditionTimestampMonotonic,NRestarts," +
-		"MainPID,ExecMainStatus,ExecStart,Environment,EnvironmentFiles,WorkingDirectory,FragmentPath,DropInPaths"
+		"MainPID,ExecMainStatus,ExecStart,WorkingDirectory,FragmentPath,DropInPaths," +
+		"Environment,EnvironmentFiles,EnvironmentFile"
 	text, err := m.run(ctx, "systemctl", "show", "--property="+properties, "--", name)
 	u := Unit{}
 	for line := range strings.Lines(text) {
@@ -90,36 +88,15 @@ func (u Unit) WorkingDirectory() string {
 	return cmp.Or(strings.TrimLeft(u.Get("WorkingDirectory"), "-!"), "/")
 }
 
-// Environment returns the variables that the unit sets. Its files win over its Environment= lines, and a later file
-// over an earlier one. A file that cannot be read sets nothing.
-func (m Machine) Environment(u Unit) map[string]string {
-	variables := map[string]string{}
-	for _, setting := range splitWords(u.Get("Environment")) {
-		name, value, _ := strings.Cut(setting, "=")
-		variables[name] = value
-	}
-	for _, file := range m.environmentFiles(u) {
-		text, _ := m.ReadFile(file)
-		maps.Copy(variables, parseEnvironmentFile(text))
-	}
-	return variables
-}
-
-func (m Machine) environmentFiles(u Unit) (files []string) {
-	for _, entry := range u["EnvironmentFiles"] {
-		pattern, _, _ := strings.Cut(entry, " (ignore_errors=")
-		matches, _ := filepath.Glob(m.Path(pattern))
-		for _, match := range matches {
-			files = append(files, path.Join("/", strings.TrimPrefix(match, m.Root)))
-		}
-	}
-	return files
+// files returns the unit's own file, and then its drop-ins.
+func (u Unit) files() []string {
+	return slices.Concat(u["FragmentPath"], splitWords(u.Get("DropInPaths")))
 }
 
 // FileThatSets returns the last of the unit's files that has the setting outside a comment. The setting must be in
 // lower case, and matches any case.
 func (m Machine) FileThatSets(u Unit, setting string) (found string) {
-	for _, file := range slices.Concat(u["FragmentPath"], splitWords(u.Get("DropInPaths")), m.environmentFiles(u)) {
+	for _, file := range append(u.files(), m.environmentFiles(u)...) {
 		text, _ := m.ReadFile(file)
 		for line := range strings.Lines(strings.ToLower(text)) {
 			if code, _, _ := strings.Cut(line, "#"); strings.Contains(code, setting) {

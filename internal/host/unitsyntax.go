@@ -8,18 +8,23 @@ import (
 
 // Expand puts variables into a command as systemd does. A word $NAME becomes the
 // words of its value, ${NAME} is replaced within its word, and $$ is a dollar sign.
+// A variable that is not given stays as it is written, since systemd may have it from elsewhere.
 func Expand(command []string, variables map[string]string) (words []string) {
 	reference := regexp.MustCompile(`\$\$|\$\{\w+\}`)
 	for _, word := range command {
-		if name, ok := strings.CutPrefix(word, "$"); ok && !strings.ContainsAny(name, "${") {
-			words = append(words, splitWords(variables[name])...)
+		name, isWholeWord := strings.CutPrefix(word, "$")
+		if value, given := variables[name]; isWholeWord && given {
+			words = append(words, splitWords(value)...)
 			continue
 		}
 		words = append(words, reference.ReplaceAllStringFunc(word, func(match string) string {
 			if match == "$$" {
 				return "$"
 			}
-			return variables[strings.Trim(match, "${}")]
+			if value, given := variables[strings.Trim(match, "${}")]; given {
+				return value
+			}
+			return match
 		}))
 	}
 	return words
@@ -58,23 +63,27 @@ func splitWords(text string) (words []string) {
 	return words
 }
 
-// parseEnvironmentFile reads the format of systemd's EnvironmentFile=. Unlike a
-// shell, that expands nothing, and keeps the spaces in a value without quotes.
+// parseEnvironmentFile reads the format of systemd's EnvironmentFile=. Unlike a shell, that expands nothing, and keeps
+// the spaces in a value without quotes. A value is any number of quoted pieces, and then the rest of the line, in
+// which a quote is an ordinary character.
 func parseEnvironmentFile(text string) map[string]string {
 	const (
-		singleQuoted = `'([^']*)'`
-		doubleQuoted = `"((?:[^"\\]|\\(?s:.))*)"`
-		plain        = `((?:[^\\\n]|\\(?s:.))*)`
-		value        = singleQuoted + `|` + doubleQuoted + `|` + plain
+		quoted = `'([^']*)'|"((?:[^"\\]|\\(?s:.))*)"`
+		plain  = `(?:[^\\\n]|\\(?s:.))*`
 	)
-	assignment := regexp.MustCompile(`(?m)^[ \t]*(\w+)[ \t]*=[ \t]*(?:` + value + `)`)
+	assignment := regexp.MustCompile(`(?m)^[ \t]*(\w+)[ \t]*=((?:[ \t]*(?:` + quoted + `))*)(` + plain + `)`)
+	piece := regexp.MustCompile(quoted)
 	quotedEscape := regexp.MustCompile("\\\\(?:\\n|([\"\\\\`$]))")
 	plainEscape := regexp.MustCompile(`\\(?:\n|(.))`)
 	variables := map[string]string{}
 	for _, m := range assignment.FindAllStringSubmatch(text, -1) {
-		name, single, double, bare := m[1], m[2], m[3], strings.TrimSpace(m[4])
-		// At most one of the three forms has matched.
-		variables[name] = single + quotedEscape.ReplaceAllString(double, "$1") + plainEscape.ReplaceAllString(bare, "$1")
+		name, pieces, rest := m[1], m[2], strings.TrimSpace(m[5])
+		var value strings.Builder
+		for _, inQuotes := range piece.FindAllStringSubmatch(pieces, -1) {
+			single, double := inQuotes[1], inQuotes[2]
+			value.WriteString(single + quotedEscape.ReplaceAllString(double, "$1"))
+		}
+		variables[name] = value.String() + plainEscape.ReplaceAllString(rest, "$1")
 	}
 	return variables
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	exactjson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
@@ -23,15 +24,33 @@ type Config struct {
 	RuntimeSocket string
 }
 
+type configFile struct {
+	RotateCertificates       bool   `json:"rotateCertificates"`
+	ServerTLSBootstrap       bool   `json:"serverTLSBootstrap"`
+	ContainerRuntimeEndpoint string `json:"containerRuntimeEndpoint"`
+	TLSCertFile              string `json:"tlsCertFile"`
+}
+
+// read sets the fields that a file has. The kubelet ignores a key in another case in its main file, and takes it in a
+// drop-in.
+func (c *configFile) read(data []byte, isMain bool) error {
+	if err := yamllimit.Check(data); err != nil {
+		return err
+	}
+	if !isMain {
+		return yaml.Unmarshal(data, c)
+	}
+	asJSON, err := yaml.YAMLToJSON(data)
+	if err != nil {
+		return err
+	}
+	return exactjson.Unmarshal(asJSON, c)
+}
+
 // ReadConfig reads the files as they are now: the main one, then the drop-ins, and then the flags. Each beats those
 // before it. If only a drop-in cannot be read, it returns the rest of the configuration beside that error.
 func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
-	var merged struct {
-		RotateCertificates       bool   `json:"rotateCertificates"`
-		ServerTLSBootstrap       bool   `json:"serverTLSBootstrap"`
-		ContainerRuntimeEndpoint string `json:"containerRuntimeEndpoint"`
-		TLSCertFile              string `json:"tlsCertFile"`
-	}
+	var merged configFile
 	if f.Kubeconfig == "" {
 		return nil, errors.New("its flags are hidden")
 	}
@@ -45,7 +64,7 @@ func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
 			unreadDropIn = err
 		case text == "" && isMain:
 			return nil, fmt.Errorf("%s is empty", file)
-		case yamllimit.Check([]byte(text)) != nil || yaml.Unmarshal([]byte(text), &merged) != nil:
+		case merged.read([]byte(text), isMain) != nil:
 			return nil, fmt.Errorf("%s cannot be parsed", file)
 		}
 	}

@@ -22,6 +22,8 @@ type Details struct {
 	Age time.Duration
 	// Environment holds NAME=value settings, which may be secret.
 	Environment []string
+	// EnvironmentErr is set if its unit's variables cannot be read. A stopped kubelet's flags are then unknown too.
+	EnvironmentErr error
 
 	// UnitErr is set if systemd could not be asked for the fields below.
 	UnitErr  error
@@ -39,16 +41,18 @@ type Details struct {
 // Inspect returns the details of a kubelet that Find has returned.
 func (k *Kubelet) Inspect(ctx context.Context, m host.Machine) *Details {
 	u, err := m.Unit(ctx, k.Unit)
+	variables, environmentErr := m.Environment(u)
 	d := &Details{
-		Kubelet:     *k,
-		NodeName:    k.nodeName(),
-		Environment: environment(m, k.PID, u),
-		UnitErr:     err,
-		Restarts:    u.Number("NRestarts"),
-		Masked:      u.Get("LoadState") == "masked",
-		Failed:      cmp.Or(u.Get("Result"), "success") != "success",
-		ProxyFile:   m.FileThatSets(u, "https_proxy="),
-		NameFile:    m.FileThatSets(u, "--hostname-override"),
+		Kubelet:        *k,
+		NodeName:       k.nodeName(),
+		Environment:    environment(m, k.PID, variables),
+		UnitErr:        err,
+		EnvironmentErr: environmentErr,
+		Restarts:       u.Number("NRestarts"),
+		Masked:         u.Get("LoadState") == "masked",
+		Failed:         cmp.Or(u.Get("Result"), "success") != "success",
+		ProxyFile:      m.FileThatSets(u, "https_proxy="),
+		NameFile:       m.FileThatSets(u, "--hostname-override"),
 	}
 	if k.State == Running {
 		process, _ := m.Process(cmp.Or(k.PID, u.Number("MainPID"))) // It may have just exited.
@@ -68,15 +72,22 @@ func (f Flags) nodeName() string {
 }
 
 // environment returns the variables of the process or, if those cannot be read, the ones that its unit sets.
-func environment(m host.Machine, pid int, u host.Unit) []string {
+func environment(m host.Machine, pid int, ofUnit map[string]string) []string {
 	if environ, _ := os.ReadFile(m.Path("/proc", strconv.Itoa(pid), "environ")); len(environ) > 0 {
 		return strings.Split(strings.TrimSuffix(string(environ), "\x00"), "\x00")
 	}
 	settings := []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"} // systemd sets this.
-	for name, value := range m.Environment(u) {
+	for name, value := range ofUnit {
 		settings = append(settings, name+"="+value)
 	}
 	return settings
+}
+
+// endedBySystemd explains the results after which the kubelet's own last words are not the cause.
+var endedBySystemd = map[string]string{
+	"watchdog": "systemd's watchdog aborted it, since it had stopped answering",
+	"oom-kill": "it was killed, since it ran out of memory",
+	"timeout":  "systemd ended it after a timeout of its start or its stop",
 }
 
 func whyStopped(u host.Unit) string {
@@ -89,6 +100,8 @@ func whyStopped(u host.Unit) string {
 		return fmt.Sprintf("it was killed by signal %d", u.Number("ExecMainStatus"))
 	case result == "exit-code" && u.Number("ExecMainStatus") != 0:
 		return fmt.Sprintf("it exited with status %d", u.Number("ExecMainStatus"))
+	case endedBySystemd[result] != "":
+		return endedBySystemd[result]
 	case result != "success":
 		return "systemd's result is " + result
 	case u.Get("ActiveState") == "activating":

@@ -1,8 +1,10 @@
 package kubelet
 
 import (
+	"fmt"
 	"io"
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -58,6 +60,11 @@ func parseFlags(args []string, dir func() string) (_ Flags, ok bool) {
 	err := set.Parse(args)
 	f.HostnameOverride = strings.ToLower(strings.TrimSpace(*name))
 	return f, err == nil
+}
+
+// holdVariable reports whether a value still has a variable in it, and so is not the one that the kubelet gets.
+func (f Flags) holdVariable() bool {
+	return regexp.MustCompile(`\$\{?[A-Za-z_]`).MatchString(fmt.Sprint(f))
 }
 
 func absolute(name string, dir func() string) hostfs.Path {

@@ -17,14 +17,18 @@ func (k *Kubelet) ExitError(ctx context.Context, m host.Machine) (string, error)
 }
 
 func exitError(lines []string, unit string) string {
-	// After a kill, the last error in the log is not the cause.
-	killed := func(line string) bool { return strings.HasPrefix(line, unit+": Main process exited, code=killed") }
-	if slices.ContainsFunc(lines, killed) {
+	// After a kill, or a signal on which Go prints its goroutines, the last error in the log is not the cause.
+	killed := regexp.MustCompile(`^` + regexp.QuoteMeta(unit) + `: (Main process exited, code=(killed|dumped)|` +
+		`Failed with result '(watchdog|oom-kill|timeout)')|^SIG(ABRT|QUIT): |^(gs|fault) +0x`)
+	if slices.ContainsFunc(lines, killed.MatchString) {
 		return ""
 	}
 	const fatal = `^([EF]\d{4} |panic: |fatal error: |Error: |\{"ts".*"err":)|: Failed (at step|to load environment)`
 	if line := lastMatch(lines, regexp.MustCompile(fatal)); line != "" {
 		return line
+	}
+	if slices.ContainsFunc(lines, regexp.MustCompile(`^goroutine \d+ `).MatchString) {
+		return "" // The line that began this dump is too far back to have been read.
 	}
 	// A start-up script may have failed, so take the last line that is neither systemd's nor the hook's.
 	others := regexp.MustCompile(`^(` + regexp.QuoteMeta(unit) + `: |(Start|Stopp)(ed|ing) |Failed to start |` +
@@ -37,14 +41,14 @@ func exitError(lines []string, unit string) string {
 	return ""
 }
 
-// lastFailedRun cuts lines down to the last run that systemd saw fail.
+// lastFailedRun cuts lines down to the last run that systemd saw fail, with its line that says so.
 func lastFailedRun(lines []string, unit string) []string {
-	end := len(lines)
+	end, found := len(lines), false
 	for i, line := range slices.Backward(lines) {
 		failed := strings.HasPrefix(line, unit+": Failed with result")
-		if failed && end == len(lines) {
-			end = i
-		} else if end < len(lines) && (failed || strings.HasPrefix(line, unit+": Deactivated")) {
+		if failed && !found {
+			end, found = i+1, true
+		} else if found && (failed || strings.HasPrefix(line, unit+": Deactivated")) {
 			return lines[i+1 : end]
 		}
 	}

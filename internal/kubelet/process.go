@@ -44,20 +44,37 @@ func serviceCgroups(m host.Machine) []string {
 }
 
 func inCgroup(ctx context.Context, m host.Machine, cgroup string) *Kubelet {
-	pids, _ := os.ReadFile(filepath.Join(cgroup, "cgroup.procs"))
-	for pid := range strings.FieldsSeq(string(pids)) {
+	unit, pids := filepath.Base(cgroup), processesIn(cgroup)
+	if strings.HasPrefix(unit, "k0s") {
+		pids = append(pids, movedChildrenOfK0s(m, cgroup, pids)...)
+	}
+	for _, pid := range pids {
 		// One without a kubeconfig may be a "kubelet --version" in a start-up script.
-		if k := fromProcess(ctx, m, filepath.Base(cgroup), pid); k != nil && k.Kubeconfig != "" {
+		if k := fromProcess(ctx, m, unit, pid); k != nil && k.Kubeconfig != "" {
 			return k
 		}
 	}
 	return nil
 }
 
+// movedChildrenOfK0s returns the processes that k0s has started, and that have moved from its cgroup into that of
+// containerd.service, as its kubelet does.
+func movedChildrenOfK0s(m host.Machine, cgroup string, inUnit []string) []string {
+	moved := processesIn(filepath.Join(filepath.Dir(cgroup), "containerd.service"))
+	return slices.DeleteFunc(moved, func(pid string) bool {
+		parent := readStatus(m, pid)["PPid"]
+		return !slices.Contains(inUnit, parent) || !strings.HasPrefix(readStatus(m, parent)["Name"], "k0s")
+	})
+}
+
+func processesIn(cgroup string) []string {
+	pids, _ := os.ReadFile(filepath.Join(cgroup, "cgroup.procs"))
+	return strings.Fields(string(pids))
+}
+
 // fromProcess describes a process of the unit. It returns nil if that process is no kubelet.
 func fromProcess(ctx context.Context, m host.Machine, unit, pid string) *Kubelet {
-	status, _ := os.ReadFile(m.Path("/proc", pid, "status"))
-	if !isHostKubelet(string(status)) {
+	if !isHostKubelet(readStatus(m, pid)) {
 		return nil
 	}
 	cmdline, _ := os.ReadFile(m.Path("/proc", pid, "cmdline"))
@@ -87,8 +104,7 @@ func (k *Kubelet) RunsOutsideUnit(m host.Machine) bool {
 	onHost := regexp.MustCompile(`(?m):/(user\.slice/.*|[^/]+\.slice/[^/]+\.service)$`)
 	processes, _ := filepath.Glob(m.Path("/proc/[0-9]*"))
 	return slices.ContainsFunc(processes, func(dir string) bool {
-		status, _ := os.ReadFile(filepath.Join(dir, "status"))
-		if !isHostKubelet(string(status)) {
+		if !isHostKubelet(readStatus(m, filepath.Base(dir))) {
 			return false
 		}
 		cgroup, _ := os.ReadFile(filepath.Join(dir, "cgroup"))
@@ -96,14 +112,27 @@ func (k *Kubelet) RunsOutsideUnit(m host.Machine) bool {
 	})
 }
 
-// isHostKubelet reports whether /proc/PID/status describes a process named
-// kubelet that runs as root alone, and in no PID namespace below this one.
-func isHostKubelet(status string) bool {
+// readStatus returns the fields of /proc/PID/status.
+func readStatus(m host.Machine, pid string) map[string]string {
+	status, _ := os.ReadFile(m.Path("/proc", pid, "status"))
 	fields := map[string]string{}
-	for line := range strings.Lines(status) {
+	for line := range strings.Lines(string(status)) {
 		name, value, _ := strings.Cut(line, ":\t")
 		fields[name] = strings.TrimSpace(value)
 	}
-	nested := len(strings.Fields(fields["NSpid"])) > 1
-	return fields["Name"] == "kubelet" && fields["Uid"] == "0\t0\t0\t0" && !nested
+	return fields
+}
+
+// isHostKubelet reports whether a status is that of a kubelet that runs as root alone, and in no PID namespace below
+// this one.
+func isHostKubelet(status map[string]string) bool {
+	nested := len(strings.Fields(status["NSpid"])) > 1
+	return isKubeletProgram(status["Name"]) && status["Uid"] == "0\t0\t0\t0" && !nested
+}
+
+// isKubeletProgram reports whether a program is named kubelet, alone or with a version, as in kubelet-1.34.
+func isKubeletProgram(program string) bool {
+	suffix, ok := strings.CutPrefix(filepath.Base(program), "kubelet")
+	version := strings.TrimLeft(suffix, "-_.v")
+	return ok && (suffix == "" || strings.IndexAny(version, "0123456789") == 0)
 }

@@ -2,7 +2,7 @@ package kubelet
 
 import (
 	"context"
-	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -36,16 +36,26 @@ func stateOf(u host.Unit) State {
 
 // nextFlags returns the flags with which the unit will start the kubelet.
 func nextFlags(m host.Machine, u host.Unit) Flags {
-	command := host.Expand(execStart(u), m.Environment(u))
-	// The kubelet may come after a program that runs it, such as nsenter.
-	start := slices.IndexFunc(command, func(word string) bool { return path.Base(word) == "kubelet" })
-	if start < 0 || slices.Contains(command[:start], "-c") { // Only a shell could tell what a script does.
+	variables, err := m.Environment(u)
+	if err != nil {
 		return Flags{}
 	}
-	if flags, ok := parseFlags(command[start+1:], u.WorkingDirectory); ok {
-		return flags
+	command := host.Expand(execStart(u), variables)
+	// The kubelet may come after a program that runs it, such as nsenter.
+	start := slices.IndexFunc(command, isKubeletProgram)
+	if start < 0 || slices.ContainsFunc(command[:start], runsScript) { // Only a shell could tell what a script does.
+		return Flags{}
 	}
-	return Flags{}
+	flags, ok := parseFlags(command[start+1:], u.WorkingDirectory)
+	if !ok || flags.holdVariable() {
+		return Flags{}
+	}
+	return flags
+}
+
+// runsScript reports whether a word of a command is a shell, or the flag that gives a shell its script.
+func runsScript(word string) bool {
+	return regexp.MustCompile(`(^|/)(a|ba|da|k|z)?sh$|^-[a-z]*c[a-z]*$`).MatchString(word)
 }
 
 // execStart returns the words of ExecStart=, with their variables still in them.
@@ -68,7 +78,7 @@ func execStart(u host.Unit) (words []string) {
 		case wantsValue:
 			inValue, wantsValue = true, false
 		}
-		afterKubelet = afterKubelet || path.Base(word) == "kubelet"
+		afterKubelet = afterKubelet || isKubeletProgram(word)
 		words = append(words, word)
 	}
 	return words

@@ -24,19 +24,36 @@ func (s *Secrets) AddLogin(user *url.Userinfo) {
 	}
 }
 
-// AddSettings adds the values of variables and arguments whose names suggest a secret.
+// AddSettings adds the values of variables and arguments whose names suggest a secret, and the password of any address
+// in them.
 func (s *Secrets) AddSettings(env, args []string) {
 	sensitive := regexp.MustCompile(`(?i)token|secret|pass|key`)
 	for _, setting := range slices.Concat(env, args) {
 		if name, value, _ := strings.Cut(setting, "="); sensitive.MatchString(name) {
 			*s = append(*s, value)
 		}
+		s.addPassword(setting)
 	}
 	for i := 1; i < len(args); i++ {
 		if flag := args[i-1]; strings.HasPrefix(flag, "-") && sensitive.MatchString(flag) {
 			*s = append(*s, args[i])
 		}
 	}
+}
+
+// addPassword adds the password of an address such as a proxy's, whose scheme may be left out. If the password has a
+// character that should have been escaped, a program's error may quote only the part before or after that.
+func (s *Secrets) addPassword(setting string) {
+	login := loginInSetting().FindStringSubmatch(setting)
+	if login == nil {
+		return
+	}
+	user, password := login[1], login[2]
+	s.AddLogin(url.UserPassword(user, password))
+	if unescaped, err := url.PathUnescape(password); err == nil {
+		s.AddLogin(url.UserPassword(user, unescaped))
+	}
+	*s = append(*s, strings.FieldsFunc(password, func(r rune) bool { return strings.ContainsRune("/?#@%", r) })...)
 }
 
 // remove takes out the secrets of at least the given length.
@@ -62,7 +79,12 @@ func (s Secrets) QuoteLog(text string) string { return s.quote(text, 4*maxQuote)
 
 func (s Secrets) quote(text string, limit int) string {
 	text = shorten(s.remove(text, 4), 8*limit)
-	text = urlLogin().ReplaceAllString(text, "://"+redacted+"@")
+	text = urlLogin().ReplaceAllStringFunc(text, func(login string) string {
+		if strings.HasSuffix(login, "@sha256:") { // This is an image's name.
+			return login
+		}
+		return "://" + redacted + "@"
+	})
 	text = tokenShapes().ReplaceAllString(text, "${1}"+redacted)
 	text = encodedRun().ReplaceAllStringFunc(text, func(run string) string {
 		if looksRandom(run) {
@@ -73,20 +95,54 @@ func (s Secrets) quote(text string, limit int) string {
 	return shorten(strings.TrimSpace(text), limit)
 }
 
-// looksRandom tells base64 and hexadecimal from a path or hyphenated words.
+// looksRandom tells base64 and hexadecimal from a path or a name.
 func looksRandom(run string) bool {
 	hasDigit := strings.ContainsAny(run, "0123456789")
 	hasUpper := strings.ToLower(run) != run
 	hasSeparator := strings.ContainsAny(run, "/-_")
-	return hasDigit && (hasUpper || !hasSeparator)
+	if hasUpper {
+		return hasDigit && !madeOfWords(run)
+	}
+	return hasDigit && !hasSeparator
+}
+
+// madeOfWords reports whether words make up most of a run, and leave no room for a secret between them. Numbers and
+// UUIDs between its separators do not count either way.
+func madeOfWords(run string) bool {
+	const leastSecret = 16
+	var inWords, others int
+	for _, part := range strings.FieldsFunc(run, func(r rune) bool { return strings.ContainsRune("/-_", r) }) {
+		if len(part) <= 12 && strings.Trim(part, "0123456789abcdef") == "" {
+			continue
+		}
+		rest := len(word().ReplaceAllString(part, ""))
+		if rest >= leastSecret {
+			return false
+		}
+		inWords, others = inWords+len(part)-rest, others+rest
+	}
+	return inWords >= 2*others && inWords > 0
+}
+
+// Command returns a program's name, without any argument or variable that was written into the same string.
+func Command(command string) string {
+	if i := strings.IndexAny(command, " \t\n="); i >= 0 {
+		return command[:i+1] + redacted
+	}
+	return command
 }
 
 // The patterns are compiled on first use, which a healthy node never makes.
 var (
-	tokenShapes = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`((?i:bearer |(?:token|password|secret)(?:=|": ?")))[^\s"]+` +
-			`|-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*)|\beyJ[\w-]+\.[\w.-]+|k8s-aws-v1\.\S+|\b[a-z0-9]{6}\.[a-z0-9]{16}\b`)
-	})
-	urlLogin   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^\s/]+@`) })
-	encodedRun = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[\w+/-]{24,}=*`) })
+	tokenShapes = compileLater(`((?i:bearer |(?:token|password|secret)(?:=|": ?")))[^\s"]+` +
+		`|-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*)|\beyJ[\w-]+\.[\w.-]+|k8s-aws-v1\.\S+|\b[a-z0-9]{6}\.[a-z0-9]{16}\b`)
+	urlLogin       = compileLater(`://(?:[^\s/]*:\S*|[^\s/]+)@(?:sha256:)?`)
+	loginInSetting = compileLater(`(?:://|^\w*(?i:proxy)=)([^\s:/]*):([^/].*|/[^/].*)@`)
+	encodedRun     = compileLater(`[\w+/-]{24,}=*`)
+	// A word has three letters or more, and no more than two consonants before its first vowel.
+	word = compileLater(`(?:[A-Z][a-z]{0,2}|[a-z]{1,2})[aeiouy][a-z]+|[AEIOUaeiou][a-z]{2,}`)
 )
+
+func compileLater(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}

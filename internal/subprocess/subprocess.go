@@ -2,6 +2,7 @@
 package subprocess
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,7 +61,7 @@ func Run(ctx context.Context, setting Setting, name string, args ...string) (Out
 	} else if errors.Is(err, syscall.EPERM) && cmd.SysProcAttr.Chroot != "" {
 		return Output{}, fmt.Errorf("cannot be started inside %s without the capability SYS_CHROOT", setting.Root)
 	} else if err != nil {
-		return Output{}, fmt.Errorf("cannot be started: %w", err)
+		return Output{}, fmt.Errorf("cannot be started: %w", cmp.Or(errors.Unwrap(err), err)) // err quotes the name.
 	}
 	_ = cmd.Wait() // ProcessState has all that matters
 	_ = cmd.Cancel()
