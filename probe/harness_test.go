@@ -24,9 +24,15 @@ type testLoop struct {
 	loop *loop
 	step atomic.Int64 // of the wall clock
 
+	// The loop stalls while loopStall is locked, and its attempts do too while wallStall is. The time that has passed in
+	// stalls is only pretended. stallsSeen is the value of stalled when the loop last read its steady clock.
+	loopStall, wallStall sync.RWMutex
+	stalled, stallsSeen  atomic.Int64
+
 	mu      sync.Mutex
 	reports []Report
 	times   []time.Time // at which they were recorded
+	stalls  []int64     // stallsSeen at those times
 	err     error
 	done    chan struct{}
 }
@@ -36,7 +42,17 @@ func newTestLoop(tb testing.TB, opts Options, policyOf func(*Options) policy) *t
 	fixture.Must(tb, err)
 	r := &testLoop{tb: tb, loop: newLoop(o, sourceFor(tb, opts), policyOf(o)), done: make(chan struct{})}
 	r.pollEvery(time.Hour)
-	r.loop.now = func() time.Time { return time.Now().Add(time.Duration(r.step.Load())) }
+	r.loop.now = func() time.Time {
+		r.wallStall.RLock()
+		defer r.wallStall.RUnlock()
+		return time.Now().Add(time.Duration(r.step.Load()))
+	}
+	r.loop.steadyNow = func() time.Time {
+		r.loopStall.RLock()
+		defer r.loopStall.RUnlock()
+		r.stallsSeen.Store(r.stalled.Load())
+		return steadyNow().Add(time.Duration(r.stallsSeen.Load()))
+	}
 	return r
 }
 
@@ -63,6 +79,7 @@ func (r *testLoop) record(u Update) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.reports, r.times = append(r.reports, u.Report), append(r.times, time.Now())
+	r.stalls = append(r.stalls, r.stallsSeen.Load())
 }
 
 func (r *testLoop) watch() *testLoop {

@@ -46,6 +46,12 @@ func pooled(config *rest.Config, fresh *http.Transport) http.RoundTripper {
 				}`,
 			verdict: "revived proof",
 		},
+		"age counted from the answer": {
+			file:    "history.go",
+			good:    "h.last, h.asked, h.replaced = a, asked, replaced",
+			bad:     "h.last, h.asked, h.replaced = a, now, replaced",
+			verdict: "outdated proof",
+		},
 		"dropped watch": {
 			file:    "../watcher/watcher.go",
 			good:    "if armed[dir] {",

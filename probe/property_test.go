@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -38,7 +39,7 @@ func TestMain(m *testing.M) {
 
 // The limits of the loop under test.
 const (
-	testMaxAge       = 80 * time.Millisecond
+	testMaxAge       = 150 * time.Millisecond
 	testKeepReplaced = 10 * time.Millisecond
 )
 
@@ -130,13 +131,89 @@ func (w *world) act(t *rapid.T) {
 				t.Fatalf("false ready: the server never saw the certificate")
 			}
 		},
+		"a front end lends its identity": func() {
+			w.server.Change(func(s *standin.State) { s.LendsIdentity = true })
+			if fresh := w.freshCheck(t); fresh.Ready && fresh.Server == w.server.URL {
+				t.Fatalf("false ready: the front end never asked for the certificate")
+			}
+		},
+		"the loop stalls":          func() { w.stall(t, false) },
+		"the process stalls":       func() { w.stall(t, true) },
 		"move to the other server": w.move,
 		"detour":                   w.detour,
 		"server stops":             w.server.Stop,
-		"server recovers":          func() { w.server.Fail(nil); w.server.Restart() },
+		"server recovers":          w.recover,
 	}
 	names := append(slices.Sorted(maps.Keys(actions)), "swap", "join", "join", "join", "join", "server recovers")
 	actions[rapid.SampledFrom(names).Draw(t, "action")]()
+}
+
+func (w *world) recover() {
+	w.server.Change(func(s *standin.State) { s.Fault, s.LendsIdentity = nil, false })
+	w.server.Restart()
+}
+
+// stall lets the server accept a credential while the loops are stalled, and revoke it. They go on two minutes later,
+// and must not be ready.
+func (w *world) stall(t *rapid.T, wholeProcess bool) {
+	const moment = 10 * time.Millisecond
+	release := make(chan struct{})
+	holdUntil(release, w.server, w.other)
+	w.WriteKubeconfig()
+	swap(w.Node, w.certificate(t))
+	time.Sleep(moment)
+
+	var locks []*sync.RWMutex
+	for _, r := range w.loops {
+		locks = append(locks, &r.loopStall)
+		if wholeProcess {
+			locks = append(locks, &r.wallStall)
+		}
+	}
+	for _, lock := range locks {
+		lock.Lock()
+	}
+	close(release)
+	time.Sleep(moment)
+	for _, server := range []*standin.Server{w.server, w.other} {
+		server.Fail(standin.Status(http.StatusUnauthorized, ""))
+		defer server.Fail(nil)
+	}
+	for _, r := range w.loops {
+		r.stalled.Add(int64(2 * time.Minute))
+	}
+	for _, lock := range locks {
+		lock.Unlock()
+	}
+	time.Sleep(moment)
+	for _, r := range w.loops {
+		if r.readySinceLastStall() {
+			t.Fatalf("outdated proof: ready after a stall, in which the credential was revoked")
+		}
+	}
+}
+
+func (r *testLoop) readySinceLastStall() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i, report := range r.reports {
+		if report.Ready && r.stalls[i] == r.stalled.Load() {
+			return true
+		}
+	}
+	return false
+}
+
+// holdUntil makes the servers answer nothing until release is closed.
+func holdUntil(release <-chan struct{}, servers ...*standin.Server) {
+	for _, server := range servers {
+		server.Change(func(s *standin.State) {
+			s.Fault = func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+				<-release
+				next.ServeHTTP(w, r)
+			}
+		})
+	}
 }
 
 func (w *world) move() {
@@ -148,14 +225,7 @@ func (w *world) move() {
 // detour goes to the other server and back while both of them hang.
 func (w *world) detour() {
 	release := make(chan struct{})
-	for _, server := range []*standin.Server{w.server, w.other} {
-		server.Change(func(s *standin.State) {
-			s.Fault = func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-				<-release
-				next.ServeHTTP(w, r)
-			}
-		})
-	}
+	holdUntil(release, w.server, w.other)
 	w.move()
 	time.Sleep(2 * testKeepReplaced)
 	w.move()

@@ -1,71 +1,14 @@
 package probe
 
 import (
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
-
-// runSed runs the step that edits the kubeconfig, on the node's files.
-func runSed(t *testing.T, n *fixture.Node, r Report) {
-	t.Helper()
-	for _, step := range r.Steps {
-		if strings.HasPrefix(step.Command, "sed ") {
-			command := strings.NewReplacer(" /etc/", " "+n.Path("/etc")+"/", "TOKEN", n.BootstrapToken).Replace(step.Command)
-			if out, err := exec.CommandContext(t.Context(), "sh", "-ec", command).CombinedOutput(); err != nil {
-				t.Fatalf("%s: %s", command, out)
-			}
-			return
-		}
-	}
-	t.Fatalf("no edit in %+v", r.Steps)
-}
-
-func TestEditsWorkOnAnySpellingOfTheKubeconfig(t *testing.T) {
-	t.Parallel()
-	for name, spell := range map[string]func([]byte) []byte{
-		"YAML": func(text []byte) []byte { return text },
-		"CRLF": func(text []byte) []byte { return []byte(strings.ReplaceAll(string(text), "\n", "\r\n")) },
-		"JSON": func(text []byte) []byte {
-			data, _ := yaml.YAMLToJSON(text)
-			return data
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			n, _ := fixture.StandIn(t)
-			opts := Options{HostRoot: n.Root}
-			repair := func(reason Reason) {
-				n.Write(fixture.Kubeconfig, spell(n.Render(n.User)))
-				runSed(t, n, checked(t, opts, reason))
-			}
-			n.Install(n.Foreign())
-			repair(Unauthorized)
-			r := checked(t, Options{HostRoot: n.Root, Kubeconfig: fixture.Bootstrap}, Ready)
-			if r.Identity.Username != "system:bootstrap:abcdef" {
-				t.Errorf("the bootstrap kubeconfig is that of %+v", r.Identity)
-			}
-
-			n.Install(n.Good())
-			n.Embed(n.Expired())
-			repair(CertificateExpired)
-			checked(t, opts, Ready)
-
-			n.Embed(n.Good())
-			n.Write("/etc/kubernetes/pki/ca.crt", n.CA.Cert)
-			n.Server.CertificateAuthorityData = testca.New("kubernetes").Cert
-			repair(ServerUntrusted)
-			checked(t, opts, Ready)
-		})
-	}
-}
 
 func TestAdviceForOtherDistributions(t *testing.T) {
 	t.Parallel()
@@ -78,11 +21,13 @@ func TestAdviceForOtherDistributions(t *testing.T) {
 		"MicroK8s": {
 			"/var/snap/microk8s/current/credentials/kubelet.config", "", "microk8s add-node", "refresh-certs",
 		},
-		"k0s": {"/var/lib/k0s/kubelet.conf", "", "mv /var/lib/k0s/kubelet.conf ", "k0sworker"},
+		"k0s": {"/var/lib/k0s/kubelet.conf", "", "=numbered /var/lib/k0s/kubelet.conf ", "k0sworker"},
 		"a k0s controller": {
 			"/var/lib/k0s/kubelet.conf", "k0scontroller.service", "systemctl restart k0scontroller", "k0sworker",
 		},
-		"k0s with balancing": {k0sCopy, "k0sworker.service", "mv /var/lib/k0s/kubelet.conf ", k0sCopy},
+		"k0s with balancing":   {k0sCopy, "k0sworker.service", "=numbered /var/lib/k0s/kubelet.conf ", k0sCopy},
+		"Canonical Kubernetes": {fixture.Kubeconfig, "snap.k8s.kubelet.service", "k8s refresh-certs", "kubeadm"},
+		"RKE1":                 {"/etc/kubernetes/ssl/kubecfg-kube-node.yaml", "", "rke cert rotate", "--require"},
 		"RKE2": {
 			"/var/lib/rancher/rke2/agent/kubelet.kubeconfig", "rke2-agent.service", "systemctl restart rke2-agent", "mv ",
 		},
@@ -112,6 +57,33 @@ func TestRenewalOnK3sGoesByTheLastYear(t *testing.T) {
 		n.Embed(n.Dated(-2000*day, left))
 		if r := checked(t, Options{HostRoot: n.Root}, Ready); len(r.Warnings) != warnings || r.CertDir != fixture.CertDir {
 			t.Errorf("with %s left: %+v in %s", left, r.Warnings, r.CertDir)
+		}
+	}
+}
+
+func TestOnlyADistributionThatServesLoopbackIsBlamedForIt(t *testing.T) {
+	t.Parallel()
+	for _, tc := range []struct {
+		path   kubeconfig.Path
+		unit   string
+		blamed bool
+	}{
+		{"/var/lib/rancher/k3s/agent/kubelet.kubeconfig", "", true},
+		{"/etc/kubernetes/ssl/kubecfg-kube-node.yaml", "", false},
+		{"/etc/kubernetes/kubeconfig-kubelet", "", false},
+		{fixture.Kubeconfig, "my-kubelet.service", false},
+	} {
+		n, server := fixture.StandIn(t)
+		n.Kubeconfig = string(tc.path)
+		n.Join()
+		server.Stop()
+		s := sourceFor(t, Options{HostRoot: n.Root})
+		if tc.unit != "" {
+			s.Kubelet = &kubelet.Kubelet{Unit: tc.unit, Flags: kubelet.Flags{Kubeconfig: tc.path}}
+		}
+		hint := checkSource(t.Context(), s, time.Now).Hint
+		if strings.Contains(hint, "should serve that address") != tc.blamed || !strings.Contains(hint, "on this node") {
+			t.Errorf("%s: %s", tc.path, hint)
 		}
 	}
 }

@@ -2,10 +2,6 @@
 package advice
 
 import (
-	"strings"
-	"unicode"
-	"unicode/utf8"
-
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
@@ -18,6 +14,12 @@ type Repair func(Facts) []finding.Step
 type Facts struct {
 	Distribution distro.Distribution
 	Kubeconfig   hostfs.Path
+	// NamedByFlag is set if the user named Kubeconfig, so that a command in a step has to name it too.
+	NamedByFlag bool
+	// IsKubelets is set if there is evidence that Kubeconfig is that of this machine's kubelet.
+	IsKubelets bool
+	// NotANode is set if the server accepts the credential as someone who is no node.
+	NotANode bool
 	// Bootstrap is the bootstrap kubeconfig, if one exists. BootstrapPlace is
 	// where the kubelet looks for one, if it does.
 	Bootstrap, BootstrapPlace hostfs.Path
@@ -50,24 +52,6 @@ func For(reason finding.Reason, facts Facts) []finding.Step {
 	return nil
 }
 
-// Restart returns the step that restarts the kubelet.
-func Restart(d distro.Distribution) finding.Step { return onNode("restart the kubelet", d.Restart) }
-
-// ReadLog returns the step that shows the kubelet's log.
-func ReadLog(d distro.Distribution) finding.Step { return onNode("read the kubelet's log", d.Log) }
-
-// Quote returns text as one word of a shell command.
-func Quote[Text ~string](text Text) string {
-	s := string(text)
-	plain := func(r rune) bool {
-		return r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("/:._-", r))
-	}
-	if s != "" && strings.TrimFunc(s, plain) == "" {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-}
-
 // These short names keep the repairs easy to read.
 type step = finding.Step
 
@@ -92,6 +76,23 @@ func after(first step, rest Repair) Repair {
 	return func(f Facts) []step { return append([]step{first}, rest(f)...) }
 }
 
+// kubeletOnly is for a repair that changes the kubelet's files or restarts it.
+func kubeletOnly(repair Repair) Repair {
+	return func(f Facts) []step {
+		if !f.IsKubelets {
+			return notTheKubelets(f)
+		}
+		return repair(f)
+	}
+}
+
+var notTheKubelets = always(
+	onNode("this is not known to be the kubeconfig of this machine's kubelet, so leave the kubelet alone: "+
+		"find out who issued this file, and get a new one from them", ""),
+	onNode("to check the kubelet's own credential, run doctor on the node itself, without --kubeconfig", ""))
+
+const setWrongClock = "set the clock that is wrong: this node's, or else the control plane's"
+
 // ClockFirst is for a date that has passed. Its first step is to look at the clock, unless that is known to be right.
 func ClockFirst(rest Repair) Repair {
 	return func(f Facts) []step {
@@ -100,7 +101,7 @@ func ClockFirst(rest Repair) Repair {
 			const text = "check that this node's clock is right; if it is not, set it and stop here"
 			return after(onNode(text, "timedatectl"), rest)(f)
 		case f.ClockWrong:
-			return after(onNode("set the clock, which differs from the server's", "timedatectl"), rest)(f)
+			return after(onNode(setWrongClock, ""), rest)(f)
 		}
 		return rest(f)
 	}

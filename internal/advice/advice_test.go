@@ -27,22 +27,53 @@ func nodes() []Facts {
 			{HasCertificate: true, RotatingCertWorks: true, Bootstrap: "/b (1)"},
 		} {
 			facts.Distribution, facts.Kubeconfig, facts.RotatingCert = d, d.Kubeconfig, link
+			facts.IsKubelets, facts.HasRotatingCert = true, facts.UsesRotatingCert
 			all = append(all, facts)
 		}
 	}
 	return all
 }
 
-func TestEveryRepairHasStepsThatAShellCanRead(t *testing.T) {
+func allRepairs() []Repair {
 	repairs := []Repair{
 		OwnShortage, LinkTargetMissing, LinkMountedElsewhere, CertDirMissing, PluginUnderHostRoot, ServerMisnamed,
 		ServerCertificateExpired, OtherIssuer, ProxyShowsOwnCertificate, ServerCannotRead, NameNotTold, NameOfNoNode,
 		ReadForbidden, WrongClock, LoopbackRefused, OldEmbeddedCA, RequestDenied, SignerFailed, RequestNotSigned,
-		BootstrapRejected, NoRequest, RequestForbidden(""), RequestForbidden("it's a group"),
+		BootstrapRejected, NoRequest, CertificateAwaited, RequestForbidden(""), RequestForbidden("it's a group"),
 		RequestPending("csr-1", "me", 1), RequestPending("it's a name", "me", 1), RequestPending("", "", 0),
 	}
+	return slices.AppendSeq(repairs, maps.Values(usualRepairs))
+}
+
+func TestEveryRestartIsFollowedByAWait(t *testing.T) {
+	for _, repair := range allRepairs() {
+		for _, facts := range nodes() {
+			steps := repair(facts)
+			restarts := slices.ContainsFunc(steps, func(s step) bool { return s.Command == facts.Distribution.Restart })
+			if restarts && steps[len(steps)-1] != facts.Wait() {
+				t.Errorf("the last step does not wait: %s", finding.Hint(steps))
+			}
+		}
+	}
+}
+
+func TestNoCommandChangesTheKubeletForAnotherKubeconfig(t *testing.T) {
+	changes := regexp.MustCompile(`\b(mv|ln|rm|restart|edit-kubeconfig|token|refresh-certs|rotate)\b`)
+	for _, repair := range allRepairs() {
+		for _, facts := range nodes() {
+			facts.IsKubelets, facts.Distribution = false, distro.At("/etc/kubernetes/admin.conf")
+			for _, step := range repair(facts) {
+				if changes.MatchString(step.Command) {
+					t.Fatalf("%s: %s", step.Text, step.Command)
+				}
+			}
+		}
+	}
+}
+
+func TestEveryRepairHasStepsThatAShellCanRead(t *testing.T) {
 	commands := map[string]bool{}
-	for i, repair := range slices.AppendSeq(repairs, maps.Values(usualRepairs)) {
+	for i, repair := range allRepairs() {
 		for _, facts := range nodes() {
 			steps := repair(facts)
 			if len(steps) == 0 {

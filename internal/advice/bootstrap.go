@@ -19,11 +19,16 @@ var (
 
 // BootstrapRejected is the repair of a bootstrap credential that the server does not accept.
 func BootstrapRejected(f Facts) []finding.Step {
-	replace := onNode(fmt.Sprintf("put a new bootstrap token into %s, in place of the old one", f.Bootstrap), "")
-	if f.Distribution.Renewal == distro.ByKubeadm {
-		return []step{createToken, replace, Restart(f.Distribution)}
+	if !f.IsKubelets {
+		return notTheKubelets(f)
 	}
-	return []step{replace, Restart(f.Distribution)}
+	text := fmt.Sprintf("put a new bootstrap token into %s, in place of the old one", f.Bootstrap)
+	if f.Distribution.Renewal != distro.ByKubeadm {
+		return f.thenRestart(onNode(text, ""))
+	}
+	text = fmt.Sprintf("put that token into %s, in place of TOKEN", f.Bootstrap)
+	replace := onNode(text, copyWithToken(f.Bootstrap, f.Bootstrap))
+	return append([]step{createToken, replace}, f.restartAndRemove(f.Bootstrap)...)
 }
 
 // RequestForbidden returns the repair of a bootstrap credential that may not ask for a certificate. The credential's

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 )
 
@@ -12,13 +13,17 @@ func brokenLink(f Facts) []step {
 	if !f.UsesRotatingCert {
 		return LinkTargetMissing(f)
 	}
-	return after(onNode("in a container, mount the target's directory too; on the node, go on", ""), badCertificate)(f)
+	mount := onNode("in a container, mount the target's directory too; on the node, go on", "")
+	return after(mount, kubeletOnly(badCertificate))(f)
 }
 
 func rejectedCredential(f Facts) []step {
 	if !f.HasCertificate {
 		return []step{onControlPlane("check that the token is current and that the cluster maps it to a node "+
 			"(on EKS, an access entry or aws-auth)", "")}
+	}
+	if !f.IsKubelets {
+		return notTheKubelets(f)
 	}
 	if f.KubeconfigCertWorks {
 		return badRotatingCertificate(f)
@@ -31,6 +36,11 @@ func missingCertificate(f Facts) []step {
 	if f.Bootstrap == "" || f.withoutBootstrap() != nil {
 		return f.replaceCertificate()
 	}
+	return CertificateAwaited(f)
+}
+
+// CertificateAwaited is the repair where the kubelet has the means to ask for the certificate that it lacks.
+func CertificateAwaited(f Facts) []finding.Step {
 	return []step{
 		onControlPlane("look for the kubelet's signing request, which must be approved and signed", "kubectl get csr"),
 		ReadLog(f.Distribution),
@@ -39,18 +49,20 @@ func missingCertificate(f Facts) []step {
 
 func expiredCertificate(f Facts) []step { return f.replaceCertificate() }
 
-// badCertificate moves the certificate away, since a kubelet asks for a new one
-// only in place of one that is missing or expired.
+// badCertificate takes the certificate out of use, since a kubelet asks for a new one only in place of one that is
+// missing or expired.
 func badCertificate(f Facts) []step {
-	switch {
-	case f.KubeconfigCertWorks:
+	if f.KubeconfigCertWorks {
 		return badRotatingCertificate(f)
-	case f.UsesRotatingCert:
-		return f.replaceCertificate(moveAway(f.RotatingCert))
-	case f.HasRotatingCert:
-		return f.replaceCertificate(moveAway(f.Kubeconfig), moveAway(f.RotatingCert))
 	}
-	return f.replaceCertificate(moveAway(f.Kubeconfig))
+	var makeRoom []step
+	if !f.UsesRotatingCert {
+		makeRoom = append(makeRoom, f.useRotatingCert())
+	}
+	if f.HasRotatingCert {
+		makeRoom = append(makeRoom, onNode("move "+f.RotatingCert.Base()+" away", moveAway(f.RotatingCert)))
+	}
+	return f.replaceCertificate(makeRoom...)
 }
 
 // replaceCertificate returns the steps that bring a new certificate. Those in makeRoom remove the old one, and are
@@ -62,9 +74,9 @@ func (f Facts) replaceCertificate(makeRoom ...step) []step {
 	case f.Distribution.Renewal == distro.ByJoinToken:
 		return f.withJoinToken()
 	case f.Bootstrap != "":
-		check := onNode(fmt.Sprintf("make sure that the credential in %s still works, "+
-			"since the kubelet asks for a new certificate with it", f.Bootstrap), "")
-		return slices.Concat([]step{check}, makeRoom, []step{Restart(f.Distribution)})
+		text := "check that the bootstrap credential works, since the kubelet asks for a new certificate with it"
+		check := onNode(text, checkBootstrap(f.Bootstrap))
+		return f.thenRestart(append([]step{check}, ifBootstrapWorks(f.Bootstrap, makeRoom)...)...)
 	case f.Distribution.Renewal == distro.ByKubeadm && f.BootstrapPlace != "":
 		return f.withBootstrapToken(makeRoom)
 	}
@@ -72,20 +84,36 @@ func (f Facts) replaceCertificate(makeRoom ...step) []step {
 		"keep the files, and have the node's provisioner issue a new credential or replace the node", "")}
 }
 
+func checkBootstrap(path hostfs.Path) string {
+	return "kubelet-ready check --output=line --kubeconfig=" + Quote(path)
+}
+
+// ifBootstrapWorks makes each step do nothing unless the server accepts the bootstrap kubeconfig at path.
+func ifBootstrapWorks(path hostfs.Path, steps []step) []step {
+	guarded := slices.Clone(steps)
+	for i := range guarded {
+		if guarded[i].Command != "" {
+			guarded[i].Text = "if the server accepts the bootstrap credential, " + guarded[i].Text
+			guarded[i].Command = checkBootstrap(path) + " && " + guarded[i].Command
+		}
+	}
+	return guarded
+}
+
 // withJoinToken lets the distribution join again. It moves the distribution's own kubeconfig away, since the kubelet's
-// may be only a copy of that.
+// may be only a copy of that. No file is moved once the credential works, when the token may be gone.
 func (f Facts) withJoinToken() []step {
-	d := f.Distribution
+	d, unlessRepaired := f.Distribution, f.ownCommand("check --output=line")+" || "
 	steps := []step{
 		onControlPlane("make a join token, unless this node is a controller too", d.Renew),
 		onNode("put that token into the file that the service names with --token-file", ""),
 		onNode(fmt.Sprintf("move the kubeconfig away, since %s asks for a certificate only without one", d.Name),
-			moveAway(d.Kubeconfig).Command),
+			unlessRepaired+moveAway(d.Kubeconfig)),
 	}
 	if f.HasRotatingCert {
-		steps = append(steps, moveAway(f.RotatingCert))
+		steps = append(steps, onNode("move "+f.RotatingCert.Base()+" away", unlessRepaired+moveAway(f.RotatingCert)))
 	}
-	return append(steps, Restart(f.Distribution))
+	return f.thenRestart(steps...)
 }
 
 // withoutBootstrap returns a repair that needs no bootstrap kubeconfig, if there is one.
@@ -94,13 +122,13 @@ func (f Facts) withoutBootstrap() []step {
 	case f.Distribution.IssuesCertificates():
 		return f.reissue()
 	case f.RotatingCertWorks:
-		return []step{f.useRotatingCert(), Restart(f.Distribution)}
+		return f.thenRestart(f.useRotatingCert())
 	case f.Spare != "":
-		return []step{
-			onNode("point the link at that certificate", fmt.Sprintf("ln -sfnb %s %s", Quote(f.Spare), Quote(f.RotatingCert))),
-			onNode("check that the server accepts it", "kubelet-ready check"),
-			onNode("if it does, restart the kubelet", f.Distribution.Restart),
-		}
+		link := fmt.Sprintf("ln -sfn --backup=numbered %s %s", Quote(f.Spare), Quote(f.RotatingCert))
+		return append([]step{
+			onNode("point the link at that certificate", link),
+			onNode("check that the server accepts it", f.ownCommand("check")),
+		}, f.Restart("if it does, restart the kubelet")...)
 	}
 	return nil
 }
@@ -108,20 +136,31 @@ func (f Facts) withoutBootstrap() []step {
 func (f Facts) reissue() []step {
 	switch d := f.Distribution; d.Renewal {
 	case distro.ByRestart:
-		return []step{onNode(fmt.Sprintf("restart %s, which renews its certificates as it starts", d.Name), d.Restart)}
+		return f.Restart(fmt.Sprintf("restart %s, which renews its certificates as it starts", d.Name))
+	case distro.ByNodeCommand:
+		const text = "renew this node's certificates; on a worker, approve the requests that this command names"
+		return []step{onNode(text, d.Renew), f.Wait()}
 	case distro.ByRejoin:
 		return []step{
 			onNode(fmt.Sprintf("let this node leave the cluster, "+
 				"since %s renews a kubelet's credential only together with the whole cluster's CA", d.Name), ""),
-			onControlPlane("remove the Node, and print the command that joins it again", d.Renew),
+			onControlPlane("note the Node's cordon, taints and labels, which a new Node will lack; "+
+				"then remove the Node, and print the command that joins it again", d.Renew),
 		}
 	}
 	const text = "issue a new credential, from the machine that installed the cluster"
-	return []step{onControlPlane(text, f.Distribution.Renew)}
+	return []step{onControlPlane(text, f.Distribution.Renew), f.Wait()}
 }
 
-func moveAway(path hostfs.Path) step {
-	return onNode("move "+path.Base()+" away", fmt.Sprintf("mv %s %s", Quote(path), Quote(path+".bak")))
+// useRotatingCert returns the step that makes the kubeconfig name the rotating certificate. It has no command where the
+// kubeconfig has another kind of credential, which would be sent as well.
+func (f Facts) useRotatingCert() step {
+	text := fmt.Sprintf("point the kubeconfig at the link %s, as its client-certificate and its client-key",
+		f.RotatingCert)
+	if !f.HasCertificate {
+		return onNode(text, "")
+	}
+	return onNode(text, editInPlace(f.Kubeconfig, "--certificate "+Quote(f.RotatingCert)))
 }
 
 func overdueRenewal(f Facts) []step {
@@ -143,7 +182,7 @@ func notRotating(f Facts) []step {
 	switch {
 	case f.UsesRotatingCert:
 		return say("rename the file to kubelet-client-DATE.pem, and make kubelet-client-current.pem a link to it")(f)
-	case f.RotatingCertWorks:
+	case f.RotatingCertWorks && f.IsKubelets:
 		return []step{f.useRotatingCert()}
 	}
 	return []step{onNode(fmt.Sprintf("leave the kubeconfig as it is, since %s is not known to work for this node; "+
@@ -152,5 +191,5 @@ func notRotating(f Facts) []step {
 
 func badRotatingCertificate(f Facts) []step {
 	const text = "keep the kubeconfig, whose own certificate is good, and move the other one away"
-	return []step{onNode(text, moveAway(f.RotatingCert).Command), Restart(f.Distribution)}
+	return f.thenRestart(onNode(text, moveAway(f.RotatingCert)))
 }

@@ -29,17 +29,18 @@ var usualRepairs = map[finding.Reason]Repair{
 	finding.InsecureServer:     say("replace insecure-skip-tls-verify with the cluster's certificate-authority"),
 	finding.SeveralKubeconfigs: say("name the one that the kubelet uses with --kubeconfig"),
 
-	finding.CertificateMissing: missingCertificate,
-	finding.CertificateExpired: ClockFirst(expiredCertificate),
-	finding.CertificateInvalid: badCertificate,
+	finding.CertificateMissing: kubeletOnly(missingCertificate),
+	finding.CertificateExpired: ClockFirst(kubeletOnly(expiredCertificate)),
+	finding.CertificateInvalid: kubeletOnly(badCertificate),
 	finding.KeyUnsupported: say("leave the files alone, since the kubelet may be able to use them: " +
 		"on this node, go by the kubelet's log and its Node's status"),
-	finding.KeyMismatch: badCertificate,
+	finding.KeyMismatch: kubeletOnly(badCertificate),
 	finding.CertificateNotYetValid: always(
-		onNode("keep the certificate, which needs no repair, and set the clock", "timedatectl")),
-	finding.RenewalOverdue:           overdueRenewal,
+		onNode("keep the certificate, which needs no repair, and see whether this node's clock is right", "timedatectl"),
+		onNode(setWrongClock, "")),
+	finding.RenewalOverdue:           kubeletOnly(overdueRenewal),
 	finding.NotRotating:              notRotating,
-	finding.StoreCertificateRejected: badRotatingCertificate,
+	finding.StoreCertificateRejected: kubeletOnly(badRotatingCertificate),
 
 	finding.ServerUnreachable: unreachableServer,
 	finding.ServerError: say("the server failed, so the credential could not be tested: " +
@@ -56,8 +57,7 @@ var usualRepairs = map[finding.Reason]Repair{
 		"if that is right, this credential was copied from another node: give this node its own"),
 	finding.IdentityUnverified: always(onControlPlane("check that the roles system:basic-user and system:discovery "+
 		"are bound to system:authenticated alone; a starting server needs a moment to load them", "")),
-	finding.NotANode: say(
-		"give the kubelet a credential of its own: the user system:node:NAME in the group system:nodes"),
+	finding.NotANode: notANode,
 	finding.CredentialPluginFailed: say(
 		"run the kubeconfig's exec command by hand, as root, with the kubelet's environment"),
 
@@ -68,6 +68,8 @@ var usualRepairs = map[finding.Reason]Repair{
 		"find the kubelet's request and approve it; the kubelet makes one only with serverTLSBootstrap: true",
 		"kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving")),
 }
+
+var notANode = say("give the kubelet a credential of its own: the user system:node:NAME in the group system:nodes")
 
 var notTheCredential = always(onNode("the credential works, so look for another cause", "kubelet-ready doctor"))
 
@@ -82,7 +84,7 @@ var (
 		"name that directory with --host-root")
 	CertDirMissing = after(
 		onNode("in a container, check the mount of that directory and --host-root; on the node, go on", ""),
-		missingCertificate)
+		kubeletOnly(missingCertificate))
 	PluginUnderHostRoot = say(
 		"run kubelet-ready on the host itself, or add --chroot-plugin, or check the files alone with --offline")
 
@@ -100,17 +102,27 @@ var (
 	NameNotTold  = say("on this server, leave out --node-name and --require=node,heartbeat")
 	NameOfNoNode = say(
 		"on this node, use check or wait without --require: only a user system:node:NAME tells which Node to read")
-	ReadForbidden = always(onControlPlane("add Node to the API server's --authorization-mode, as in Node,RBAC, "+
-		"and check that the credential is in the group system:nodes", ""))
 )
+
+// ReadForbidden is the repair where the credential may not read its own Node or Lease.
+func ReadForbidden(f Facts) []finding.Step {
+	if f.NotANode {
+		return notANode(f)
+	}
+	return []step{onControlPlane("add Node to the API server's --authorization-mode, as in Node,RBAC, "+
+		"and check that the credential is in the group system:nodes", "")}
+}
 
 // WrongClock is the repair where the clock makes a good certificate look out of date.
 func WrongClock(f Facts) []finding.Step {
-	const setClock = "keep the certificates, and set the clock that is wrong: this node's, or else the control plane's"
-	return []step{
-		onNode(setClock, "timedatectl"),
-		onNode("once the clock is right, restart the kubelet", f.Distribution.Restart),
+	steps := []step{
+		onNode("keep the certificates, and see whether this node's clock is right", "timedatectl"),
+		onNode(setWrongClock, ""),
 	}
+	if !f.IsKubelets {
+		return steps
+	}
+	return append(steps, f.Restart("once the clock is right, restart the kubelet")...)
 }
 
 func unreachableServer(f Facts) []step {
@@ -123,9 +135,9 @@ func unreachableServer(f Facts) []step {
 
 // LoopbackRefused is the repair where the server's address is on this node, and nothing listens there.
 func LoopbackRefused(f Facts) []finding.Step {
-	if d := f.Distribution; d.Name != "" && !d.UsesKubeletService() {
+	if d := f.Distribution; d.ServesLoopback {
 		text := fmt.Sprintf("read the log of %s, which should serve that address on this node", d.Name)
-		return []step{onNode(text, d.Log), onNode("restart it", d.Restart)}
+		return append([]step{onNode(text, d.Log)}, f.Restart("restart it")...)
 	}
 	return []step{onNode("that address is on this node, so start what should listen there: on a worker, "+
 		"its own load balancer, such as an nginx or haproxy static pod; on a control plane, its API server", "")}

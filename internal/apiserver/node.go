@@ -19,18 +19,25 @@ type Node struct {
 	// Ready is whether the Ready condition is True, and Message what it says.
 	Ready   bool
 	Message string
-	BootID  string
+	// BootID, MachineID and Addresses are those of the machine that last reported as this Node.
+	BootID, MachineID string
+	Addresses         []string
 }
 
 type nodeObject struct {
 	Status struct {
 		Conditions []struct{ Type, Status, Reason, Message string }
-		NodeInfo   struct{ BootID string }
+		NodeInfo   struct{ BootID, MachineID string }
+		Addresses  []struct{ Address string }
 	}
 }
 
 func (c *Client) node(object nodeObject) Node {
-	node := Node{BootID: object.Status.NodeInfo.BootID, Message: "its kubelet has reported no status"}
+	info := object.Status.NodeInfo
+	node := Node{BootID: info.BootID, MachineID: info.MachineID, Message: "its kubelet has reported no status"}
+	for _, address := range object.Status.Addresses {
+		node.Addresses = append(node.Addresses, address.Address)
+	}
 	for _, condition := range object.Status.Conditions {
 		if condition.Type == "Ready" {
 			node.Ready = condition.Status == "True"

@@ -3,6 +3,7 @@ package apiserver_test
 import (
 	"context"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -25,7 +26,7 @@ func TestNodeAndLeaseAreReadOnceTheyExist(t *testing.T) {
 
 	for _, want := range []apiserver.Node{{Message: "no network", BootID: "a"}, {Ready: true, BootID: "b"}} {
 		server.Change(func(s *standin.State) { s.Registered, s.NotReady, s.BootID = true, want.Message, want.BootID })
-		if got, err := client.Node(t.Context(), standin.NodeName); err != nil || got != want {
+		if got, err := client.Node(t.Context(), standin.NodeName); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, %v, want %+v", got, err, want)
 		}
 	}

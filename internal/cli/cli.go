@@ -56,9 +56,13 @@ func Run(ctx context.Context, version string, args []string, stdout, stderr io.W
 	logs := newLogQueue(stderr)
 	defer logs.flush()
 	c, err := parse(version, args, stdout, logs)
+	_, failed := errors.AsType[failure](err)
 	switch {
 	case errors.Is(err, errNoCommand):
 		return exitUsage
+	case failed:
+		_, _ = fmt.Fprintf(logs, "kubelet-ready: %s\n", redact.Printable(err.Error()))
+		return exitFailure
 	case err != nil:
 		// The mistake can hold anything that was typed.
 		_, _ = fmt.Fprintf(logs, "kubelet-ready: %s (see kubelet-ready help)\n", redact.Printable(err.Error()))

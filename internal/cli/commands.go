@@ -16,7 +16,8 @@ import (
 const about = `kubelet-ready says whether a Kubernetes node and its kubelet's credential work, and why not.
 It only looks: it changes no file, and stores nothing in the cluster.
 
-Each flag has an environment variable, such as KUBELET_READY_HOST_ROOT. The flag wins.
+Each flag of doctor, check, wait and serve has an environment variable, such as
+KUBELET_READY_HOST_ROOT. The flag wins.
 Bad usage exits 2, and signal N exits 128+N.`
 
 // A verb is a command that looks at the node.
@@ -49,7 +50,7 @@ func newRoot(version string, chosen func(*command)) *cobra.Command {
 	for _, v := range []verb{doctorVerb, checkVerb, waitVerb, serveVerb} {
 		root.AddCommand(newVerb(v, version, chosen))
 	}
-	root.AddCommand(newExplain(), &cobra.Command{
+	root.AddCommand(newExplain(), newEditKubeconfig(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  noArguments,

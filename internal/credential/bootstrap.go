@@ -52,10 +52,23 @@ func (f Files) AskBootstrap(ctx context.Context, now time.Time) *BootstrapStatus
 	}
 	var status BootstrapStatus
 	if !f.expiredByOwnClockOnly(clock, now) {
-		status = f.askForRequests(ctx, now)
+		status = f.askForRequests(ctx, f.BootstrapFiles(), now)
 	}
 	status.clock = clock
 	return &status
+}
+
+// AskForFirstCertificate is for a kubelet that sends only a certificate, and whose kubeconfig has a token or a plugin
+// with which to ask for one. It makes the certificate check fail, with the state of that request.
+func (e *Evidence) AskForFirstCertificate(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, ExtrasTimeout)
+	defer cancel()
+	requester := e.Files
+	if requester.Bootstrap != "" {
+		requester = requester.BootstrapFiles()
+	}
+	status := e.Files.askForRequests(ctx, requester, e.Now)
+	e.Bootstrap = &status
 }
 
 // BootstrapFiles reads the bootstrap kubeconfig. Its snapshot is empty if there is none.
@@ -69,14 +82,13 @@ func (f Files) BootstrapFiles() Files {
 }
 
 // askForRequests lists this node's signing requests with the bootstrap credential.
-func (f Files) askForRequests(ctx context.Context, now time.Time) BootstrapStatus {
+func (f Files) askForRequests(ctx context.Context, bootstrap Files, now time.Time) BootstrapStatus {
 	switch {
-	case f.Bootstrap == "":
+	case bootstrap.Path == "":
 		return BootstrapStatus{State: noBootstrapKubeconfig, Message: f.noBootstrapMessage()}
 	case f.Options.Offline:
 		return cannotTell("the server was not asked")
 	}
-	bootstrap := f.BootstrapFiles()
 	if failed := cmp.Or(fileFault(bootstrap.Err), bootstrap.PairFault(bootstrap.Client, now)); failed != nil {
 		return bootstrapFailed(failed)
 	}

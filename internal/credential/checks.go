@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
 
@@ -84,10 +85,21 @@ func (e Evidence) CheckCertificate() finding.Result {
 	switch {
 	case e.Files.Err != nil:
 		return finding.Result{}
+	case e.Files.Sent.Certificate == nil && e.Bootstrap != nil:
+		return e.result(e.describeCredential(), e.firstCertificateFault())
 	case e.Files.Sent.Certificate == nil:
 		return finding.Result{Status: finding.Skipped, Seen: e.describeCredential()}
 	}
 	return e.result(e.describeCredential(), e.withClockBlamed(e.certificateFault()))
+}
+
+func (e Evidence) firstCertificateFault() *Fault {
+	f := e.Files
+	missing := &Fault{Reason: finding.CertificateMissing, Message: fmt.Sprintf("%s holds no certificate", f.CertDir)}
+	found := cmp.Or(f.PairFault(f.Store, e.Now), missing)
+	found.Message += fmt.Sprintf("; a kubelet that rotates its certificate uses its %s only to ask for one", f.Sent.Kind())
+	found.repair = advice.CertificateAwaited
+	return found
 }
 
 func (e Evidence) certificateFault() *Fault {
@@ -163,7 +175,7 @@ func (e Evidence) CheckAuthentication() finding.Result {
 
 // CheckNode checks that the Node exists.
 func (e Evidence) CheckNode() finding.Result {
-	if !e.Authenticated() || e.Answer.Node == (NodeState{}) {
+	if !e.Authenticated() || !e.Answer.Node.asked() {
 		return finding.Result{}
 	}
 	return e.result(e.Answer.NodeName(), e.Answer.Node.Fault)
@@ -183,7 +195,7 @@ func (e Evidence) CheckHeartbeat() finding.Result {
 
 // CheckNodeReady checks that the Node's Ready condition is True.
 func (e Evidence) CheckNodeReady() finding.Result {
-	if !e.Authenticated() || e.Answer.Node == (NodeState{}) {
+	if !e.Authenticated() || !e.Answer.Node.asked() {
 		return finding.Result{}
 	}
 	return e.result("", cmp.Or(e.Answer.Node.Fault, e.Answer.Node.NotReady))

@@ -27,10 +27,24 @@ type Files struct {
 	// Sent is the credential to judge. A Source makes it from the kubeconfig as that is written. To speak for a client
 	// that uses the same files in another way, put what that client sends in its place.
 	Sent Sent
+
+	// otherKubelet is set if this machine's kubelet runs with another kubeconfig.
+	otherKubelet bool
+	// canonical is set if files show that this is a node of Canonical Kubernetes.
+	canonical bool
+}
+
+// isKubelets reports whether there is evidence that the kubeconfig is that of this machine's kubelet.
+func (f Files) isKubelets() bool {
+	namesRotatingCert := f.Client != nil && f.Client == f.Store
+	return f.Kubelet != nil || (!f.otherKubelet && (distro.IsKnown(f.Path) || namesRotatingCert))
 }
 
 // Distro returns the distribution that the files belong to.
 func (f Files) Distro() distro.Distribution {
+	if f.canonical {
+		return distro.Canonical
+	}
 	if f.Kubelet != nil {
 		return distro.InUnit(f.Kubelet.Unit, f.Path)
 	}

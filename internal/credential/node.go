@@ -17,10 +17,14 @@ type NodeState struct {
 	Known bool
 	// Fault is set if it does not exist, or could not be read.
 	Fault *Fault
+	// Forbidden is set if the credential may not read it.
+	Forbidden bool
 	apiserver.Node
 	// NotReady is set only if the Node is required to be Ready.
 	NotReady *Fault
 }
+
+func (s NodeState) asked() bool { return s.Known || s.Fault != nil }
 
 // LeaseState is what the server said of the node's Lease, in the same way.
 type LeaseState struct {
@@ -37,6 +41,7 @@ func (t *Attempt) lookUpNode(ctx context.Context, a *Answer) *Fault {
 	case kind == apiserver.NotFound:
 		a.Node = NodeState{Known: true, Fault: &Fault{Reason: finding.NodeNotRegistered, Message: err.Error()}}
 	case kind == apiserver.Forbidden:
+		a.Node.Forbidden = true
 		a.Node.Fault = &Fault{Reason: finding.NodeNotRegistered, Message: err.Error(), repair: advice.ReadForbidden}
 	case err != nil:
 		a.Node.Fault = readFault(err)

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
@@ -39,8 +41,13 @@ func NewSource(ctx context.Context, opts *Options) *Source {
 // Read reads the files once.
 func (s *Source) Read() Files {
 	k, given := s.Kubelet, s.Options.Kubeconfig
-	if k == nil || k.Kubeconfig == "" || (given != "" && !sameFile(given, string(k.Kubeconfig))) {
+	if k == nil || k.Kubeconfig == "" {
 		return s.load(nil)
+	}
+	if given != "" && !sameFile(given, string(k.Kubeconfig)) {
+		f := s.load(nil)
+		f.otherKubelet = k.State == kubelet.Running
+		return f
 	}
 	own := s.load(k)
 	joining := k.State == kubelet.Running && own.Bootstrap != ""
@@ -80,7 +87,16 @@ func (s *Source) load(k *kubelet.Kubelet) Files {
 	if k != nil && s.loader.BootstrapKubeconfig == "" {
 		snapshot.Bootstrap = "" // This kubelet would not read one at the usual place.
 	}
-	return Files{Snapshot: snapshot, Options: s.Options, Kubelet: k, Sent: asWritten(snapshot)}
+	f := Files{Snapshot: snapshot, Options: s.Options, Kubelet: k, Sent: asWritten(snapshot)}
+	unitTells := k != nil && k.State == kubelet.Running
+	f.canonical = !unitTells && f.Path == distro.Canonical.Kubeconfig && s.hasCanonicalFiles()
+	return f
+}
+
+func (s *Source) hasCanonicalFiles() bool {
+	reader := hostfs.NewReader(s.Options.HostRoot)
+	defer reader.Close()
+	return slices.ContainsFunc(distro.CanonicalFiles, reader.IsFile)
 }
 
 // sameFile reports whether both paths lead to one file, or are one name of a file that does not exist yet.

@@ -1,6 +1,8 @@
 package credential
 
 import (
+	"time"
+
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
@@ -9,10 +11,15 @@ import (
 
 // steps returns what to do about a fault on this node.
 func (e Evidence) steps(found *Fault) []finding.Step {
-	facts, repair := e.adviceFacts(found), found.repair
+	facts, repair := e.AdviceFacts(), found.repair
+	facts.Proxy = found.Server.Proxy
+	if e.Files.spareHelps(found.Reason, e.Now) {
+		facts.Spare = e.Files.Spare.CertPath
+	}
 	// Where the request for a certificate is stuck, that is the thing to repair. The fault's own repair is better where
 	// a good certificate is already at hand, or where a restart would make the missing request.
-	if s := e.BootstrapFor(found.Reason); s != nil && s.repair != nil && !facts.RotatingCertWorks {
+	s := e.BootstrapFor(found.Reason)
+	if s != nil && s.repair != nil && facts.IsKubelets && !facts.RotatingCertWorks {
 		if !found.Is(finding.CertificateExpired) {
 			repair = s.repair
 		} else if s.State != noRequest {
@@ -25,11 +32,15 @@ func (e Evidence) steps(found *Fault) []finding.Step {
 	return repair(facts)
 }
 
-func (e Evidence) adviceFacts(found *Fault) advice.Facts {
+// AdviceFacts returns what repairs need to know of this node, whatever its fault.
+func (e Evidence) AdviceFacts() advice.Facts {
 	f := e.Files
 	facts := advice.Facts{
 		Distribution:        f.Distro(),
 		Kubeconfig:          f.Path,
+		NamedByFlag:         f.Options.Kubeconfig != "",
+		IsKubelets:          f.isKubelets(),
+		NotANode:            e.identityWarning().Is(finding.NotANode),
 		Bootstrap:           f.Bootstrap,
 		RotatingCert:        f.CertDir.Join(distro.ClientLink),
 		HasRotatingCert:     f.Store != nil,
@@ -40,10 +51,6 @@ func (e Evidence) adviceFacts(found *Fault) advice.Facts {
 		ClockKnown:          e.Clock().Known,
 		ClockWrong:          e.Clock().wrong(),
 		ServerHost:          f.ServerHost(),
-		Proxy:               found.Server.Proxy,
-	}
-	if f.spareHelps(found.Reason, e.Now) {
-		facts.Spare = f.Spare.CertPath
 	}
 	if f.Kubelet != nil {
 		facts.BootstrapPlace = f.Kubelet.Bootstrap
@@ -64,8 +71,18 @@ func (e Evidence) rotatingCertWorks() bool {
 		return false // Someone else's kubeconfig, such as admin.conf, must keep its identity.
 	case sent == f.Store:
 		return e.Authenticated()
+	case e.outlastsRotatingCert():
+		return false
 	case e.Answer != nil && e.Answer.rotatingCertResult != untried:
 		return e.Answer.rotatingCertResult == accepted
 	}
 	return apiserver.ChainsTo(f.Config.CAData, f.Store.CertPEM)
+}
+
+// outlastsRotatingCert reports whether the certificate in use works, and will do so for much longer than the rotating
+// one. That one may be left over from a time when the kubelet rotated its certificate.
+func (e Evidence) outlastsRotatingCert() bool {
+	f, sent := e.Files, e.Files.Sent.Certificate
+	rejected := e.Answer != nil && e.Answer.AuthFault != nil
+	return f.valid(sent, e.Now) && !rejected && sent.Leaf.NotAfter.Sub(f.Store.Leaf.NotAfter) > 24*time.Hour
 }

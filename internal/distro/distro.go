@@ -40,6 +40,8 @@ const (
 	ByJoinToken
 	// ByRejoin: the node must leave, and join again as Distribution.Renew prints.
 	ByRejoin
+	// ByNodeCommand: Distribution.Renew issues it when it is run on the node.
+	ByNodeCommand
 )
 
 // Distribution is one row of the table.
@@ -60,11 +62,17 @@ type Distribution struct {
 	Renew        string
 	// SeparateClientCA is set where the kubeconfig's CA never signs clients.
 	SeparateClientCA bool
+	// ServesLoopback is set where the service that Restart restarts also serves the API server's address on the node.
+	ServesLoopback bool
+	// SharedIdentity is set where all kubelets are one user, whose name tells no Node.
+	SharedIdentity bool
+	// NoShell is set where no command can be typed on the node.
+	NoShell bool
 }
 
 // IssuesCertificates reports whether the kubelet leaves its certificate to the distribution.
 func (d Distribution) IssuesCertificates() bool {
-	return d.Renewal == ByRestart || d.Renewal == ByCommand || d.Renewal == ByRejoin
+	return slices.Contains([]Renewal{ByRestart, ByCommand, ByRejoin, ByNodeCommand}, d.Renewal)
 }
 
 // UsesKubeletService reports whether the kubelet is a service of its own.
@@ -103,6 +111,7 @@ var Known = []Distribution{
 		Bootstrap:  []hostfs.Path{"/etc/kubernetes/bootstrap-kubeconfig"},
 		Restart:    "talosctl service kubelet restart",
 		Log:        "talosctl logs kubelet",
+		NoShell:    true,
 	},
 	{
 		Name:       "Bottlerocket",
@@ -114,6 +123,7 @@ var Known = []Distribution{
 		Kubeconfig:       "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
 		Restart:          restartEnabled("k3s*.service"),
 		Log:              "journalctl -n 50 --no-pager -u 'k3s*'",
+		ServesLoopback:   true,
 		Renewal:          ByRestart,
 		SeparateClientCA: true,
 	},
@@ -123,38 +133,60 @@ var Known = []Distribution{
 		Units:            []string{"rke2-agent.service", "rke2-server.service"},
 		Restart:          restartEnabled("rke2-*.service"),
 		Log:              "tail -n 50 /var/lib/rancher/rke2/agent/logs/kubelet.log",
+		ServesLoopback:   true,
 		Renewal:          ByRestart,
 		SeparateClientCA: true,
 	},
 	{
-		Name:       "k0s",
-		Kubeconfig: "/var/lib/k0s/kubelet.conf",
-		CertDir:    "/var/lib/k0s/kubelet/pki",
-		Bootstrap:  []hostfs.Path{"/var/lib/k0s/kubelet-bootstrap.conf"},
-		Units:      []string{"k0sworker.service", "k0scontroller.service"},
-		Restart:    restartEnabled("k0s*.service"),
-		Log:        "journalctl -n 50 --no-pager -u 'k0s*'",
-		Renewal:    ByJoinToken,
-		Renew:      "k0s token create --role=worker --expiry=15m",
+		Name:           "k0s",
+		Kubeconfig:     "/var/lib/k0s/kubelet.conf",
+		CertDir:        "/var/lib/k0s/kubelet/pki",
+		Bootstrap:      []hostfs.Path{"/var/lib/k0s/kubelet-bootstrap.conf"},
+		Units:          []string{"k0sworker.service", "k0scontroller.service"},
+		Restart:        restartEnabled("k0s*.service"),
+		Log:            "journalctl -n 50 --no-pager -u 'k0s*'",
+		ServesLoopback: true,
+		Renewal:        ByJoinToken,
+		Renew:          "k0s token create --role=worker --expiry=15m",
 	},
 	{
-		Name:       "MicroK8s",
-		Kubeconfig: "/var/snap/microk8s/current/credentials/kubelet.config",
-		CertDir:    "/var/snap/microk8s/current/certs",
-		Restart:    "snap restart microk8s",
-		Log:        "journalctl -n 50 --no-pager -u snap.microk8s.daemon-kubelite",
-		Renewal:    ByRejoin,
-		Renew:      "microk8s add-node",
+		Name:           "MicroK8s",
+		Kubeconfig:     "/var/snap/microk8s/current/credentials/kubelet.config",
+		CertDir:        "/var/snap/microk8s/current/certs",
+		Restart:        "snap restart microk8s",
+		Log:            "journalctl -n 50 --no-pager -u snap.microk8s.daemon-kubelite",
+		ServesLoopback: true,
+		Renewal:        ByRejoin,
+		Renew:          "microk8s add-node",
 	},
 	{
-		Name:       "RKE1",
-		Kubeconfig: "/etc/kubernetes/ssl/kubecfg-kube-node.yaml",
-		Restart:    "docker restart kubelet",
-		Log:        "docker logs kubelet",
-		Renewal:    ByCommand,
-		Renew:      "rke cert rotate --service kubelet",
+		Name:           "RKE1",
+		Kubeconfig:     "/etc/kubernetes/ssl/kubecfg-kube-node.yaml",
+		Restart:        "docker restart kubelet",
+		Log:            "docker logs kubelet",
+		Renewal:        ByCommand,
+		Renew:          "rke cert rotate --service kubelet",
+		SharedIdentity: true,
 	},
 }
+
+// CanonicalUnit is the service in which Canonical Kubernetes runs the kubelet.
+const CanonicalUnit = "snap.k8s.kubelet.service"
+
+// Canonical is Canonical Kubernetes. Its kubeconfig is at kubeadm's path, so only CanonicalUnit or one of the
+// CanonicalFiles tells it from kubeadm.
+var Canonical = Distribution{
+	Name:       "Canonical Kubernetes",
+	Kubeconfig: "/etc/kubernetes/kubelet.conf",
+	CertDir:    CertDir,
+	Restart:    "systemctl restart snap.k8s.kubelet",
+	Log:        "journalctl -n 50 --no-pager -u snap.k8s.kubelet",
+	Renewal:    ByNodeCommand,
+	Renew:      "k8s refresh-certs --expires-in 1y",
+}
+
+// CanonicalFiles exist only on a node of Canonical Kubernetes.
+var CanonicalFiles = []hostfs.Path{"/var/snap/k8s/common/args/kubelet", "/etc/systemd/system/" + CanonicalUnit}
 
 // At returns the distribution that keeps its kubeconfig at path. Any other path
 // gets a plain kubelet.service, with its bootstrap kubeconfig beside path. No
@@ -169,6 +201,9 @@ func At(path hostfs.Path) Distribution {
 
 // InUnit is At for a kubelet that is known to run in that systemd service.
 func InUnit(unit string, path hostfs.Path) Distribution {
+	if unit == CanonicalUnit {
+		return Canonical
+	}
 	d := At(path)
 	for _, known := range Known {
 		if slices.Contains(known.Units, unit) {
@@ -182,6 +217,9 @@ func InUnit(unit string, path hostfs.Path) Distribution {
 	}
 	return d
 }
+
+// IsKnown reports whether a distribution keeps its kubelet's kubeconfig at path.
+func IsKnown(path hostfs.Path) bool { return path != "" && find(path).Kubeconfig == path }
 
 func find(path hostfs.Path) Distribution {
 	var everyBootstrap []hostfs.Path

@@ -37,7 +37,7 @@ var warnings = []func(*Facts) finding.Result{warnOfRotationOff, warnOfOtherMachi
 
 // Judge runs every check, and chooses the root cause.
 func Judge(f *Facts) finding.Judgement {
-	j := finding.Judgement{Warnings: f.Credential.Warnings()}
+	j := finding.Judgement{Warnings: slices.DeleteFunc(f.Credential.Warnings(), f.isAboutUnusedLink)}
 	for _, warn := range warnings {
 		if r := warn(f); r.Status == finding.Failed {
 			j.Warnings = append(j.Warnings, r)

@@ -30,7 +30,9 @@ type Facts struct {
 	Credential credential.Evidence
 	// HasRotatingCert is set if the rotating certificate exists, which is known even where the kubeconfig does not.
 	HasRotatingCert bool
-	BootID          Fact[string]
+	// BootID, MachineID and Addresses tell this machine from another that has reported as its Node.
+	BootID, MachineID Fact[string]
+	Addresses         Fact[[]string]
 	// ServingRequests is read only where the kubelet lacks a serving certificate that it needs.
 	ServingRequests Fact[[]apiserver.SigningRequest]
 
@@ -47,6 +49,14 @@ type Facts struct {
 
 func (f *Facts) distro() distro.Distribution { return f.Credential.Files.Distro() }
 
+// restart returns the steps that restart the kubelet, and wait until the node works.
+func (f *Facts) restart(text string) []finding.Step { return f.Credential.AdviceFacts().Restart(text) }
+
+// thenRestart returns the steps, followed by those of restart.
+func (f *Facts) thenRestart(steps ...finding.Step) []finding.Step {
+	return append(steps, f.restart("restart the kubelet")...)
+}
+
 // notVisible says why there is no kubelet to look at, where that is no sign of trouble.
 type notVisible string
 
@@ -56,7 +66,12 @@ func (why notVisible) Error() string { return string(why) }
 func Gather(ctx context.Context, opts credential.Options, earlier *kubelet.Details) *Facts {
 	opts.RequireNode, opts.RequireHeartbeat, opts.RequireNodeReady = true, true, true
 	source := credential.NewSource(ctx, &opts)
-	f := &Facts{BootID: fact(host.Local.BootID()), Kubelet: fact(inspectKubelet(ctx, source))}
+	f := &Facts{
+		BootID:    fact(host.Local.BootID()),
+		MachineID: fact(host.Local.MachineID()),
+		Addresses: fact(host.Addresses()),
+		Kubelet:   fact(inspectKubelet(ctx, source)),
+	}
 	if k := f.Kubelet.Value; k != nil {
 		f.Config = fact(k.ReadConfig(host.Local))
 		// In a quick crash loop, the kubelet seems to run whenever one looks.
@@ -75,6 +90,9 @@ func Gather(ctx context.Context, opts credential.Options, earlier *kubelet.Detai
 	files.Sent = f.asKubeletSends(files, time.Now())
 	f.Credential = credential.Gather(ctx, files, time.Now)
 	f.Credential.TryKubeconfigCert(ctx)
+	if f.awaitsFirstCertificate() {
+		f.Credential.AskForFirstCertificate(ctx)
+	}
 	f.HasRotatingCert = hasRotatingCert(files)
 	if f.Kubelet.Value != nil {
 		f.LastError = fact(f.readLastError(ctx))
@@ -98,7 +116,8 @@ func inspectKubelet(ctx context.Context, source *credential.Source) (*kubelet.De
 	}
 	files := source.Read()
 	// A script can hide the flags of a unit whose state is plain to see.
-	flagsHidden := k.Kubeconfig == "" && source.Options.Kubeconfig == "" && files.Distro().UsesKubeletService()
+	isTheUnit := files.Distro().UsesKubeletService() || k.Unit == distro.CanonicalUnit
+	flagsHidden := k.Kubeconfig == "" && source.Options.Kubeconfig == "" && isTheUnit
 	switch {
 	case files.Kubelet == nil && !flagsHidden:
 		return nil, notVisible(k.Unit + " does not use this kubeconfig")

@@ -23,7 +23,7 @@ func checkHeartbeat(f *Facts) finding.Result {
 		r.Message += f.quoteLog("the kubelet says")
 		if a.Lease.Known { // If the Lease may not be read, the gate's steps are the right ones.
 			const restart = "restart the kubelet, which may be stuck, or hold an older credential"
-			r.Steps = []finding.Step{advice.ReadLog(f.distro()), finding.OnNode(restart, f.distro().Restart)}
+			r.Steps = append([]finding.Step{advice.ReadLog(f.distro())}, f.restart(restart)...)
 		}
 	case f.Kubelet.Value == nil && f.claimedElsewhere():
 		message := fmt.Sprintf("the heartbeat of %s comes from another machine or an earlier boot, "+

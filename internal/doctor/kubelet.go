@@ -61,7 +61,8 @@ func (f *Facts) reasonsCausedByKubelet() []finding.Reason {
 	reasons := []finding.Reason{finding.ServerUnreachable, finding.ServerError}
 	// A running kubelet would ask for a certificate. When a join fails for want of a container runtime, kubeadm still
 	// removes the bootstrap kubeconfig.
-	if f.Credential.Files.Bootstrap != "" || (f.runtimeIsDown() && !f.neverJoined()) {
+	canAsk := f.Credential.Files.Bootstrap != "" || f.awaitsFirstCertificate()
+	if canAsk || (f.runtimeIsDown() && !f.neverJoined()) {
 		reasons = append(reasons, finding.KubeconfigMissing, finding.CertificateMissing, finding.CertificateExpired)
 	}
 	return reasons
@@ -99,18 +100,18 @@ func (f *Facts) stepsToStartKubelet() []finding.Step {
 			const text = "correct what the message above names; the kubelet's log has more"
 			steps = []finding.Step{finding.OnNode(text, f.distro().Log)}
 		}
-		return append(steps, advice.Restart(f.distro()))
+		return f.thenRestart(steps...)
 	}
 	unit := advice.Quote(strings.TrimSuffix(k.Unit, ".service"))
 	if k.Masked {
 		const text = "let systemd start the kubelet, unless it was masked on purpose"
 		steps = append(steps, finding.OnNode(text, "systemctl unmask "+unit))
 	}
-	return append(steps, finding.OnNode("start the kubelet", "systemctl start "+unit))
+	return append(steps, finding.OnNode("start the kubelet", "systemctl start "+unit), f.Credential.AdviceFacts().Wait())
 }
 
 // stepsToEditUnit returns the steps of a change to the kubelet's unit, or to a file that the unit reads.
 func (f *Facts) stepsToEditUnit(edit string) []finding.Step {
 	reload := finding.OnNode("let systemd read that", "systemctl daemon-reload")
-	return []finding.Step{finding.OnNode(edit, ""), reload, advice.Restart(f.distro())}
+	return f.thenRestart(finding.OnNode(edit, ""), reload)
 }

@@ -39,27 +39,38 @@ func checkNode(f *Facts) finding.Result {
 	return r
 }
 
+// stepsToRestoreName gives the kubelet the name in its credential, but only on the machine that was that Node. On any
+// other machine, the kubelet would take the Node over.
 func (f *Facts) stepsToRestoreName(name string) []finding.Step {
+	const joinAgain = "do not rename this host; reset it, and join it under its own name"
 	switch k := f.Kubelet.Value; {
-	case f.heartbeatIsLive():
-		return []finding.Step{finding.OnNode("another machine is that node, so this one's credential is a copy: "+
-			"do not rename this host; reset it, and join it under its own name", "")}
+	case f.heartbeatIsLive() || f.nodeIsAnotherMachine():
+		return []finding.Step{
+			finding.OnNode("another machine is that node, so this one's credential is a copy: "+joinAgain, ""),
+		}
+	case !f.nodeIsThisMachine():
+		return []finding.Step{
+			finding.OnControlPlane(fmt.Sprintf("find out whether this machine joined the cluster as %s", name), ""),
+			finding.OnNode("if it did, give the kubelet that name back; if not, its credential is a copy: "+joinAgain, ""),
+		}
 	case k.HostnameOverride != "":
 		file := cmp.Or(k.NameFile, "the kubelet's unit")
 		return f.stepsToEditUnit(fmt.Sprintf("set --hostname-override=%s in %s", name, file))
 	}
 	text := fmt.Sprintf("give the host its name back, or else add --hostname-override=%s to the kubelet's flags; "+
 		"the credential needs no repair", name)
-	return []finding.Step{finding.OnNode(text, "hostnamectl set-hostname "+advice.Quote(name)), advice.Restart(f.distro())}
+	return f.thenRestart(finding.OnNode(text, "hostnamectl set-hostname "+advice.Quote(name)))
 }
 
 func (f *Facts) stepsToRegisterNode() []finding.Step {
-	restart := finding.OnNode("restart the kubelet, which registers its Node only as it starts", f.distro().Restart)
-	switch {
-	case f.LastError.Value != "":
+	if f.LastError.Value != "" {
 		return []finding.Step{finding.OnNode("correct what the message above names", ""), advice.ReadLog(f.distro())}
-	case f.Kubelet.Value == nil:
-		return []finding.Step{finding.OnNode("check that the kubelet is running, and read its log", f.distro().Log), restart}
 	}
-	return []finding.Step{restart}
+	var steps []finding.Step
+	if f.Kubelet.Value == nil {
+		steps = append(steps, finding.OnNode("check that the kubelet is running, and read its log", f.distro().Log))
+	}
+	steps = append(steps, finding.OnControlPlane("if the Node was deleted, find out why before you go on: "+
+		"it comes back open to pods, without the cordon, taints and labels that were set on it", ""))
+	return append(steps, f.restart("restart the kubelet, which registers its Node only as it starts")...)
 }

@@ -9,6 +9,13 @@ import (
 func TestNode(t *testing.T) {
 	renamed := func(f *Facts) { f.Credential.Files.Sent.NodeName = "other" }
 	overridden := func(f *Facts) { f.Kubelet.Value.HostnameOverride, f.Kubelet.Value.NameFile = "other", "/flags.env" }
+	reportedBy := func(machineID, address string) func(*Facts) {
+		return func(f *Facts) {
+			f.MachineID.Value, f.Addresses.Value = "ours", []string{"192.0.2.1"}
+			node := &f.Credential.Answer.Node
+			node.BootID, node.MachineID, node.Addresses = "earlier", machineID, []string{address}
+		}
+	}
 	testCheck(t, checkNode, map[string]testCase{
 		"healthy":    {status: finding.Passed, says: "node-1"},
 		"no answer":  {change: noAnswer, status: finding.Unknown},
@@ -38,6 +45,36 @@ func TestNode(t *testing.T) {
 			change: all(renamed, leaseExpired),
 			status: finding.Failed, reason: nodeNameMismatch,
 			says: "hostnamectl set-hostname node-1",
+		},
+		"host renamed, and booted since": {
+			change: all(renamed, leaseExpired, reportedBy("ours", "192.0.2.1")),
+			status: finding.Failed, reason: nodeNameMismatch,
+			says: "hostnamectl set-hostname node-1",
+		},
+		"a copy from a node that is down": {
+			change: all(renamed, leaseExpired, reportedBy("theirs", "192.0.2.2")),
+			status: finding.Failed, reason: nodeNameMismatch,
+			says: "is a copy", omits: "hostnamectl",
+		},
+		"a copy from a node that is down, with a name in a flag": {
+			change: all(renamed, overridden, leaseExpired, reportedBy("theirs", "192.0.2.2")),
+			status: finding.Failed, reason: nodeNameMismatch,
+			says: "is a copy", omits: "--hostname-override",
+		},
+		"a clone of a node that is down": {
+			change: all(renamed, leaseExpired, reportedBy("ours", "192.0.2.2")),
+			status: finding.Failed, reason: nodeNameMismatch,
+			says: "find out whether", omits: "hostnamectl",
+		},
+		"another name, and no Node to compare with": {
+			change: all(renamed, leaseExpired, noNode),
+			status: finding.Failed, reason: nodeNameMismatch,
+			says: "find out whether", omits: "hostnamectl",
+		},
+		"deleted": {
+			change: noNode,
+			status: finding.Failed, reason: finding.NodeNotRegistered,
+			says: "without the cordon, taints and labels",
 		},
 		"name overridden": {
 			change: all(renamed, overridden, leaseExpired),

@@ -14,13 +14,14 @@ import (
 // minute to report that one has died.
 func checkNodeReady(f *Facts) finding.Result {
 	r := f.Credential.CheckNodeReady()
+	startRuntime := append(f.stepsToStartRuntime(), f.Credential.AdviceFacts().Wait())
 	switch {
 	case r.Status == finding.Passed && f.runtimeIsDown():
 		message := fmt.Sprintf("the container runtime does not listen at %s, though the Node still says Ready",
 			f.Config.Value.RuntimeSocket)
-		return fail(r.Seen, finding.NodeNotReady, message, f.stepsToStartRuntime()...)
+		return fail(r.Seen, finding.NodeNotReady, message, startRuntime...)
 	case r.Status == finding.Failed && f.runtimeIsDown():
-		r.Steps = f.stepsToStartRuntime()
+		r.Steps = startRuntime
 	case r.Status == finding.Failed:
 		r.Steps = []finding.Step{finding.OnNode("the credential and the kubelet work, "+
 			"so correct what the message above names; the kubelet's log has more", f.distro().Log)}

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
@@ -24,4 +25,20 @@ func warnOfOtherMachine(f *Facts) finding.Result {
 func (f *Facts) claimedElsewhere() bool {
 	own, reported := f.BootID.Value, f.Credential.Answer.Node.BootID
 	return f.leaseIsInDate() && own != "" && reported != "" && own != reported
+}
+
+// nodeIsThisMachine reports whether this machine is the one that last reported as the Node. Clones share a machine ID,
+// so after a boot it takes one of the Node's addresses too.
+func (f *Facts) nodeIsThisMachine() bool {
+	node := f.Credential.Answer.Node
+	isLocal := func(address string) bool { return slices.Contains(f.Addresses.Value, address) }
+	sameBoot := node.BootID != "" && node.BootID == f.BootID.Value
+	sameInstallation := node.MachineID != "" && node.MachineID == f.MachineID.Value
+	return sameBoot || (sameInstallation && slices.ContainsFunc(node.Addresses, isLocal))
+}
+
+// nodeIsAnotherMachine reports whether the Node was last reported by a machine with another machine ID.
+func (f *Facts) nodeIsAnotherMachine() bool {
+	own, reported := f.MachineID.Value, f.Credential.Answer.Node.MachineID
+	return own != "" && reported != "" && own != reported && !f.nodeIsThisMachine()
 }

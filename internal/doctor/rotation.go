@@ -3,7 +3,6 @@ package doctor
 import (
 	"fmt"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
 
@@ -17,5 +16,12 @@ func warnOfRotationOff(f *Facts) finding.Result {
 	}
 	message := fmt.Sprintf("rotateCertificates is off, so nothing renews %s", files.Store.CertPath)
 	turnOn := finding.OnNode("set rotateCertificates: true in the kubelet's configuration", "")
-	return fail("", rotationOff, message, turnOn, advice.Restart(f.distro()))
+	return fail("", rotationOff, message, f.thenRestart(turnOn)...)
+}
+
+// isAboutUnusedLink reports whether a warning of the gate is about a rotating certificate that this kubelet never reads.
+func (f *Facts) isAboutUnusedLink(warning finding.Result) bool {
+	config := f.Config.Value
+	unused := config != nil && !config.RotateCertificates && !f.Credential.Files.UsesRotatingCert()
+	return unused && (warning.Reason == finding.NotRotating || warning.Reason == finding.StoreCertificateRejected)
 }

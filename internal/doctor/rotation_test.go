@@ -19,3 +19,17 @@ func TestRotationOff(t *testing.T) {
 		"off, and not needed": {change: all(rotationTurnedOff, embedded), status: finding.Passed},
 	})
 }
+
+func TestLinkThatTheKubeletNeverReadsGetsNoWarning(t *testing.T) {
+	f := healthy()
+	files := &f.Credential.Files
+	files.Client = certificateAt("")
+	files.Sent.Certificate = files.Client
+	if warnings := Judge(f).Warnings; len(warnings) != 1 || warnings[0].Reason != finding.NotRotating {
+		t.Errorf("with rotation on, got %+v", warnings)
+	}
+	rotationTurnedOff(f)
+	if warnings := Judge(f).Warnings; len(warnings) != 0 {
+		t.Errorf("with rotation off, got %+v", warnings)
+	}
+}

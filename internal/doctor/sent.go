@@ -44,3 +44,11 @@ func (f *Facts) prefersRotatingCert(files credential.Files, now time.Time) bool 
 	k := f.Kubelet.Value
 	return files.Usable(now) || (k != nil && k.State == kubelet.Running)
 }
+
+// awaitsFirstCertificate reports whether the kubelet has a token or a plugin that works, and no certificate to send. A
+// live heartbeat proves that it sends something.
+func (f *Facts) awaitsFirstCertificate() bool {
+	e, config := f.Credential, f.Config.Value
+	rotates := config != nil && config.RotateCertificates
+	return rotates && e.Authenticated() && e.Files.Sent.Certificate == nil && !f.heartbeatIsLive()
+}

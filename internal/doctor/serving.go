@@ -36,10 +36,8 @@ func checkServingCertificate(f *Facts) finding.Result {
 		last, _ := apiserver.Newest(denied)
 		r.Message += fmt.Sprintf("; the request %s was denied: %s", last.Name, last.Why)
 		if !newest.Pending() && !unsigned {
-			r.Steps = []finding.Step{
-				finding.OnNode("correct what the message above names", ""),
-				finding.OnNode("restart the kubelet, so that it asks again", f.distro().Restart),
-			}
+			r.Steps = append([]finding.Step{finding.OnNode("correct what the message above names", "")},
+				f.restart("restart the kubelet, so that it asks again")...)
 		}
 	}
 	return r

@@ -38,6 +38,22 @@ func (m Machine) BootID() (string, error) {
 	return strings.TrimSpace(string(id)), err
 }
 
+// MachineID returns the name that the machine got when it was installed. Clones of one disk may share it.
+func (m Machine) MachineID() (string, error) {
+	id, err := m.ReadFile("/etc/machine-id")
+	return strings.TrimSpace(id), err
+}
+
+// Addresses returns the IP addresses of this process's network interfaces.
+func Addresses() (addresses []string, _ error) {
+	found, err := net.InterfaceAddrs()
+	for _, withMask := range found {
+		address, _, _ := strings.Cut(withMask.String(), "/")
+		addresses = append(addresses, address)
+	}
+	return addresses, err
+}
+
 // Dial connects to a Unix socket, and closes the connection without sending anything.
 func (m Machine) Dial(ctx context.Context, socket string) error {
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", m.Path(socket))

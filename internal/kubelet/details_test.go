@@ -33,6 +33,8 @@ func TestExitErrorIsThatOfTheLastFailedRun(t *testing.T) {
 		{notStarted + "\n" + failed, notStarted},
 		{noise + strings.Replace(failed, "code=exited", "code=killed", 1), ""},
 		{"E0101 00:00:00.1 8 a.go:1] in the next run\n", "earlier"},
+		{noise + "SIGABRT: abort\ngoroutine 1 [running]:\ngs     0x0\n" + failed, ""},
+		{noise + strings.Replace(failed, "exit-code", "oom-kill", 1), ""},
 		{failed, ""},
 	} {
 		l := newLayout(t)
@@ -90,6 +92,7 @@ func TestFlagsBeatDropInsWhichBeatTheConfiguration(t *testing.T) {
 		files + " --rotate-certificates=false": {false, true, "/c"},
 		"--rotate-certificates --kubeconfig=/a --container-runtime-endpoint /x": {true, false, "/x"},
 		files + " --tls-cert-file=/crt":                                         {true, false, "/c"},
+		"--kubeconfig=/a --config=/capitals":                                    {},
 		"--kubeconfig=/a --config=/missing":                                     nil,
 		"--kubeconfig=/a --config=/d/notes":                                     nil,
 	} {
@@ -97,6 +100,7 @@ func TestFlagsBeatDropInsWhichBeatTheConfiguration(t *testing.T) {
 		l.write("/config", "rotateCertificates: true\ncontainerRuntimeEndpoint: unix:///a\n")
 		l.write("/d/1.conf", `{"serverTLSBootstrap": true, "containerRuntimeEndpoint": "unix:///b"}`)
 		l.write("/d/2.conf", "containerRuntimeEndpoint: unix:///c")
+		l.write("/capitals", "RotateCertificates: true\nServerTLSBootstrap: true\n")
 		l.write("/d/notes", "not: [yaml")
 		l.start("7", process{args: args})
 		got, err := l.find().ReadConfig(l.Machine)

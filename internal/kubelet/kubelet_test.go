@@ -67,6 +67,7 @@ func TestOnlyASystemServicesKubeletIsBelieved(t *testing.T) {
 		"in another slice":      {process{cgroup: "runtime.slice/kubelet.service"}, true},
 		"a snap":                {process{cgroup: "system.slice/snap.kubelet-eks.daemon.service"}, true},
 		"a child of k0s":        {process{cgroup: "system.slice/k0sworker.service"}, true},
+		"a version in its name": {process{name: "kubelet-1.34"}, true},
 		"the hook":              {process{name: "kubelet-ready"}, false},
 		"without a kubeconfig":  {process{args: "--version"}, false},
 		"an ordinary user's":    {process{uids: "1000\t1000\t1000\t1000"}, false},
@@ -84,6 +85,18 @@ func TestOnlyASystemServicesKubeletIsBelieved(t *testing.T) {
 		l.start("7", tc.process)
 		if k := l.find(); (k != nil) != tc.believed || k != nil && (k.PID != 7 || k.Kubeconfig != "/own") {
 			t.Errorf("%s: got %+v", name, k)
+		}
+	}
+}
+
+func TestKubeletOfK0sIsFoundInContainerdsCgroup(t *testing.T) {
+	for parent, believed := range map[string]bool{"6": true, "5": false} {
+		l := newLayout(t)
+		l.start("6", process{cgroup: "system.slice/k0sworker.service", name: "k0s"})
+		l.start("7", process{cgroup: "system.slice/containerd.service"})
+		l.write("/proc/7/status", "Name:\tkubelet\nUid:\t0\t0\t0\t0\nPPid:\t"+parent+"\n")
+		if k := l.find(); (k != nil) != believed || (believed && k.Unit != "k0sworker.service") {
+			t.Errorf("with the parent %s, got %+v", parent, k)
 		}
 	}
 }
@@ -163,10 +176,28 @@ func TestKubeletThatSystemdStartsNext(t *testing.T) {
 		"working directory": {
 			unitWith("/bin/kubelet --kubeconfig=a --cert-dir=b") + "WorkingDirectory=!/w\n", "", "/w/a||/w/b",
 		},
-		"behind a wrapper": {unitWith("/bin/nsenter --target 1 /opt/kubelet --kubeconfig=/a --cert-dir=/b"), "", "/a||/b"},
-		"a script":         {unitWith("/opt/start.sh --kubeconfig=/a"), "", "none"},
-		"a shell":          {unitWith("/bin/sh -c . /env; exec /bin/kubelet --kubeconfig=$X"), "", "none"},
-		"no such unit":     {"LoadState=not-found\n", "", "none"},
+		"behind a wrapper":          {unitWith("/bin/nsenter --target 1 /opt/kubelet --kubeconfig=/a --cert-dir=/b"), "", "/a||/b"},
+		"a script":                  {unitWith("/opt/start.sh --kubeconfig=/a"), "", "none"},
+		"a shell":                   {unitWith("/bin/sh -c . /env; exec /bin/kubelet --kubeconfig=$X"), "", "none"},
+		"a shell with more flags":   {unitWith("/bin/bash -ec exec /bin/kubelet --kubeconfig=/$$KC"), "", "none"},
+		"a variable from elsewhere": {unitWith("/bin/kubelet --kubeconfig=${KC}"), "", "none"},
+		"a version in its name":     {unitWith("/opt/kubelet-1.34 --kubeconfig=/a --cert-dir=/b"), "", "/a||/b"},
+		"quotes within quotes": {
+			unitWith("/bin/kubelet --kubeconfig=/a $B") + file, `B="--node-labels=x"=b --cert-dir=/x`, "/a||/x",
+		},
+		"too many variables": {
+			unitWith("/bin/kubelet --kubeconfig=/a $B") + file, strings.Repeat("A=1\n", 1<<20), "none",
+		},
+		"systemd 219": {
+			unitWith("/bin/kubelet $A $B") + `Environment=A=--v=2\x20--kubeconfig=/a` +
+				"\nEnvironmentFile=/env (ignore_errors=no)\n",
+			"B=--cert-dir=/b\n", "/a||/b",
+		},
+		"systemd 239": {
+			unitWith("/bin/kubelet $A $B") + "Environment=[unprintable] B=--cert-dir=/b\nDropInPaths=/env\n",
+			"[Service]\nEnvironment=\"A=--v=2 --kubeconfig=/a\"\n", "/a||/b",
+		},
+		"no such unit": {"LoadState=not-found\n", "", "none"},
 	} {
 		l := newLayout(t)
 		l.answer("systemctl", tc.show)

@@ -109,19 +109,16 @@ func looksRandom(run string) bool {
 // madeOfWords reports whether words make up most of a run, and leave no room for a secret between them. Numbers and
 // UUIDs between its separators do not count either way.
 func madeOfWords(run string) bool {
-	const leastSecret = 16
+	const leastSecret = 18
 	var inWords, others int
 	for _, part := range strings.FieldsFunc(run, func(r rune) bool { return strings.ContainsRune("/-_", r) }) {
 		if len(part) <= 12 && strings.Trim(part, "0123456789abcdef") == "" {
 			continue
 		}
 		rest := len(word().ReplaceAllString(part, ""))
-		if rest >= leastSecret {
-			return false
-		}
 		inWords, others = inWords+len(part)-rest, others+rest
 	}
-	return inWords >= 2*others && inWords > 0
+	return inWords > 0 && inWords >= 2*others && others < leastSecret
 }
 
 // Command returns a program's name, without any argument or variable that was written into the same string.

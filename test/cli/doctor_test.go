@@ -99,6 +99,10 @@ var changes = map[string]func(*machine){
 		m.User.Token = m.Token
 		m.WriteKubeconfig()
 	},
+	"token revoked": func(m *machine) {
+		m.Remove(fixture.CertDir)
+		m.Use(clientcmdapi.AuthInfo{Token: "revoked"})
+	},
 	"token alone": func(m *machine) { m.Use(clientcmdapi.AuthInfo{Token: m.Token}) },
 	"plugin on the kubelet's PATH": func(m *machine) {
 		const version = "client.authentication.k8s.io/v1beta1"
@@ -360,6 +364,43 @@ func TestWaitKeepsItsTimeoutWhileSystemctlHangs(t *testing.T) {
 		t.Errorf("got %s: %s", report.Reason, report.Message)
 	}
 	changedMachine(t, "systemctl hangs, stopped").start("wait", "--timeout=4s").Exits(0)
+}
+
+func TestTokenThatTheKubeletDoesNotSendIsNotQuotedFromItsLog(t *testing.T) {
+	t.Parallel()
+	needChroot(t)
+	m := newMachine(t)
+	m.User.Token = "plainword"
+	m.WriteKubeconfig()
+	m.crash("cannot use plainword here")
+	m.layOut()
+	fixture.Contains(t, m.start("doctor").Exits(1).Out.String(), "cannot use [redacted] here")
+}
+
+func TestRotatingKubeletOnlyAsksForACertificateWithItsToken(t *testing.T) {
+	t.Parallel()
+	needChroot(t)
+	r := changedMachine(t, "no certificate, token alone, Lease expired, request pending").
+		start("doctor", "--output=json").Exits(1).Report()
+	if r.Reason != probe.CertificateMissing || r.Bootstrap == nil || r.Bootstrap.State != probe.RequestPending {
+		t.Errorf("got %+v", r)
+	}
+	fixture.Contains(t, r.Hint, "kubectl certificate approve csr-pending")
+}
+
+func TestClockIsBlamedOnlyForWhatItExplains(t *testing.T) {
+	t.Parallel()
+	needChroot(t)
+	for names, want := range map[string]probe.Reason{
+		"clock ahead, expired store":     probe.CertificateExpired,
+		"clock ahead, foreign store":     probe.Unauthorized,
+		"clock ahead, token revoked":     probe.Unauthorized,
+		"clock far ahead, expired store": probe.ClockSkew,
+	} {
+		if r := changedMachine(t, names).start("doctor", "--output=json").Exits(1).Report(); r.Reason != want {
+			t.Errorf("%s: got %s: %s", names, r.Reason, r.Message)
+		}
+	}
 }
 
 func TestDoctorRunsThePluginOnce(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -26,6 +27,7 @@ func TestClientsCannotUseUpTheDescriptors(t *testing.T) {
 		"silent":     "",
 		"idle":       program.ProbeRequest,
 		"unfinished": program.ProbeRequest[:10],
+		"no body":    program.RequestWithoutItsBody,
 	}
 	for name, request := range requests {
 		t.Run(name, func(t *testing.T) {
@@ -98,6 +100,18 @@ func BenchmarkLimitsOfClients(b *testing.B) {
 		s.Answers("/readyz", 200)
 		reportPeak(b, s, 40)
 	})
+	b.Run("1500-without-a-body", func(b *testing.B) {
+		_, _, s := readySidecar(b)
+		s.Connect(1500, program.RequestWithoutItsBody)
+		b.ResetTimer()
+		program.At(b, s.URL).Answers("/readyz", 200)
+		waited := b.Elapsed()
+		reportPeak(b, s, 40)
+		b.ReportMetric(float64(waited.Milliseconds()), "ms-to-answer")
+		if waited > 3*time.Second {
+			b.Errorf("a probe waited %s, which is longer than the shipped probes' timeout", waited)
+		}
+	})
 	b.Run("1000-scrapes", func(b *testing.B) {
 		_, _, s := readySidecar(b)
 		answered := s.ScrapeAtOnce(1000)
@@ -133,6 +147,12 @@ func BenchmarkLimitsOfInput(b *testing.B) {
 	run("plugin-prints-aliases", probe.CredentialPluginFailed, func(b *testing.B) *fixture.Node {
 		n, _ := fixture.StandIn(b)
 		n.UsePlugin("cat " + n.Write("/output", []byte(program.LargeKubeconfigs["1000-aliases"].Text)))
+		return n
+	})
+	run("server-sends-invalid-text", probe.ServerError, func(b *testing.B) *fixture.Node {
+		n, server := fixture.StandIn(b)
+		n.Join()
+		server.Fail(standin.Reply(503, `{"status":"Failure","message":"`+strings.Repeat("\xff", 4<<20-100)+`"}`))
 		return n
 	})
 	run("server-lists-groups", probe.ServerError, func(b *testing.B) *fixture.Node {

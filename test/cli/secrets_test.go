@@ -72,6 +72,17 @@ var faultsWithSecrets = map[string]struct {
 	reason     probe.Reason
 	causeFault func(secretNode)
 }{
+	"secret in a plugin's command": {probe.CredentialPluginFailed, func(n secretNode) {
+		n.UsePlugin("")
+		n.User.Exec.Command = "/no/such/login --client-secret=" + n.token
+		n.WriteKubeconfig()
+	}},
+	"proxy's password in a plugin's error": {probe.CredentialPluginFailed, func(n secretNode) {
+		proxy := "http://me:" + n.token + "/x@proxy:3128"
+		n.usePluginOutput("", fmt.Sprintf("parse %q: invalid port %q", proxy, ":"+n.token), 1)
+		n.User.Exec.Env = []clientcmdapi.ExecEnvVar{{Name: "HTTPS_PROXY", Value: proxy}}
+		n.WriteKubeconfig()
+	}},
 	"YAML syntax": {probe.KubeconfigInvalid, func(n secretNode) {
 		n.writeUser(`token: "` + n.token)
 	}},

@@ -61,7 +61,7 @@ func TestServeStaysReadyThroughAThousandRotations(t *testing.T) {
 	polls := s.StaysReady(func() {
 		var newest testca.Pair
 		for range 1000 {
-			newest = n.Install(n.Good())
+			newest = n.Rotate(n.Good())
 		}
 		awaitCertificate(t, s, newest)
 	})

@@ -27,7 +27,7 @@ type nodeCase struct {
 	change  func(*testNode)
 	reason  probe.Reason
 	warning probe.Reason
-	shows   []string // in the message or the hint
+	shows   []string // in the message or a hint
 	hides   []string
 }
 
@@ -243,7 +243,7 @@ var cases = []nodeCase{
 		name:   "expired",
 		reason: probe.CertificateExpired,
 		shows:  []string{"expired at 20", "kubeadm token create"},
-		hides:  []string{"clock", "mv "},
+		hides:  []string{"clock", ".bak"},
 		change: func(n *testNode) { n.withoutPKI().Install(n.Dated(-2*day, -day)) },
 	},
 	{
@@ -398,6 +398,46 @@ var cases = []nodeCase{
 		},
 	},
 	{
+		name:   "a proxy asks for no certificate, and lends its token",
+		reason: probe.Anonymous,
+		shows:  []string{"never asked for the certificate"},
+		change: func(n *testNode) {
+			n.Install(n.Foreign())
+			n.setServer(n.frontEnd(withToken(n.Token, n.forward(nil))))
+			n.stricter = true
+		},
+	},
+	{
+		name:   "a key of a kind that this build does not know",
+		reason: probe.KeyUnsupported,
+		shows:  []string{"this build cannot use that kind of key"},
+		hides:  []string{"mv ", "ln ", "token", "restart"},
+		change: func(n *testNode) { n.Write(fixture.Link, n.CA.IssueMLDSA(testca.Node(fixture.NodeName))) },
+	},
+	{
+		name:    "an administrator's is rejected, beside a bootstrap kubeconfig",
+		reason:  probe.Unauthorized,
+		warning: probe.NotRotating,
+		shows:   []string{"leave the kubelet alone"},
+		hides:   []string{"mv ", "restart", "edit-kubeconfig"},
+		change: func(n *testNode) {
+			n.WriteBootstrap(n.BootstrapToken)
+			n.Kubeconfig = "/etc/kubernetes/admin.conf"
+			n.Embed(testca.New("kubernetes").Issue(testca.Spec{Name: "admin"}))
+			n.flags = append(n.flags, "--kubeconfig", n.Kubeconfig)
+		},
+	},
+	{
+		name:   "expired on Canonical Kubernetes",
+		reason: probe.CertificateExpired,
+		shows:  []string{"k8s refresh-certs"},
+		hides:  []string{"kubeadm"},
+		change: func(n *testNode) {
+			n.Write("/var/snap/k8s/common/args/kubelet", nil)
+			n.withoutPKI().Embed(n.Dated(-2*day, -day))
+		},
+	},
+	{
 		name:   "another node's certificate",
 		reason: probe.IdentityMismatch,
 		shows:  []string{"system:node:node-1", "system:node:node-2"},
@@ -428,6 +468,16 @@ var cases = []nodeCase{
 		reason:  probe.Ready,
 		warning: probe.NotRotating,
 		change:  func(n *testNode) { n.Embed(n.Good()) },
+	},
+	{
+		name:    "embedded for years, link for two days",
+		reason:  probe.Ready,
+		warning: probe.NotRotating,
+		hides:   []string{"edit-kubeconfig"},
+		change: func(n *testNode) {
+			n.Embed(n.Dated(-day, 3650*day))
+			n.Install(n.Dated(-day, 2*day))
+		},
 	},
 	{
 		name:    "embedded fine, link from an earlier cluster",

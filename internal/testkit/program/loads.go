@@ -15,6 +15,9 @@ import (
 // ProbeRequest is a whole request for /readyz.
 const ProbeRequest = "GET /readyz HTTP/1.1\r\nHost: node\r\n\r\n"
 
+// RequestWithoutItsBody announces a body that never comes.
+const RequestWithoutItsBody = "GET /readyz HTTP/1.1\r\nHost: node\r\nContent-Length: 1\r\n\r\n"
+
 // Connect opens connections that send request and then stay silent.
 func (s *Sidecar) Connect(clients int, request string) {
 	for range clients {

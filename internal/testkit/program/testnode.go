@@ -89,8 +89,10 @@ func (tc nodeCase) verify(t *testing.T, r probe.Report) {
 		t.Error("want a hint exactly when not ready, and verifiedAt exactly when ready")
 	}
 	var warnings probe.Reason
+	text := r.Message + "\n" + r.Hint
 	for _, w := range r.Warnings {
 		warnings += w.Reason
+		text += "\n" + w.Hint
 		if w.Message == "" || w.Hint == "" {
 			t.Errorf("%s lacks a message or a hint", w.Reason)
 		}
@@ -98,7 +100,6 @@ func (tc nodeCase) verify(t *testing.T, r probe.Report) {
 	if warnings != tc.warning {
 		t.Errorf("the warnings are %q, want %q", warnings, tc.warning)
 	}
-	text := r.Message + "\n" + r.Hint
 	fixture.Contains(t, text, tc.shows...)
 	for _, part := range tc.hides {
 		if strings.Contains(text, part) {
@@ -200,6 +201,13 @@ func (n *testNode) forward(own *testca.Pair) http.Handler {
 	handler := httputil.NewSingleHostReverseProxy(upstream)
 	handler.Transport = &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}
 	return handler
+}
+
+func withToken(token string, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Header.Set("Authorization", "Bearer "+token)
+		next.ServeHTTP(w, r)
+	})
 }
 
 func onlyHTTP2(next http.Handler) http.Handler {

@@ -51,6 +51,9 @@ func (s *Server) authenticate(r *http.Request) (user, bool) {
 
 func (s *Server) api(w http.ResponseWriter, r *http.Request) {
 	state, _ := s.current()
+	if state.LendsIdentity && len(r.TLS.PeerCertificates) == 0 {
+		r.Header.Set("Authorization", "Bearer "+s.Token)
+	}
 	who, ok := s.authenticate(r)
 	if state.NoHash {
 		who.Extra = nil
@@ -111,9 +114,9 @@ func Status(code int, message string) http.HandlerFunc {
 
 func (s State) node() string {
 	ready := map[bool]string{true: "True", false: "False"}[s.NotReady == ""]
-	const node = `{"kind":"Node","status":{"nodeInfo":{"bootID":%q},` +
+	const node = `{"kind":"Node","status":{"nodeInfo":{"bootID":%q,"machineID":%q},` +
 		`"conditions":[{"type":"Ready","status":%q,"message":%s}]}}`
-	return fmt.Sprintf(node, s.BootID, ready, encode(s.NotReady))
+	return fmt.Sprintf(node, s.BootID, s.MachineID, ready, encode(s.NotReady))
 }
 
 func (s *Server) watchNode(w http.ResponseWriter, r *http.Request) {

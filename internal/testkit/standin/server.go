@@ -56,14 +56,16 @@ type State struct {
 	OpenReviews, OpenDiscovery bool
 	// DeadWebhook fails every review in admission.
 	DeadWebhook bool
+	// LendsIdentity is a front end that asks for no certificate, and passes each request on with the node's token.
+	LendsIdentity bool
 	// NoHash leaves the certificate's hash out of a SelfSubjectReview.
 	NoHash bool
 	// Registered says whether the Node exists.
 	Registered bool
 	// NotReady, if set, is the message of the Node's Ready condition, which is then False.
 	NotReady string
-	// BootID is the one in the Node's status.
-	BootID string
+	// BootID and MachineID are those in the Node's status.
+	BootID, MachineID string
 	// Heartbeat is when the Lease was renewed, if it exists.
 	Heartbeat time.Time
 	// SigningRequests are listed in pages of PageSize, if that is set.
@@ -116,11 +118,7 @@ func (s *Server) Restart() {
 		panic(fmt.Errorf("stand-in server: %w", err))
 	}
 	s.address = listener.Addr().String()
-	// Like the real server, it takes any certificate in the handshake and judges it per request.
-	listener = tls.NewListener(listener, &tls.Config{
-		Certificates: []tls.Certificate{s.serving},
-		ClientAuth:   tls.RequestClientCert,
-	})
+	listener = tls.NewListener(listener, &tls.Config{GetConfigForClient: s.tlsConfig})
 	server := &http.Server{
 		Handler:           http.HandlerFunc(s.serve),
 		ReadHeaderTimeout: time.Minute,
@@ -141,6 +139,15 @@ func (s *Server) Restart() {
 		_ = server.Serve(listener)
 	}()
 	s.running, s.stopped = server, done
+}
+
+// tlsConfig takes any certificate in the handshake, as the real server does. It is judged for each request.
+func (s *Server) tlsConfig(*tls.ClientHelloInfo) (*tls.Config, error) {
+	config := &tls.Config{Certificates: []tls.Certificate{s.serving}, ClientAuth: tls.RequestClientCert}
+	if state, _ := s.current(); state.LendsIdentity {
+		config.ClientAuth = tls.NoClientCert
+	}
+	return config, nil
 }
 
 // Stop closes the port and every connection.

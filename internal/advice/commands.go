@@ -1,0 +1,83 @@
+package advice
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+)
+
+// Every command in this file can be run twice, or after another has failed, and loses nothing: backups are numbered,
+// and a file is replaced only by a whole new one.
+
+// Quote returns text as one word of a shell command.
+func Quote[Text ~string](text Text) string {
+	s := string(text)
+	plain := func(r rune) bool {
+		return r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("/:._-", r))
+	}
+	if s != "" && strings.TrimFunc(s, plain) == "" {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// ReadLog returns the step that shows the kubelet's log.
+func ReadLog(d distro.Distribution) finding.Step { return onNode("read the kubelet's log", d.Log) }
+
+// Restart returns the usual last steps of a repair. The text is that of the step which restarts the kubelet.
+func (f Facts) Restart(text string) []finding.Step {
+	return []step{onNode(text, f.Distribution.Restart), f.Wait()}
+}
+
+// thenRestart returns the steps, followed by those of Restart.
+func (f Facts) thenRestart(steps ...step) []step {
+	return append(steps, f.Restart("restart the kubelet")...)
+}
+
+// Wait returns the step that waits until the node works.
+func (f Facts) Wait() finding.Step {
+	const text = "wait until the node works"
+	switch {
+	case f.Distribution.NoShell:
+		return onNode(text, "")
+	case f.Distribution.SharedIdentity:
+		return onNode("wait until the credential works", f.ownCommand("wait --timeout=2m"))
+	}
+	return onNode(text, f.ownCommand("wait --require=heartbeat,node-ready --timeout=2m"))
+}
+
+// ownCommand returns a command of this program that looks at the same kubeconfig.
+func (f Facts) ownCommand(arguments string) string {
+	if f.NamedByFlag {
+		arguments += " --kubeconfig=" + Quote(f.Kubeconfig)
+	}
+	return "kubelet-ready " + arguments
+}
+
+func moveAway(path hostfs.Path) string {
+	return fmt.Sprintf("mv -f --backup=numbered %s %s", Quote(path), Quote(path+".bak"))
+}
+
+// editInPlace returns a command that gives those flags to edit-kubeconfig. The old file is kept as PATH.~1~.
+func editInPlace(path hostfs.Path, flags string) string {
+	const command = "cp -p %[1]s %[2]s && kubelet-ready edit-kubeconfig %[1]s %[3]s >%[2]s && " +
+		"mv -fT --backup=numbered %[2]s %[1]s || { rm -f %[2]s; false; }"
+	return fmt.Sprintf(command, Quote(path), Quote(path+".edit"), flags)
+}
+
+// copyWithToken returns a command that makes target a copy of the kubeconfig source, with TOKEN as its credential. If
+// the two are one file, the old one is kept.
+func copyWithToken(source, target hostfs.Path) string {
+	const command = "install -m 600 /dev/null %[3]s && kubelet-ready edit-kubeconfig %[1]s --token TOKEN >%[3]s && " +
+		"%[4]s %[3]s %[2]s || { rm -f %[3]s; false; }"
+	move := "mv -fT"
+	if source == target {
+		move += " --backup=numbered"
+	}
+	return fmt.Sprintf(command, Quote(source), Quote(target), Quote(target+".edit"), move)
+}
