@@ -360,3 +360,16 @@ func TestWarningDoesNotHoldTheGate(t *testing.T) {
 	}
 	waiting(t, Options{HostRoot: n.Root, Strict: true}, waitPolicy(&Options{Strict: true})).shut(StoreCertificateRejected)
 }
+
+func TestEachStageOfAJoinIsNoticedWithoutWaitingForTheNextAttempt(t *testing.T) {
+	t.Parallel()
+	n, server := fixture.StandIn(t)
+	n.Join()
+	r := newTestLoop(t, Options{HostRoot: n.Root, RequireNodeReady: true, Interval: time.Hour}, watchPolicy)
+	r.loop.policy.firstDelay, r.loop.policy.longestDelay = time.Hour, time.Hour
+	r.watch().becomes(NodeNotRegistered)
+	server.Change(func(s *standin.State) { s.Registered, s.NotReady = true, "starting" })
+	r.becomes(NodeNotReady)
+	server.Change(func(s *standin.State) { s.NotReady = "" })
+	r.becomes(Ready)
+}

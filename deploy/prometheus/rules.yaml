@@ -36,9 +36,14 @@ groups:
         annotations:
           summary: "The kubelet's client certificate on {{ or $labels.node $labels.instance }} has expired."
           description: *doctor
-      # The last two are for certificates that last for months. RenewalOverdue suits any lifetime.
+      # A kubelet renews a certificate before its last tenth, so the next two are silent until then.
       - alert: KubeletCertificateExpiresSoon
-        expr: 0 < (kubelet_ready_certificate_expiration_timestamp_seconds - time()) < 7 * 86400
+        expr: |
+          0 < (kubelet_ready_certificate_expiration_timestamp_seconds - time()) < 7 * 86400
+          unless
+          (kubelet_ready_certificate_expiration_timestamp_seconds - time()) * 10
+            > kubelet_ready_certificate_expiration_timestamp_seconds
+            - kubelet_ready_certificate_not_before_timestamp_seconds
         for: 1h
         labels:
           severity: warning
@@ -46,7 +51,12 @@ groups:
           summary: "The kubelet's client certificate on {{ or $labels.node $labels.instance }} expires within a week."
           description: *doctor
       - alert: KubeletServingCertificateExpiresSoon
-        expr: kubelet_ready_serving_certificate_expiration_timestamp_seconds - time() < 7 * 86400
+        expr: |
+          (kubelet_ready_serving_certificate_expiration_timestamp_seconds - time()) < 7 * 86400
+          unless
+          (kubelet_ready_serving_certificate_expiration_timestamp_seconds - time()) * 10
+            > kubelet_ready_serving_certificate_expiration_timestamp_seconds
+            - kubelet_ready_serving_certificate_not_before_timestamp_seconds
         for: 1h
         labels:
           severity: warning

@@ -2,6 +2,7 @@ package advice
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
@@ -23,7 +24,8 @@ func BootstrapRejected(f Facts) []finding.Step {
 		return notTheKubelets(f)
 	}
 	text := fmt.Sprintf("put a new bootstrap token into %s, in place of the old one", f.Bootstrap)
-	if f.Distribution.Renewal != distro.ByKubeadm {
+	// kubeadm itself deletes its bootstrap kubeconfig after a join. A file at another path may have other uses.
+	if d := f.Distribution; d.Renewal != distro.ByKubeadm || !slices.Contains(d.Bootstrap, f.Bootstrap) {
 		return f.thenRestart(onNode(text, ""))
 	}
 	text = fmt.Sprintf("put that token into %s, in place of TOKEN", f.Bootstrap)

@@ -70,14 +70,9 @@ func editInPlace(path hostfs.Path, flags string) string {
 	return fmt.Sprintf(command, Quote(path), Quote(path+".edit"), flags)
 }
 
-// copyWithToken returns a command that makes target a copy of the kubeconfig source, with TOKEN as its credential. If
-// the two are one file, the old one is kept.
+// copyWithToken returns a command that makes target a copy of the kubeconfig source, with TOKEN as its credential.
 func copyWithToken(source, target hostfs.Path) string {
 	const command = "install -m 600 /dev/null %[3]s && kubelet-ready edit-kubeconfig %[1]s --token TOKEN >%[3]s && " +
-		"%[4]s %[3]s %[2]s || { rm -f %[3]s; false; }"
-	move := "mv -fT"
-	if source == target {
-		move += " --backup=numbered"
-	}
-	return fmt.Sprintf(command, Quote(source), Quote(target), Quote(target+".edit"), move)
+		"mv -fT %[3]s %[2]s || { rm -f %[3]s; false; }"
+	return fmt.Sprintf(command, Quote(source), Quote(target), Quote(target+".edit"))
 }

@@ -174,7 +174,7 @@ var Table = []Group{
 		Cause: "The kubeconfig names a good certificate, but the kubelet prefers the one in its pki directory, " +
 			"which is broken or which the server rejects. Given in place of `NotRotating`, whose fix would break this node. " +
 			"`wait` tries it only with `--strict`",
-		Fix: "Rename the link to `.bak`, and restart the kubelet",
+		Fix: "Move the link away, and restart the kubelet",
 	}, {
 		Name: ClockSkew,
 		Cause: "The server's `Date` is over a minute from the node's clock. " +

@@ -90,9 +90,13 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	if c := s.Report.Certificate; c != nil && !c.NotAfter.IsZero() {
 		gauge("kubelet_ready_certificate_expiration_timestamp_seconds", "When the client certificate expires.",
 			float64(c.NotAfter.Unix()), nil)
+		gauge("kubelet_ready_certificate_not_before_timestamp_seconds", "When the client certificate became valid.",
+			float64(c.NotBefore.Unix()), nil)
 	}
 	if c := s.Report.ServingCertificate; c != nil {
 		gauge("kubelet_ready_serving_certificate_expiration_timestamp_seconds", "When the serving certificate expires.",
 			float64(c.NotAfter.Unix()), nil)
+		gauge("kubelet_ready_serving_certificate_not_before_timestamp_seconds", "When the serving certificate became valid.",
+			float64(c.NotBefore.Unix()), nil)
 	}
 }

@@ -88,12 +88,12 @@ func rancherPreset(name string) preset {
 }
 
 // hostPlugin returns a user whose exec plugin is a script on the host, so the pod also needs the host's
-// shell and libraries.
+// shell and libraries. Like the AWS CLI, it needs /dev/urandom.
 func hostPlugin(t *testing.T, c *cluster.Cluster) clientcmdapi.AuthInfo {
 	const plugin = "/usr/bin/get-token"
 	removePath(t, cluster.CurrentCertPath) // such a node has none
 	token := cluster.WriteFile(t, "/etc/kubernetes/token", []byte(c.NodeToken))
-	script := "#!/bin/sh\n" + fixture.PrintToken("'$(cat "+token+" 2>/dev/null)'")
+	script := "#!/bin/sh -e\nhead -c 1 /dev/urandom >/dev/null\n" + fixture.PrintToken("'$(cat "+token+" 2>/dev/null)'")
 	cluster.Run(t, "chmod", "755", cluster.WriteFile(t, plugin, []byte(script)))
 	t.Cleanup(func() { removePath(t, plugin) })
 	return clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{

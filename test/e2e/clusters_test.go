@@ -3,10 +3,18 @@
 package e2e
 
 import (
+	"crypto/tls"
+	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"path/filepath"
+	"regexp"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -14,6 +22,7 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
 )
@@ -75,13 +84,124 @@ func TestDeadWebhookDoesNotHoldTheGate(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c, n := fileNode(t, cluster.Options{Old: tc.old})
 			apply(t, c, fmt.Sprintf(deadWebhook, tc.address))
-			cluster.Eventually(t, "the webhook to fail a review", func() bool {
-				return program.Command(t, cluster.Bin("kubectl"), "--kubeconfig", c.AdminKubeconfig, "--cache-dir", t.TempDir(),
-					"--request-timeout=2s", "auth", "can-i", "get", "/").Run() != nil
-			})
+			awaitFailingReviews(t, c)
 			wantOnlyGoodCredentialsPass(t, n)
 		})
 	}
+}
+
+func TestWebhookThatDeniesReviewsDoesNotHoldTheGate(t *testing.T) {
+	c, n := fileNode(t, cluster.Options{})
+	var code, denials atomic.Int64
+	code.Store(http.StatusForbidden)
+	webhook := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review struct{ Request struct{ UID string } }
+		_ = json.NewDecoder(r.Body).Decode(&review)
+		denials.Add(1)
+		const denial = `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
+			"response": {"uid": %q, "allowed": false, "status": {"code": %d, "message": "no"}}}`
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = fmt.Fprintf(w, denial, review.Request.UID, code.Load())
+	}))
+	serving := c.CA.Issue(testca.Spec{Name: "webhook", Hosts: []string{"127.0.0.1"}})
+	webhook.TLS = &tls.Config{Certificates: []tls.Certificate{serving.TLS()}}
+	webhook.StartTLS()
+	defer webhook.Close()
+	withCA := `/", caBundle: ` + base64.StdEncoding.EncodeToString(c.CA.Cert) + "}"
+	apply(t, c, strings.Replace(fmt.Sprintf(deadWebhook, webhook.Listener.Addr()), `/"}`, withCA, 1))
+	awaitFailingReviews(t, c)
+
+	for _, status := range []int64{400, 401, 403, 404, 405, 409, 429, 500, 503} {
+		t.Run(fmt.Sprint(status), func(t *testing.T) {
+			code.Store(status)
+			before := denials.Load()
+			wantOnlyGoodCredentialsPass(t, n)
+			if denials.Load() == before {
+				t.Error("the webhook was not asked")
+			}
+		})
+	}
+}
+
+func awaitFailingReviews(t *testing.T, c *cluster.Cluster) {
+	cluster.Eventually(t, "the webhook to fail a review", func() bool {
+		return program.Command(t, cluster.Bin("kubectl"), "--kubeconfig", c.AdminKubeconfig, "--cache-dir", t.TempDir(),
+			"--request-timeout=2s", "auth", "can-i", "get", "/").Run() != nil
+	})
+}
+
+func TestExitAfterSparesANodeWhoseCredentialCannotBeTested(t *testing.T) {
+	c, n := fileNode(t, cluster.Options{})
+	wantSpared := func(args ...string) {
+		t.Helper()
+		args = append(args, "--host-root", n.Root, "--exit-after=50ms", "--interval=20ms", "--log-level=debug")
+		s := program.Serve(t, binary, args...)
+		s.Becomes(probe.IdentityUnverified)
+		cluster.Eventually(t, "many attempts", func() bool {
+			return strings.Count(s.Log.String(), "attempt ended") > 100 || !s.Running()
+		})
+		s.Signal(syscall.SIGTERM).Exits(0)
+	}
+	n.Embed(n.CA.Issue(testca.Spec{Name: "system:node", Groups: []string{"system:nodes"}})) // RKE1's are like this.
+	wantSpared("--require=node")
+
+	n.Embed(n.Good())
+	c.Kubectl("create", "clusterrolebinding", "open", "--clusterrole=system:discovery", "--group=system:unauthenticated")
+	apply(t, c, fmt.Sprintf(deadWebhook, program.FreeAddress()))
+	awaitFailingReviews(t, c)
+	wantSpared()
+}
+
+// oneSeat makes the nodes' requests wait for one another, on a server that runs few at once.
+const oneSeat = `
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata: {name: one-seat}
+spec:
+  type: Limited
+  limited: {nominalConcurrencyShares: 1, borrowingLimitPercent: 0, limitResponse: {type: Queue}}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata: {name: one-seat}
+spec:
+  priorityLevelConfiguration: {name: one-seat}
+  matchingPrecedence: 2
+  rules:
+    - subjects: [{kind: Group, group: {name: "system:nodes"}}]
+      resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], clusterScope: true}]
+`
+
+func TestBusyPriorityLevelDoesNotFailTheGate(t *testing.T) {
+	fewAtOnce := []string{"--max-requests-inflight=20", "--max-mutating-requests-inflight=20"}
+	c, n := fileNode(t, cluster.Options{APIServerArgs: fewAtOnce})
+	n.Join()
+	apply(t, c, oneSeat)
+	awaitMetric := func(name string, meanwhile func()) {
+		t.Helper()
+		atLeastOne := regexp.MustCompile(`apiserver_flowcontrol_` + name + `\{.*priority_level="one-seat".*\} [1-9]`)
+		cluster.Eventually(t, name, func() bool {
+			meanwhile()
+			return atLeastOne.MatchString(c.Kubectl("get", "--raw=/metrics"))
+		})
+	}
+	awaitMetric("dispatched_requests_total", func() { run(t, "check", "--host-root", n.Root).Exits(0) })
+
+	// A request whose body does not end holds the seat.
+	holder := program.Command(t, cluster.Bin("kubectl"), "--kubeconfig", n.Path(fixture.Kubeconfig),
+		"create", "--raw=/apis/authentication.k8s.io/v1/selfsubjectreviews", "-f-")
+	body, err := holder.StdinPipe()
+	fixture.Must(t, err)
+	holder.Go()
+	_, err = body.Write(make([]byte, 32<<10))
+	fixture.Must(t, err)
+	awaitMetric("current_executing_requests", func() {})
+
+	check := run(t, "check", "--host-root", n.Root, "--request-timeout=30s")
+	awaitMetric("rejected_requests_total", func() {})
+	time.Sleep(2 * time.Second)
+	fixture.Must(t, body.Close())
+	check.Exits(0)
 }
 
 func TestOldServerThatAnswersAnyonesAccessReview(t *testing.T) {

@@ -19,7 +19,8 @@ import (
 func TestProblemDetectorRuleKeepsThePluginProtocol(t *testing.T) {
 	var config struct {
 		PluginConfig struct {
-			MaxOutputLength int `json:"max_output_length"`
+			MaxOutputLength   int  `json:"max_output_length"`
+			SkipInitialStatus bool `json:"skip_initial_status"`
 		} `json:"pluginConfig"`
 		Rules []struct {
 			Path    string   `json:"path"`
@@ -29,6 +30,9 @@ func TestProblemDetectorRuleKeepsThePluginProtocol(t *testing.T) {
 	}
 	if err := json.Unmarshal([]byte(shippedFile(t, "node-problem-detector/kubelet-ready.json")), &config); err != nil {
 		t.Fatal(err)
+	}
+	if !config.PluginConfig.SkipInitialStatus {
+		t.Error("a detector that restarts would call a broken node healthy until its first check")
 	}
 	rule := config.Rules[0]
 	timeout, err := time.ParseDuration(rule.Timeout)

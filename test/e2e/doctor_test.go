@@ -7,9 +7,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
 )
@@ -85,16 +89,74 @@ func (n systemdNode) awaitDiagnosis(what string, holds func(probe.Report) bool) 
 	cluster.Eventually(n.t, "doctor to say "+what, func() bool { return holds(n.run("doctor", "--output=json").Report()) })
 }
 
+// restartWith restarts a kubelet whose last argument is $EXTRA.
+func (n systemdNode) restartWith(flags string) {
+	n.Install("kubelet.service.d/extra.conf", fmt.Sprintf("[Service]\nEnvironment=\"EXTRA=%s\"\n", flags))
+	n.Ctl("daemon-reload")
+	n.Ctl("restart", kubeletUnit)
+}
+
+func warns(reason probe.Reason) func(probe.Report) bool {
+	return func(r probe.Report) bool { return r.Ready && len(r.Warnings) == 1 && r.Warnings[0].Reason == reason }
+}
+
+func TestKeysWithACapitalAreIgnoredAsTheKubeletIgnoresThem(t *testing.T) {
+	n := newReadyNode(t)
+	config := strings.Replace(textOf(t, cluster.KubeletConfigPath), "rotateCertificates", "RotateCertificates", 1)
+	cluster.WriteFile(t, cluster.KubeletConfigPath, []byte(config+"\nServerTLSBootstrap: true\n"))
+	n.Ctl("restart", kubeletUnit)
+	n.awaitDiagnosis("RotationOff", warns(probe.RotationOff))
+	if requests := n.cluster.Kubectl("get", "csr"); strings.Contains(requests, "kubelet-serving") {
+		t.Errorf("the kubelet has asked for a serving certificate:\n%s", requests)
+	}
+}
+
+func TestKubeletWhoseKubeconfigHasABootstrapToken(t *testing.T) {
+	n := newReadyNode(t, "$EXTRA")
+	n.Ctl("stop", kubeletUnit)
+	removePath(t, cluster.CertDir)
+	token := clientcmdapi.AuthInfo{Token: n.cluster.BootstrapToken}
+	cluster.WriteFile(t, cluster.KubeconfigPath, n.cluster.Kubeconfig(token))
+
+	n.restartWith("--bootstrap-kubeconfig= --rotate-certificates=false")
+	n.awaitDiagnosis("NotANode", func(r probe.Report) bool { return r.Reason == probe.NotANode })
+
+	n.restartWith("--bootstrap-kubeconfig=")
+	request := n.cluster.PendingRequest()
+	r := n.run("doctor", "--output=json").Exits(1).Report()
+	if r.Reason != probe.CertificateMissing || r.Steps[0].Command != "kubectl certificate approve "+request.Name {
+		t.Fatalf("got %s: %s", r.Reason, r.Hint)
+	}
+	n.cluster.Shell(r.Steps[0].Command)
+	n.awaitDiagnosis("that the node works", func(r probe.Report) bool { return r.Ready })
+}
+
+func TestDoctorLeavesAWorkingCertificateAndAnotherMachinesNodeAlone(t *testing.T) {
+	n := newReadyNode(t, "$EXTRA")
+	n.Ctl("stop", kubeletUnit)
+	const day = 24 * time.Hour
+	lasting := n.cluster.CA.Issue(testca.Node(cluster.NodeName).Valid(-day, 3650*day))
+	embedded := clientcmdapi.AuthInfo{ClientCertificateData: lasting.Cert, ClientKeyData: lasting.Key}
+	cluster.WriteFile(t, cluster.KubeconfigPath, n.cluster.Kubeconfig(embedded))
+	leftOver := n.cluster.CA.Issue(testca.Node(cluster.NodeName).Valid(-day, 2*day))
+	cluster.WriteFile(t, cluster.CurrentCertPath, leftOver.PEM())
+	n.restartWith("--rotate-certificates=false")
+	n.awaitDiagnosis("that all is well", func(r probe.Report) bool { return r.Ready && len(r.Warnings) == 0 })
+
+	// From here on, this machine holds a copy of the credential of a node that is down.
+	n.Ctl("stop", kubeletUnit)
+	n.cluster.Kubectl("patch", "node", cluster.NodeName, "--subresource=status",
+		"-p", `{"status": {"nodeInfo": {"bootID": "theirs", "machineID": "theirs"}}}`)
+	n.restartWith("--rotate-certificates=false --hostname-override=copy")
+	r := n.run("doctor", "--output=json").Exits(1).Report()
+	hasCommand := func(s probe.Step) bool { return s.Command != "" }
+	if r.Reason != probe.NodeNameMismatch || slices.ContainsFunc(r.Steps, hasCommand) {
+		t.Errorf("got %s: %s", r.Reason, r.Hint)
+	}
+}
+
 func TestDoctorsOwnWarningsAndTheServingRequest(t *testing.T) {
 	n := newReadyNode(t, "$EXTRA")
-	restartWith := func(flag string) {
-		n.Install("kubelet.service.d/extra.conf", "[Service]\nEnvironment=EXTRA="+flag+"\n")
-		n.Ctl("daemon-reload")
-		n.Ctl("restart", kubeletUnit)
-	}
-	warns := func(reason probe.Reason) func(probe.Report) bool {
-		return func(r probe.Report) bool { return r.Ready && len(r.Warnings) == 1 && r.Warnings[0].Reason == reason }
-	}
 	r := n.run("doctor", "--strict", "--output=json").Exits(0).Report()
 	if fmt.Sprint(r.Kubelet.PID) != n.Show(kubeletUnit, "MainPID") {
 		t.Errorf("got %+v", r.Kubelet)
@@ -107,11 +169,11 @@ func TestDoctorsOwnWarningsAndTheServingRequest(t *testing.T) {
 		return warns(probe.NodeClaimedElsewhere)(r)
 	})
 
-	restartWith("--rotate-certificates=false")
+	n.restartWith("--rotate-certificates=false")
 	n.awaitDiagnosis("RotationOff", warns(probe.RotationOff))
 	n.run("check", "--strict").Exits(0)
 
-	restartWith("--rotate-server-certificates")
+	n.restartWith("--rotate-server-certificates")
 	says := func(text string) func(probe.Report) bool {
 		return func(r probe.Report) bool {
 			return r.Reason == probe.ServingCertificateNotReady && strings.Contains(r.Message, text)

@@ -266,24 +266,33 @@ func (m machine) doctor(reason probe.Reason) string {
 	return screen
 }
 
-// follow runs each command on a screen, on the machine that its step names. byHand is
-// what the operator does for a first step that leaves a choice.
-func (m machine) follow(screen, byHand string) {
+// follow runs each command on a screen, on the machine that its step names. It runs those of the node with run. byHand
+// is what the operator does for a first step that leaves a choice.
+func (m machine) follow(screen, byHand string, run func(string) string) {
 	m.t.Helper()
 	_, advice, _ := strings.Cut(screen, "What to do:\n")
 	advice, _, _ = strings.Cut(advice, "\n\n")
 	var token string
-	for i, step := range regexp.MustCompile(`(?m)^  \d\. (.*)(?:\n {7}(.*))?`).FindAllStringSubmatch(advice, -1) {
+	for i, step := range regexp.MustCompile(`(?m)^  \d+\. (.*)(?:\n {7}(.*))?`).FindAllStringSubmatch(advice, -1) {
 		command := strings.ReplaceAll(step[2], "TOKEN", token)
 		switch {
 		case command == "":
 		case strings.HasPrefix(step[1], "On a control plane"):
 			token = m.cluster.Shell(command)
 		default:
-			m.Run(command)
+			run(command)
 		}
 		if i == 0 && byHand != "" {
 			m.Run(byHand)
 		}
 	}
+}
+
+// runAndGoOn runs a command as an operator does who pastes all the steps, whether or not one of them fails.
+func (m machine) runAndGoOn(command string) string {
+	output, status := m.Try(command)
+	if status != 0 {
+		m.t.Logf("%s exited %d: %s", command, status, output)
+	}
+	return output
 }

@@ -99,6 +99,40 @@ func TestEveryCommandJudgesTheKubeletsOwnFiles(t *testing.T) {
 	threeStates()
 }
 
+// The unit runs a script in the kubelet's place, which writes down the arguments that systemd has given it.
+func TestFlagsOfAStoppedKubeletAreThoseThatSystemdGivesOrNone(t *testing.T) {
+	const dir, kubelet = "/opt/unit", "/opt/unit/kubelet-1.34"
+	c := cluster.Start(t, cluster.Options{NoControllers: true})
+	layOutJoinedNode(t, c)
+	n := systemdNode{cluster.StartSystemd(t), t, c}
+	t.Cleanup(func() { removePath(t, dir) })
+	cluster.WriteFile(t, kubelet, []byte("#!/bin/sh\nprintf '%s\\n' \"$@\" >"+dir+"/args\n"))
+	cluster.Run(t, "chmod", "755", kubelet)
+	n.Ctl("set-environment", "ELSEWHERE="+cluster.KubeconfigPath)
+
+	plain := kubelet + " --kubeconfig=" + cluster.KubeconfigPath + " $B"
+	for _, tc := range []struct{ command, file, source string }{
+		{plain, "B=--cert-dir=/x", "kubelet"},
+		{plain, `B="--node-labels="a=b" --cert-dir=/x"`, "kubelet"},
+		{plain, `B="--node-labels="a=b --cert-dir=/x`, "kubelet"},
+		{plain, `B='--v=2 ' "--cert-dir=/x"`, "kubelet"},
+		{"/bin/bash -ec 'exec " + kubelet + " --kubeconfig=$$KC'", "KC=" + cluster.KubeconfigPath, "location"},
+		{kubelet + " --kubeconfig=${ELSEWHERE}", "", "location"},
+	} {
+		file := cluster.WriteFile(t, dir+"/env", []byte(tc.file+"\n"))
+		n.Install(kubeletUnit, "[Unit]\nStartLimitIntervalSec=0\n"+
+			fmt.Sprintf("[Service]\nType=oneshot\nEnvironmentFile=%s\nExecStart=%s\n", file, tc.command))
+		n.Ctl("daemon-reload")
+		n.Ctl("start", kubeletUnit)
+		given := strings.Split(textOf(t, dir+"/args"), "\n")
+		r := n.run("check", "--output=json").Report()
+		sameCertDir := (r.CertDir == "/x") == slices.Contains(given, "--cert-dir=/x")
+		if r.KubeconfigSource != tc.source || !slices.Contains(given, "--kubeconfig="+r.Kubeconfig) || !sameCertDir {
+			t.Errorf("%+v: systemd gave %q, but got %s and %s by %s", tc, given, r.Kubeconfig, r.CertDir, r.KubeconfigSource)
+		}
+	}
+}
+
 // An impostor is a shell named kubelet, whose arguments name a kubeconfig with a plugin.
 type impostor struct{ program, kubeconfig, proof string }
 

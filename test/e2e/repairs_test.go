@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 	"github.com/kubelet-ready/kubelet-ready/probe"
@@ -27,6 +29,8 @@ type fault struct {
 	broken func(machine)
 	// unseen is set where the cluster sees nothing wrong at once.
 	unseen bool
+	// twice is set for the repair of a credential, which is pasted a second time once it has worked.
+	twice bool
 }
 
 const (
@@ -34,7 +38,10 @@ const (
 	restart = "systemctl restart --no-block kubelet"
 	// Older certificates are dropped, or doctor would link to one of those.
 	dropSpares = "find " + cluster.CertDir + " -name 'kubelet-client-2*' ! -samefile $(readlink -f " + link + ") -delete"
-	proxyFile  = "/etc/systemd/system/kubelet.service.d/proxy.conf"
+	// listKeys prints a hash of each file in the pki directory.
+	listKeys     = "find " + cluster.CertDir + " -type f -exec sha256sum {} + | cut -d' ' -f1 | sort -u"
+	proxyFile    = "/etc/systemd/system/kubelet.service.d/proxy.conf"
+	watchdogFile = "/etc/systemd/system/kubelet.service.d/watchdog.conf"
 )
 
 var guestNode = testca.Node(cluster.GuestName)
@@ -76,7 +83,7 @@ func embedBeside(pem func(machine) []byte) func(machine) {
 }
 
 func checkWarnsOfTheStore(m machine) {
-	fixture.Contains(m.t, m.Run("kubelet-ready check"), "CREDENTIAL OK", "Warning: StoreCertificateRejected", "mv "+link)
+	fixture.Contains(m.t, m.Run("kubelet-ready check"), "CREDENTIAL OK", "Warning: StoreCertificateRejected", "numbered "+link)
 }
 
 // stopRuntime stops containerd, and waits the half minute that the kubelet takes to report it.
@@ -130,6 +137,20 @@ var faults = []fault{
 		byHand: "rm /etc/default/kubelet",
 	},
 	{
+		name: "watchdog",
+		cause: func(m machine) {
+			const dropIn = "[Service]\nRestart=no\nWatchdogSec=10\nUnsetEnvironment=NOTIFY_SOCKET WATCHDOG_USEC\n"
+			m.Write(watchdogFile, []byte(dropIn))
+			m.Run("systemctl daemon-reload; " + restart)
+			m.await("the watchdog to end the kubelet", "systemctl is-failed kubelet")
+		},
+		reason: probe.KubeletNotRunning,
+		shows:  []string{"watchdog"},
+		hides:  []string{"its last error"},
+		unseen: true,
+		byHand: "rm " + watchdogFile + "; systemctl daemon-reload",
+	},
+	{
 		name:   "runtime stopped",
 		cause:  stopRuntime,
 		reason: probe.NodeNotReady,
@@ -144,9 +165,13 @@ var faults = []fault{
 		hides:  []string{"token"},
 	},
 	{
-		name:   "Node deleted",
-		cause:  func(m machine) { m.cluster.Kubectl("delete", "node", cluster.GuestName) },
+		name: "Node deleted",
+		cause: func(m machine) {
+			m.cluster.Kubectl("cordon", cluster.GuestName)
+			m.cluster.Kubectl("delete", "node", cluster.GuestName)
+		},
 		reason: probe.NodeNotRegistered,
+		shows:  []string{"without the cordon, taints and labels"},
 	},
 	{
 		name: "registration refused",
@@ -176,14 +201,39 @@ var faults = []fault{
 		cause:  store(func(m machine) []byte { return m.expired().PEM() }),
 		reason: probe.CertificateExpired,
 		hides:  []string{"clock"},
+		twice:  true,
 	},
-	{name: "empty", cause: store(emptyPEM), reason: probe.CertificateInvalid},
-	{name: "foreign", cause: store(foreignPEM), reason: probe.Unauthorized},
+	{
+		name: "expired with a rejected bootstrap token",
+		cause: func(m machine) {
+			store(func(m machine) []byte { return m.expired().PEM() })(m)
+			stale := clientcmdapi.AuthInfo{Token: "abcdef.0000000000000000"}
+			kubeconfig := strings.Replace(string(m.cluster.Kubeconfig(stale)), m.cluster.URL, m.cluster.LoadBalancerURL(), 1)
+			m.Write(cluster.BootstrapKubeconfigPath, []byte(kubeconfig))
+		},
+		reason: probe.CertificateExpired,
+		shows:  []string{"the bootstrap credential does not work"},
+		unseen: true,
+		twice:  true,
+	},
+	{name: "empty", cause: store(emptyPEM), reason: probe.CertificateInvalid, twice: true},
+	{
+		name: "foreign with the clock a little off",
+		cause: func(m machine) {
+			store(foreignPEM)(m)
+			m.Run("date -s '+3 minutes'")
+		},
+		reason: probe.Unauthorized,
+		hides:  []string{"Keep the certificates"},
+		byHand: "date -s '-3 minutes'",
+		twice:  true,
+	},
 	{
 		name:   "link lost",
 		cause:  script("rm " + link + "; " + restart),
 		reason: probe.CertificateMissing,
 		shows:  []string{"ln -sfn"},
+		twice:  true,
 		unseen: true,
 	},
 	{
@@ -194,6 +244,7 @@ var faults = []fault{
 		},
 		reason: probe.ServerUntrusted,
 		hides:  []string{"join"},
+		twice:  true,
 		unseen: true,
 	},
 	{
@@ -202,6 +253,7 @@ var faults = []fault{
 		reason: probe.CertificateInvalid,
 		hides:  []string{"token"},
 		broken: checkWarnsOfTheStore,
+		twice:  true,
 	},
 	{
 		name:   "embedded beside a foreign store",
@@ -209,6 +261,7 @@ var faults = []fault{
 		reason: probe.Unauthorized,
 		hides:  []string{"token"},
 		broken: checkWarnsOfTheStore,
+		twice:  true,
 	},
 	{
 		name: "embedded expired beside a good store",
@@ -219,6 +272,18 @@ var faults = []fault{
 		},
 		reason: probe.CertificateExpired,
 		shows:  []string{"Point the kubeconfig at the link"},
+		twice:  true,
+	},
+	{
+		name: "embedded foreign beside a foreign store",
+		cause: func(m machine) {
+			m.embed(testca.New("kubernetes").Issue(guestNode))
+			store(foreignPEM)(m)
+		},
+		reason: probe.Unauthorized,
+		shows:  []string{"--certificate " + link},
+		unseen: true,
+		twice:  true,
 	},
 	{
 		name:   "clock two years ahead",
@@ -229,7 +294,7 @@ var faults = []fault{
 		unseen: true,
 		broken: func(m machine) {
 			screen, _ := m.Try("kubelet-ready check")
-			fixture.Contains(m.t, screen, "NOT READY: CertificateExpired", "1. Keep the certificates, and set the clock")
+			fixture.Contains(m.t, screen, "NOT READY: CertificateExpired", "1. Keep the certificates")
 		},
 		byHand: "date -s '-2 years'",
 	},
@@ -266,8 +331,19 @@ func (f fault) causeAndRepair(m machine) {
 		}
 	}
 
-	m.follow(screen, f.byHand)
+	m.Run(listKeys + " >/tmp/keys")
+	m.follow(screen, f.byHand, m.Run)
 	m.awaitHealthy()
+	if f.twice {
+		m.follow(screen, "", m.runAndGoOn)
+		m.awaitHealthy()
+	}
+	if lost := m.Run(listKeys + " | comm -13 - /tmp/keys"); lost != "" {
+		m.t.Error("a file of the pki directory has lost its contents")
+	}
+	if stray := m.Run("find /etc/kubernetes -maxdepth 1 -type f -empty -o -name '*.edit'"); stray != "" {
+		m.t.Errorf("these are left: %s", stray)
+	}
 	m.Run(fmt.Sprintf("grep -qF 'server: %s' %s; test ! -e %s",
 		m.cluster.LoadBalancerURL(), cluster.KubeconfigPath, cluster.BootstrapKubeconfigPath))
 	left := m.Run("grep -rl token: /etc/kubernetes || true")

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -37,8 +38,9 @@ type contender struct {
 	run  func() time.Duration
 }
 
-// compareSpeeds runs each contender once a round, in random order, and prints its times beside those of the first.
-func compareSpeeds(b *testing.B, rounds int, contenders ...contender) {
+// compareSpeeds runs each contender once a round, in random order, and prints its times beside those of the first. It
+// returns the first one's median, in milliseconds.
+func compareSpeeds(b *testing.B, rounds int, contenders ...contender) float64 {
 	times := make([][]time.Duration, len(contenders))
 	for range rounds {
 		for _, i := range rand.Perm(len(contenders)) {
@@ -57,6 +59,7 @@ func compareSpeeds(b *testing.B, rounds int, contenders ...contender) {
 			milliseconds(i, 50)/milliseconds(0, 50), milliseconds(i, 95)/milliseconds(0, 95))
 	}
 	b.ReportMetric(0, "ns/op")
+	return milliseconds(0, 50)
 }
 
 func untilExit(p *program.Process, start time.Time) time.Duration {
@@ -202,6 +205,37 @@ func BenchmarkSpeedOfTheHeartbeat(b *testing.B) {
 	}})
 	b.ReportMetric((requests()-before)/float64(gates)-1, "requests/gate") // less the creation
 	b.ReportMetric(float64(handshakes)/float64(gates), "handshakes/gate")
+}
+
+// BenchmarkSpeedOfNodeReady times from a Node's turning Ready to the exit of the gate. As in a join, the Node has
+// appeared under a second before, and was not Ready then.
+func BenchmarkSpeedOfNodeReady(b *testing.B) {
+	c := speedNode(b)
+	nodes := c.Admin.CoreV1().Nodes()
+	waiter := func(name, path string) contender {
+		return contender{name, func() time.Duration {
+			gate := program.Command(b, path, "wait", "--require=node-ready").Go().Logs("NodeNotRegistered")
+			time.Sleep(4*time.Second + rand.N(time.Second)) // The delay between its attempts grows in this time.
+			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: cluster.NodeName}}
+			node, err := nodes.Create(b.Context(), node, metav1.CreateOptions{})
+			fixture.Must(b, err)
+			time.Sleep(700 * time.Millisecond)
+			node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+			start := time.Now()
+			_, err = nodes.UpdateStatus(b.Context(), node, metav1.UpdateOptions{})
+			fixture.Must(b, err)
+			took := untilExit(gate, start)
+			fixture.Must(b, nodes.Delete(b.Context(), cluster.NodeName, metav1.DeleteOptions{}))
+			return took
+		}}
+	}
+	contenders := []contender{waiter("kubelet-ready wait", binary)}
+	if *baseline != "" {
+		contenders = append(contenders, waiter("baseline", *baseline))
+	}
+	if median := compareSpeeds(b, max(*rounds/5, 1), contenders...); median > 300 {
+		b.Errorf("the median is %.0f ms, want at most 300", median)
+	}
 }
 
 // BenchmarkSpeedAfterAnOutage times how much later the gate opens than a client

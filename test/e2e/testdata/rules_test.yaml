@@ -74,3 +74,20 @@ tests:
             exp_annotations:
               summary: "The kubelet's serving certificate on c expires within a week, or has expired."
               description: "Look for a request to approve: kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving"
+
+  - name: certificates that last 30 days, with 5 days and 2 days left
+    interval: 1m
+    input_series:
+      - {series: 'kubelet_ready_certificate_not_before_timestamp_seconds{node="a"}', values: -2160000x70}
+      - {series: 'kubelet_ready_certificate_expiration_timestamp_seconds{node="a"}', values: 432000x70}
+      - {series: 'kubelet_ready_certificate_not_before_timestamp_seconds{node="b"}', values: -2419200x70}
+      - {series: 'kubelet_ready_certificate_expiration_timestamp_seconds{node="b"}', values: 172800x70}
+      - {series: 'kubelet_ready_serving_certificate_not_before_timestamp_seconds{node="a"}', values: -2160000x70}
+      - {series: 'kubelet_ready_serving_certificate_expiration_timestamp_seconds{node="a"}', values: 432000x70}
+    alert_rule_test:
+      - {alertname: KubeletServingCertificateExpiresSoon, eval_time: 61m}
+      - alertname: KubeletCertificateExpiresSoon
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {node: b, severity: warning}
+            exp_annotations: {summary: "The kubelet's client certificate on b expires within a week.", description: *doctor}

@@ -130,6 +130,9 @@ spec:
             {{- if $node.chrootPlugin }}
             - name: dev-null
               mountPath: /host/dev/null
+            - name: dev-urandom
+              mountPath: /host/dev/urandom
+              readOnly: true
             {{- end }}
       volumes:
         {{- range $i, $path := $node.mounts }}
@@ -146,5 +149,9 @@ spec:
         - name: dev-null
           hostPath:
             path: /dev/null
+            type: CharDevice
+        - name: dev-urandom
+          hostPath:
+            path: /dev/urandom
             type: CharDevice
         {{- end }}
