@@ -1,5 +1,5 @@
 # For promtool test rules. The clock starts at 0, so an expiry is in seconds from the start.
-rule_files: [../../deploy/prometheus/rules.yaml]
+rule_files: [../../../deploy/prometheus/rules.yaml]
 tests:
   - name: a rejected credential, but no blip and no outage
     interval: 1m
