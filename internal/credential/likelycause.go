@@ -31,12 +31,13 @@ func (f Files) explainRejection(rejection *Fault, sent *rest.Config, a *Answer) 
 	}
 	leaf := apiserver.Leaf(sent.CertData)
 	shouldChain := leaf != nil && len(sent.CAData) > 0 && !f.Distro().SeparateClientCA
-	if shouldChain && !apiserver.ChainsTo(sent.CAData, sent.CertData) {
+	switch {
+	case shouldChain && !apiserver.ChainsTo(sent.CAData, sent.CertData):
 		rejection.Message += fmt.Sprintf("; the certificate, issued by %q, does not chain to the kubeconfig's CA: "+
 			"it is from an earlier cluster, or lacks an intermediate", leaf.Issuer.String())
-	} else if leaf != nil {
+	case leaf != nil:
 		rejection.causedByClock = a.Clock.wrongFor(leaf, a.VerifiedAt)
-	} else if f.Sent.Config.ExecProvider != nil {
+	case f.Sent.Config.ExecProvider != nil:
 		rejection.causedByClock = a.Clock.Skew.Abs() > signedTokenSkew
 	}
 	return rejection

@@ -19,7 +19,7 @@ func warnOfRotationOff(f *Facts) finding.Result {
 	return fail("", rotationOff, message, f.thenRestart(turnOn)...)
 }
 
-// isAboutUnusedLink reports whether a warning of the gate is about a rotating certificate that this kubelet never reads.
+// isAboutUnusedLink reports whether a warning is about a rotating certificate that this kubelet never reads.
 func (f *Facts) isAboutUnusedLink(warning finding.Result) bool {
 	config := f.Config.Value
 	unused := config != nil && !config.RotateCertificates && !f.Credential.Files.UsesRotatingCert()

@@ -176,12 +176,12 @@ func TestKubeletThatSystemdStartsNext(t *testing.T) {
 		"working directory": {
 			unitWith("/bin/kubelet --kubeconfig=a --cert-dir=b") + "WorkingDirectory=!/w\n", "", "/w/a||/w/b",
 		},
-		"behind a wrapper":          {unitWith("/bin/nsenter --target 1 /opt/kubelet --kubeconfig=/a --cert-dir=/b"), "", "/a||/b"},
-		"a script":                  {unitWith("/opt/start.sh --kubeconfig=/a"), "", "none"},
-		"a shell":                   {unitWith("/bin/sh -c . /env; exec /bin/kubelet --kubeconfig=$X"), "", "none"},
-		"a shell with more flags":   {unitWith("/bin/bash -ec exec /bin/kubelet --kubeconfig=/$$KC"), "", "none"},
-		"a variable from elsewhere": {unitWith("/bin/kubelet --kubeconfig=${KC}"), "", "none"},
-		"a version in its name":     {unitWith("/opt/kubelet-1.34 --kubeconfig=/a --cert-dir=/b"), "", "/a||/b"},
+		"behind a wrapper": {unitWith("/bin/nsenter --target 1 /opt/kubelet --kubeconfig=/a --cert-dir=/b"), "", "/a||/b"},
+		"a script":         {unitWith("/opt/start.sh --kubeconfig=/a"), "", "none"},
+		"a shell":          {unitWith("/bin/sh -c . /env; exec /bin/kubelet --kubeconfig=$X"), "", "none"},
+		"bash -ec":         {unitWith("/bin/bash -ec exec /bin/kubelet --kubeconfig=/$$KC"), "", "none"},
+		"unset variable":   {unitWith("/bin/kubelet --kubeconfig=${KC}"), "", "none"},
+		"with a version":   {unitWith("/opt/kubelet-1.34 --kubeconfig=/a --cert-dir=/b"), "", "/a||/b"},
 		"quotes within quotes": {
 			unitWith("/bin/kubelet --kubeconfig=/a $B") + file, `B="--node-labels=x"=b --cert-dir=/x`, "/a||/x",
 		},

@@ -55,15 +55,15 @@ func spellKubeconfig(random *rand.Rand, n *fixture.Node) []byte {
 
 // list returns the entry named own, and perhaps others before and after it.
 func (s speller) list(kind string, own, other [][2]string) string {
-	text := kind + "s:\n"
-	for _, name := range []string{"before", "own", "after"} {
-		if name == "own" {
-			text += s.entry(kind, name, own)
-		} else if s.IntN(2) == 0 {
-			text += s.entry(kind, name, other)
-		}
+	var before, after string
+	if s.IntN(2) == 0 {
+		before = s.entry(kind, "before", other)
 	}
-	return text
+	middle := s.entry(kind, "own", own)
+	if s.IntN(2) == 0 {
+		after = s.entry(kind, "after", other)
+	}
+	return kind + "s:\n" + before + middle + after
 }
 
 func (s speller) entry(kind, name string, fields [][2]string) string {

@@ -83,7 +83,8 @@ func embedBeside(pem func(machine) []byte) func(machine) {
 }
 
 func checkWarnsOfTheStore(m machine) {
-	fixture.Contains(m.t, m.Run("kubelet-ready check"), "CREDENTIAL OK", "Warning: StoreCertificateRejected", "numbered "+link)
+	fixture.Contains(m.t, m.Run("kubelet-ready check"),
+		"CREDENTIAL OK", "Warning: StoreCertificateRejected", "numbered "+link)
 }
 
 // stopRuntime stops containerd, and waits the half minute that the kubelet takes to report it.

@@ -89,10 +89,10 @@ func (tc nodeCase) verify(t *testing.T, r probe.Report) {
 		t.Error("want a hint exactly when not ready, and verifiedAt exactly when ready")
 	}
 	var warnings probe.Reason
-	text := r.Message + "\n" + r.Hint
+	texts := []string{r.Message, r.Hint}
 	for _, w := range r.Warnings {
 		warnings += w.Reason
-		text += "\n" + w.Hint
+		texts = append(texts, w.Hint)
 		if w.Message == "" || w.Hint == "" {
 			t.Errorf("%s lacks a message or a hint", w.Reason)
 		}
@@ -100,6 +100,7 @@ func (tc nodeCase) verify(t *testing.T, r probe.Report) {
 	if warnings != tc.warning {
 		t.Errorf("the warnings are %q, want %q", warnings, tc.warning)
 	}
+	text := strings.Join(texts, "\n")
 	fixture.Contains(t, text, tc.shows...)
 	for _, part := range tc.hides {
 		if strings.Contains(text, part) {
