@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -44,7 +45,7 @@ func soak(b *testing.B, rounds int) {
 	var firstPeak float64
 	for round := range rounds {
 		for range 100 {
-			n.Install(n.Good())
+			n.Rotate(n.Good())
 			s.Answers("/metrics", 200)
 			for i := range 100 {
 				s.Answers(routes[i%len(routes)], 200)
@@ -75,18 +76,22 @@ func soak(b *testing.B, rounds int) {
 	}
 }
 
-// countIdleResources returns the lowest counts of many samples, because a request to the server may be under way.
+// countIdleResources returns the median counts of many samples. The highest may include a request to the server. The
+// lowest is no steadier, since the scrape's own goroutines are counted only if they happen to be alive.
 func countIdleResources(b *testing.B, s *program.Sidecar) resourceCounts {
-	least := resourceCounts{1 << 30, 1 << 30, 1 << 30}
-	for range 30 {
-		descriptors, watches := fixture.Descriptors(s.Process.Process.Pid)
-		goroutines := findNumber(b, s.Answers("/metrics", 200), `\ngo_goroutines (\d+)`)
-		least.goroutines = min(least.goroutines, goroutines)
-		least.descriptors = min(least.descriptors, descriptors)
-		least.watches = min(least.watches, watches)
+	var goroutines, descriptors, watches []int
+	for range 31 {
+		open, watched := fixture.Descriptors(s.Process.Process.Pid)
+		descriptors, watches = append(descriptors, open), append(watches, watched)
+		goroutines = append(goroutines, findNumber(b, s.Answers("/metrics", 200), `\ngo_goroutines (\d+)`))
 		time.Sleep(5 * time.Millisecond)
 	}
-	return least
+	return resourceCounts{median(goroutines), median(descriptors), median(watches)}
+}
+
+func median(counts []int) int {
+	slices.Sort(counts)
+	return counts[len(counts)/2]
 }
 
 // BenchmarkFootprint fails if the binary is too large, or if wait uses too much memory.
