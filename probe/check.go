@@ -28,6 +28,9 @@ func Check(ctx context.Context, opts Options) (Report, error) {
 		}
 		// If this process was stalled, or a certificate has just expired, the verdict may no longer hold.
 		holdsFor := min(sum(o.RequestTimeout, checkSlack), files.TimeLeft(e.Now))
+		if e.Answer != nil {
+			holdsFor = min(holdsFor, e.Answer.Lasts())
+		}
 		if report.Ready && steadyNow().Sub(started) > holdsFor {
 			continue
 		}

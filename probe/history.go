@@ -89,9 +89,11 @@ func (h *history) recall(current credential.Files, now time.Time) (*credential.A
 	return nil, outage
 }
 
+func (h *history) maxAge() time.Duration { return min(h.policy.maxAge, h.last.Lasts()) }
+
 // expiry returns when the last answer is too old to make a verdict ready.
 func (h *history) expiry() time.Time {
-	byAge := h.asked.Add(h.policy.maxAge)
+	byAge := h.asked.Add(h.maxAge())
 	byFiles := h.replaced.Add(h.policy.keepReplaced)
 	if !h.replaced.IsZero() && byFiles.Before(byAge) {
 		return byFiles
@@ -100,9 +102,9 @@ func (h *history) expiry() time.Time {
 }
 
 // tooOld reports whether the last answer has run out of time with no failure of the server to explain that, as it does
-// after a stall.
+// after a stall, or at the end of a certificate that was sent.
 func (h *history) tooOld(now time.Time) bool {
-	return h.last != nil && h.outage == nil && now.Sub(h.asked) >= h.policy.maxAge
+	return h.last != nil && h.outage == nil && now.Sub(h.asked) >= h.maxAge()
 }
 
 // excuseStartUp allows for an API server that has just started: it listens

@@ -144,19 +144,14 @@ func (l *loop) update(now time.Time, took time.Duration) Update {
 	start, steady := time.Now(), l.steadyNow()
 	e := credential.Evidence{Files: l.files, Now: now, Bootstrap: l.bootstrap.last}
 	e.Answer, e.Outage = l.history.recall(l.files, steady)
-	if e.Answer != nil && e.Answer.Files.TimeLeft(now) < 0 && !e.Answer.Files.Same(l.files.Snapshot) {
-		e.Answer = nil // The certificate that it is about has been replaced, and has expired since.
-	}
 	u := Update{Report: judge(e), Polling: l.watcher.Polling(), Attempt: took}
 
 	holdsFor := credential.Forever
 	if e.Answer != nil && e.Outage == nil {
 		holdsFor = l.history.expiry().Sub(steady)
 	}
-	for _, files := range []credential.Files{l.files, e.ReportedFiles()} {
-		if left := files.TimeLeft(now); left >= 0 {
-			holdsFor = min(holdsFor, left)
-		}
+	if left := l.files.TimeLeft(now); left >= 0 {
+		holdsFor = min(holdsFor, left)
 	}
 	if holdsFor < credential.Forever {
 		u.Expires = start.Add(holdsFor)

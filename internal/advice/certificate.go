@@ -19,7 +19,7 @@ func brokenLink(f Facts) []step {
 
 func rejectedCredential(f Facts) []step {
 	if !f.HasCertificate {
-		return []step{onControlPlane("check that the token is current and that the cluster maps it to a node "+
+		return []step{onControlPlane("check that the credential is current and that the cluster maps it to a node "+
 			"(on EKS, an access entry or aws-auth)", "")}
 	}
 	if !f.IsKubelets {
@@ -34,7 +34,7 @@ func rejectedCredential(f Facts) []step {
 
 func missingCertificate(f Facts) []step {
 	if f.Bootstrap == "" || f.withoutBootstrap() != nil {
-		return f.replaceCertificate()
+		return expiredCertificate(f)
 	}
 	return CertificateAwaited(f)
 }
@@ -47,7 +47,18 @@ func CertificateAwaited(f Facts) []finding.Step {
 	}
 }
 
-func expiredCertificate(f Facts) []step { return f.replaceCertificate() }
+// expiredCertificate is also for one that is missing. A kubelet replaces it, unless it finds another in its pki
+// directory, which is then not known to work.
+func expiredCertificate(f Facts) []step {
+	if f.HasRotatingCert && !f.UsesRotatingCert {
+		return f.replaceCertificate(f.moveRotatingCertAway())
+	}
+	return f.replaceCertificate()
+}
+
+func (f Facts) moveRotatingCertAway() step {
+	return onNode("move "+f.RotatingCert.Base()+" away", moveAway(f.RotatingCert))
+}
 
 // badCertificate takes the certificate out of use, since a kubelet asks for a new one only in place of one that is
 // missing or expired.
@@ -60,7 +71,7 @@ func badCertificate(f Facts) []step {
 		makeRoom = append(makeRoom, f.useRotatingCert())
 	}
 	if f.HasRotatingCert {
-		makeRoom = append(makeRoom, onNode("move "+f.RotatingCert.Base()+" away", moveAway(f.RotatingCert)))
+		makeRoom = append(makeRoom, f.moveRotatingCertAway())
 	}
 	return f.replaceCertificate(makeRoom...)
 }

@@ -65,14 +65,14 @@ func moveAway(path hostfs.Path) string {
 
 // editInPlace returns a command that gives those flags to edit-kubeconfig. The old file is kept as PATH.~1~.
 func editInPlace(path hostfs.Path, flags string) string {
-	const command = "cp -p %[1]s %[2]s && kubelet-ready edit-kubeconfig %[1]s %[3]s >%[2]s && " +
+	const command = "cp -p %[1]s %[2]s && kubelet-ready edit-kubeconfig %[1]s %[3]s >|%[2]s && " +
 		"mv -fT --backup=numbered %[2]s %[1]s || { rm -f %[2]s; false; }"
 	return fmt.Sprintf(command, Quote(path), Quote(path+".edit"), flags)
 }
 
 // copyWithToken returns a command that makes target a copy of the kubeconfig source, with TOKEN as its credential.
 func copyWithToken(source, target hostfs.Path) string {
-	const command = "install -m 600 /dev/null %[3]s && kubelet-ready edit-kubeconfig %[1]s --token TOKEN >%[3]s && " +
+	const command = "install -m 600 /dev/null %[3]s && kubelet-ready edit-kubeconfig %[1]s --token TOKEN >|%[3]s && " +
 		"mv -fT %[3]s %[2]s || { rm -f %[3]s; false; }"
 	return fmt.Sprintf(command, Quote(source), Quote(target), Quote(target+".edit"))
 }

@@ -11,7 +11,7 @@ import (
 
 var (
 	createToken = onControlPlane("make a bootstrap token that lasts 15 minutes", "kubeadm token create --ttl 15m")
-	deleteToken = onControlPlane("delete the token", "kubeadm token delete TOKEN")
+	deleteToken = onControlPlane("once that has worked, delete the token", "kubeadm token delete TOKEN")
 )
 
 // withBootstrapToken lets the kubelet ask for a certificate as it did when it
@@ -29,8 +29,8 @@ func (f Facts) withBootstrapToken(makeRoom []step) []step {
 func (f Facts) restartAndRemove(bootstrap hostfs.Path) []step {
 	return []step{
 		onNode("restart the kubelet", f.Distribution.Restart),
-		onNode("wait for the new certificate", f.ownCommand("wait --timeout=2m")),
-		onNode("remove the bootstrap kubeconfig", "rm -f "+Quote(bootstrap)),
+		onNode("wait for the new certificate, and then remove the bootstrap kubeconfig",
+			f.ownCommand("wait --timeout=2m")+" && rm -f "+Quote(bootstrap)),
 		deleteToken,
 		f.Wait(),
 	}

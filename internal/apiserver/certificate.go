@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"encoding/pem"
 	"errors"
+	"time"
 )
 
 // Leaf returns the first certificate in certPEM, or nil.
@@ -18,6 +19,17 @@ func Leaf(certPEM []byte) *x509.Certificate {
 		}
 	}
 	return nil
+}
+
+// NextEnd returns the first NotAfter in certPEM that lies after now. It is zero if there is none.
+func NextEnd(certPEM []byte, now time.Time) (end time.Time) {
+	for block, rest := pem.Decode(certPEM); block != nil; block, rest = pem.Decode(rest) {
+		cert, err := x509.ParseCertificate(block.Bytes)
+		if err == nil && cert.NotAfter.After(now) && (end.IsZero() || cert.NotAfter.Before(end)) {
+			end = cert.NotAfter
+		}
+	}
+	return end
 }
 
 // Fingerprint returns the hash by which an API server identifies a certificate.

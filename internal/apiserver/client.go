@@ -40,6 +40,8 @@ type Client struct {
 	close     context.CancelFunc
 	// certificateShown is set once the server has asked for the client certificate.
 	certificateShown atomic.Bool
+	// reviewLackedHash is set if a SelfSubjectReview has named a user, and no certificate.
+	reviewLackedHash bool
 }
 
 // New takes a config that names no file and no plugin. Close the client after use.

@@ -77,7 +77,7 @@ func (c *Client) Identify(ctx context.Context) (Identity, error) {
 	case !c.certificateShown.Load():
 		// Whatever the server has said, it was not about the certificate.
 		return Identity{}, c.fail(Anonymous, "never asked for the certificate, so it was not shown")
-	case err == nil && who.Username != Claimed(c.config).Username:
+	case err == nil && c.reviewLackedHash:
 		return who, c.requireCredential(ctx, who)
 	}
 	return who, err
@@ -87,8 +87,8 @@ func (c *Client) sendsCertificateAlone() bool {
 	return len(c.config.CertData) > 0 && c.config.BearerToken == "" && c.config.Username == "" && c.base.User == nil
 }
 
-// requireCredential is for a server that names another user than the certificate does. A front end may map names, but
-// it may also lend one identity to every caller, and then it does so without the certificate too.
+// requireCredential is for a review that does not say which certificate it saw. It may be about the token of a front
+// end that lends one identity to every caller, and so does that without the certificate too.
 func (c *Client) requireCredential(ctx context.Context, who Identity) error {
 	r, err := c.callWithoutCredentials(ctx, selfReview(ctx))
 	if !r.ok() {
@@ -140,6 +140,9 @@ func (c *Client) Username(ctx context.Context) string {
 	return c.safeUsername(name)
 }
 
+// hashPrefix begins the credential ID of a certificate.
+const hashPrefix = "X509SHA256="
+
 type userInfo struct {
 	Username string
 	Groups   []string
@@ -154,6 +157,8 @@ func (c *Client) readReview(r reply) (Identity, error) {
 		return Identity{}, err
 	}
 	user := review.Status.UserInfo
+	isHash := func(credentialID string) bool { return strings.HasPrefix(credentialID, hashPrefix) }
+	c.reviewLackedHash = !slices.ContainsFunc(user.Extra.CredentialIDs, isHash)
 	who := Identity{Username: c.safeUsername(user.Username)}
 	for i, group := range user.Groups {
 		if i < maxGroups || group == NodesGroup {
@@ -182,7 +187,7 @@ func (c *Client) safeUsername(username string) string {
 }
 
 func (c *Client) isOtherCertificate(credentialID string) bool {
-	hash, isCertificate := strings.CutPrefix(credentialID, "X509SHA256=")
+	hash, isCertificate := strings.CutPrefix(credentialID, hashPrefix)
 	if !isCertificate {
 		return false
 	}

@@ -34,6 +34,16 @@ type Answer struct {
 
 	// rotatingCertResult says whether the server accepted the rotating certificate, if another one is sent.
 	rotatingCertResult acceptance
+	// chainEnd is when the next of the certificates that were sent expires, be it a plugin's or an intermediate.
+	chainEnd time.Time
+}
+
+// Lasts returns how long after VerifiedAt the server's acceptance can still hold.
+func (a *Answer) Lasts() time.Duration {
+	if a.AuthFault != nil || a.chainEnd.IsZero() {
+		return Forever
+	}
+	return a.chainEnd.Sub(a.VerifiedAt)
 }
 
 // NodeName returns the name of the node whose credential the server accepted, or else the name in the options.
@@ -111,6 +121,7 @@ func (t *Attempt) identify(ctx context.Context, config *rest.Config, a *Answer) 
 		return serverFault(err)
 	}
 	a.VerifiedAt = t.Now() // A time taken after the answer would be too late, if this process was stalled.
+	a.chainEnd = apiserver.NextEnd(config.CertData, a.VerifiedAt)
 	a.Identity, err = t.Client.Identify(ctx)
 	a.Clock = compareClocks(a.VerifiedAt, t.Now(), t.Client.Date())
 	if err == nil && a.Identity.Username == "" && t.Files.needsName() {

@@ -24,18 +24,19 @@ func (s *Secrets) AddLogin(user *url.Userinfo) {
 	}
 }
 
-// AddSettings adds the values of variables and arguments whose names suggest a secret, and the password of any address
-// in them.
+// AddSettings adds the values of variables and arguments whose names suggest a secret and not its file, and the
+// password of any address in them.
 func (s *Secrets) AddSettings(env, args []string) {
-	sensitive := regexp.MustCompile(`(?i)token|secret|pass|key`)
+	secretName, pathName := regexp.MustCompile(`(?i)token|secret|pass|key`), regexp.MustCompile(`(?i)(file|path|dir)$`)
+	sensitive := func(name string) bool { return secretName.MatchString(name) && !pathName.MatchString(name) }
 	for _, setting := range slices.Concat(env, args) {
-		if name, value, _ := strings.Cut(setting, "="); sensitive.MatchString(name) {
+		if name, value, _ := strings.Cut(setting, "="); sensitive(name) {
 			*s = append(*s, value)
 		}
 		s.addPassword(setting)
 	}
 	for i := 1; i < len(args); i++ {
-		if flag := args[i-1]; strings.HasPrefix(flag, "-") && sensitive.MatchString(flag) {
+		if flag := args[i-1]; strings.HasPrefix(flag, "-") && !strings.Contains(flag, "=") && sensitive(flag) {
 			*s = append(*s, args[i])
 		}
 	}
@@ -66,6 +67,20 @@ func (s Secrets) remove(text string, shortest int) string {
 	return text
 }
 
+// removeEscaped takes out secrets whose punctuation has been escaped, as a shell's trace, JSON or a URL does it.
+func (s Secrets) removeEscaped(text string) string {
+	const anyEscape = `(?:\S{1,12}?|\\? )`
+	for _, secret := range s {
+		pieces := plainPiece().FindAllString(secret, -1)
+		if len(pieces) > 1 && len(secret) <= maxQuote && len(strings.Join(pieces, "")) >= 6 {
+			text = regexp.MustCompile(strings.Join(pieces, anyEscape)).ReplaceAllString(text, redacted)
+		} else if len(pieces) == 1 && len(pieces[0]) >= 6 {
+			text = strings.ReplaceAll(text, pieces[0], redacted)
+		}
+	}
+	return text
+}
+
 // Name returns a name from a server without the secrets. A very short secret is
 // left alone, since it could be part of a real name.
 func (s Secrets) Name(text string) string { return shorten(s.remove(text, 8), maxText) }
@@ -78,7 +93,7 @@ func (s Secrets) Quote(text string) string { return s.quote(text, maxQuote) }
 func (s Secrets) QuoteLog(text string) string { return s.quote(text, 4*maxQuote) }
 
 func (s Secrets) quote(text string, limit int) string {
-	text = shorten(s.remove(text, 4), 8*limit)
+	text = s.removeEscaped(shorten(s.remove(text, 4), 8*limit))
 	text = urlLogin().ReplaceAllStringFunc(text, func(login string) string {
 		if strings.HasSuffix(login, "@sha256:") { // This is an image's name.
 			return login
@@ -86,6 +101,12 @@ func (s Secrets) quote(text string, limit int) string {
 		return "://" + redacted + "@"
 	})
 	text = tokenShapes().ReplaceAllString(text, "${1}"+redacted)
+	text = bootstrapToken().ReplaceAllStringFunc(text, func(match string) string {
+		if strings.Count(match, ".") > 1 { // This is the start of a host's name.
+			return match
+		}
+		return redacted
+	})
 	text = encodedRun().ReplaceAllStringFunc(text, func(run string) string {
 		if looksRandom(run) {
 			return redacted
@@ -132,7 +153,9 @@ func Command(command string) string {
 // The patterns are compiled on first use, which a healthy node never makes.
 var (
 	tokenShapes = compileLater(`((?i:bearer |(?:token|password|secret)(?:=|": ?")))[^\s"]+` +
-		`|-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*)|\beyJ[\w-]+\.[\w.-]+|k8s-aws-v1\.\S+|\b[a-z0-9]{6}\.[a-z0-9]{16}\b`)
+		`|-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*)|\beyJ[\w-]+\.[\w.-]+|k8s-aws-v1\.\S+`)
+	bootstrapToken = compileLater(`\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?:\.[a-z])?`)
+	plainPiece     = compileLater(`[A-Za-z0-9]+`)
 	urlLogin       = compileLater(`://(?:[^\s/]*:\S*|[^\s/]+)@(?:sha256:)?`)
 	loginInSetting = compileLater(`(?:://|^\w*(?i:proxy)=)([^\s:/]*):([^/].*|/[^/].*)@`)
 	encodedRun     = compileLater(`[\w+/-]{24,}=*`)

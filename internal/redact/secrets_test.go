@@ -15,6 +15,7 @@ func TestNamesStayReadable(t *testing.T) {
 		"/var/lib/kubelet/pods/0f3a9c1e-77b2-4c1d-9e0a-5b6c7d8e9f01/volumes/MyVolume1",
 		"unrecognized feature gate: WindowsGracefulNodeShutdownV2",
 		"CPUManagerPolicyAlphaOptions2=true",
+		"lookup master.k8sclusterprod01.example.com: no such host",
 		"IPv6DualStackNodeAddresses",
 		"arn:aws:iam::123456789012:role/AmazonEKSNodeRoleProduction2024",
 		"arn:aws:sts::123456789012:assumed-role/eksctl-prod-nodegroup-ng-1-NodeInstanceRole-1ABCDEF2GHIJK",
@@ -78,5 +79,30 @@ func TestCommandLosesWhatFollowsItsName(t *testing.T) {
 		if got := Command(command); got != want {
 			t.Errorf("%s became %s", command, got)
 		}
+	}
+}
+
+func TestSecretIsTakenOutHoweverItIsEscaped(t *testing.T) {
+	for secret, escaped := range map[string]string{
+		`Winter's-c0ming`: `Winter'\''s-c0ming`,
+		`Gr"een\Tea42`:    `Gr\"een\\Tea42`,
+		"s\u00fcss&sauer": `s\u00fcss\u0026sauer`,
+		"two words":       "two%20words",
+		"hunter2!":        "hunter2%21",
+	} {
+		got := Secrets{secret}.Quote("sent " + escaped + " in vain")
+		if got = strings.Replace(got, "%21", "", 1); got != "sent [redacted] in vain" {
+			t.Errorf("%s became %s", escaped, got)
+		}
+	}
+}
+
+func TestSecretsFileAndTheNextFlagStayReadable(t *testing.T) {
+	var secrets Secrets
+	secrets.AddSettings([]string{"WEB_IDENTITY_TOKEN_FILE=/run/identity"},
+		[]string{"--key-file", "/etc/login.pem", "--password=hunter2", "--cluster-name"})
+	const text = "--cluster-name: cannot open /run/identity or /etc/login.pem"
+	if got := secrets.Quote(text); got != text {
+		t.Error(got)
 	}
 }

@@ -98,7 +98,7 @@ func TestPrintedEditsMakeJustTheirChangeInAnySpelling(t *testing.T) {
 
 			failToPaste(t, n, edit, failures[random.IntN(len(failures))])
 			for range 2 {
-				paste(t, edit, "").Exits(0)
+				paste(t, edit, "set -o noclobber").Exits(0)
 				got, err := clientcmd.Load([]byte(readText(t, n.Path(tc.target))))
 				if err != nil || !reflect.DeepEqual(got, want) {
 					t.Fatalf("client-go does not read what was meant, with the error %v", err)
@@ -130,9 +130,9 @@ var failures = []string{
 	"ulimit -f 0",
 }
 
-// paste runs a command as an interactive shell would, which goes on after a failure.
-func paste(t *testing.T, command, failure string) *program.Process {
-	p := program.Command(t, "bash", "-c", failure+"\n"+command)
+// paste runs a command in a shell, after a line that prepares it.
+func paste(t *testing.T, command, prepare string) *program.Process {
+	p := program.Command(t, "bash", "-c", prepare+"\n"+command)
 	p.Env = []string{"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH")}
 	return p.Go()
 }

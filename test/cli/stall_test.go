@@ -14,6 +14,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -87,6 +88,34 @@ func TestProbesThatQueuePastTheCertificatesEndAreNotReady(t *testing.T) {
 		fixture.Contains(t, status, " 503 ")
 	}
 	s.Becomes(probe.CertificateExpired)
+}
+
+func TestProofEndsWithAnyCertificateThatWasSent(t *testing.T) {
+	t.Parallel()
+	const soon = 8 * time.Second
+	for name, use := range map[string]func(*fixture.Node){
+		"a plugin's": func(n *fixture.Node) {
+			pair := n.Dated(-time.Hour, soon)
+			const output = `{"apiVersion": "client.authentication.k8s.io/v1beta1", "kind": "ExecCredential",
+				"status": {"clientCertificateData": %q, "clientKeyData": %q}}`
+			n.UsePlugin("cat " + n.Write("/output", fmt.Appendf(nil, output, pair.Cert, pair.Key)))
+		},
+		"an intermediate": func(n *fixture.Node) {
+			middle := n.CA.IntermediateUntil("middle", soon)
+			pair := middle.Issue(testca.Node(fixture.NodeName))
+			pair.Cert = append(pair.Cert, middle.Cert...)
+			n.Embed(pair)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			n, _ := fixture.StandIn(t)
+			use(n)
+			s := program.Serve(t, binary, "--kubeconfig", n.Path(fixture.Kubeconfig), "--interval=1h")
+			s.Becomes(probe.Ready)
+			s.Becomes(probe.Unauthorized)
+		})
+	}
 }
 
 func TestExitAfterPausesWhileTheCredentialCannotBeTested(t *testing.T) {

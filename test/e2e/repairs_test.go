@@ -276,6 +276,18 @@ var faults = []fault{
 		twice:  true,
 	},
 	{
+		name: "embedded expired beside a foreign store",
+		cause: func(m machine) {
+			m.Run("systemctl stop kubelet")
+			m.embed(m.expired())
+			store(foreignPEM)(m)
+		},
+		reason: probe.CertificateExpired,
+		shows:  []string{"numbered " + link},
+		unseen: true,
+		twice:  true,
+	},
+	{
 		name: "embedded foreign beside a foreign store",
 		cause: func(m machine) {
 			m.embed(testca.New("kubernetes").Issue(guestNode))

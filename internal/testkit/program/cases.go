@@ -1,6 +1,7 @@
 package program
 
 import (
+	"crypto/tls"
 	"net/http"
 	"os"
 	"slices"
@@ -403,6 +404,17 @@ var cases = []nodeCase{
 		shows:  []string{"never asked for the certificate"},
 		change: func(n *testNode) {
 			n.Install(n.Foreign())
+			n.setServer(n.frontEnd(withToken(n.Token, n.forward(nil))))
+			n.stricter = true
+		},
+	},
+	{
+		name:   "a proxy ignores the certificate, and lends a token of the same name",
+		reason: probe.Anonymous,
+		shows:  []string{"takes any caller for"},
+		change: func(n *testNode) {
+			n.Install(n.Foreign())
+			n.clientAuth = tls.RequestClientCert
 			n.setServer(n.frontEnd(withToken(n.Token, n.forward(nil))))
 			n.stricter = true
 		},

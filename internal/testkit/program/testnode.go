@@ -37,6 +37,8 @@ type testNode struct {
 	stricter bool
 	// noReview is set where a real server's admission refuses the clientset's review.
 	noReview bool
+	// clientAuth says whether a front end asks for a certificate.
+	clientAuth tls.ClientAuthType
 }
 
 // RunCases checks each known state of a node against c, and requires a full clientset
@@ -225,7 +227,7 @@ func (n *testNode) frontEnd(handler http.Handler) string {
 	proxy := httptest.NewUnstartedServer(handler)
 	proxy.EnableHTTP2 = true
 	serving := n.CA.Issue(testca.Spec{Name: "proxy", Hosts: []string{"127.0.0.1"}})
-	proxy.TLS = &tls.Config{Certificates: []tls.Certificate{serving.TLS()}}
+	proxy.TLS = &tls.Config{Certificates: []tls.Certificate{serving.TLS()}, ClientAuth: n.clientAuth}
 	proxy.StartTLS()
 	n.t.Cleanup(proxy.Close)
 	return proxy.URL

@@ -65,6 +65,11 @@ func (ca *CA) Intermediate(name string) *CA { return &CA{sign(Spec{Name: name}, 
 // Issue signs a certificate.
 func (ca *CA) Issue(spec Spec) Pair { return sign(spec, ca, false) }
 
+// IntermediateUntil is Intermediate for one that expires after the given time.
+func (ca *CA) IntermediateUntil(name string, until time.Duration) *CA {
+	return &CA{sign(Spec{Name: name}.Valid(-time.Hour, until), ca, true)}
+}
+
 func sign(spec Spec, issuer *CA, isCA bool) Pair {
 	if spec.Key == nil {
 		spec.Key = must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
