@@ -292,7 +292,7 @@ func (m machine) follow(screen, byHand string, run func(string) string) {
 func (m machine) runAndGoOn(command string) string {
 	output, status := m.Try(command)
 	if status != 0 {
-		m.t.Logf("%s exited %d: %s", command, status, output)
+		m.t.Logf("a step exited %d: %s", status, output)
 	}
 	return output
 }
