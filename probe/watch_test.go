@@ -10,6 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
@@ -249,4 +251,15 @@ func TestWatchMovesToAKubeletThatStartsLater(t *testing.T) {
 	if report := r.becomes(Ready); report.Kubeconfig != "/own" || report.KubeconfigSource != "kubelet" {
 		t.Errorf("got %+v", report)
 	}
+}
+
+func TestTokenTakesThePlaceOfACertificateThatIsNotYetValid(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.Embed(n.Dated(2*time.Hour, 100*time.Hour))
+	r := watching(t, Options{HostRoot: n.Root})
+	r.becomes(CertificateNotYetValid)
+	n.Write("/token.conf", n.Render(clientcmdapi.AuthInfo{Token: n.Token}))
+	n.Symlink("/token.conf", fixture.Kubeconfig)
+	r.becomes(Ready)
 }

@@ -18,6 +18,8 @@ type Facts struct {
 	NamedByFlag bool
 	// IsKubelets is set if there is evidence that Kubeconfig is that of this machine's kubelet.
 	IsKubelets bool
+	// KubeletDiffers is set if the kubelet may get through where another client of Kubeconfig does not.
+	KubeletDiffers bool
 	// NotANode is set if the server accepts the credential as someone who is no node.
 	NotANode bool
 	// Bootstrap is the bootstrap kubeconfig, if one exists. BootstrapPlace is

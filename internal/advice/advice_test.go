@@ -39,7 +39,8 @@ func allRepairs() []Repair {
 		OwnShortage, LinkTargetMissing, LinkMountedElsewhere, CertDirMissing, PluginUnderHostRoot, ServerMisnamed,
 		ServerCertificateExpired, OtherIssuer, ProxyShowsOwnCertificate, ServerCannotRead, NameNotTold, NameOfNoNode,
 		ReadForbidden, WrongClock, LoopbackRefused, OldEmbeddedCA, RequestDenied, SignerFailed, RequestNotSigned,
-		BootstrapRejected, NoRequest, CertificateAwaited, RequestForbidden(""), RequestForbidden("it's a group"),
+		BootstrapRejected, NoRequest, CertificateAwaited, BootstrapTokenRejected,
+		RequestForbidden(""), RequestForbidden("it's a group"),
 		RequestPending("csr-1", "me", 1), RequestPending("it's a name", "me", 1), RequestPending("", "", 0),
 	}
 	return slices.AppendSeq(repairs, maps.Values(usualRepairs))

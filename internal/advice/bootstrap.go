@@ -20,15 +20,23 @@ var (
 
 // BootstrapRejected is the repair of a bootstrap credential that the server does not accept.
 func BootstrapRejected(f Facts) []finding.Step {
-	if !f.IsKubelets {
+	replace := onNode(fmt.Sprintf("put a new bootstrap token into %s, in place of the old credential", f.Bootstrap), "")
+	switch {
+	case !f.IsKubelets:
 		return notTheKubelets(f)
+	case f.Distribution.Renewal == distro.ByKubeadm:
+		return f.thenRestart(createToken, replace)
 	}
-	text := fmt.Sprintf("put a new bootstrap token into %s, in place of the old one", f.Bootstrap)
-	// kubeadm itself deletes its bootstrap kubeconfig after a join. A file at another path may have other uses.
-	if d := f.Distribution; d.Renewal != distro.ByKubeadm || !slices.Contains(d.Bootstrap, f.Bootstrap) {
-		return f.thenRestart(onNode(text, ""))
+	return f.thenRestart(replace)
+}
+
+// BootstrapTokenRejected is BootstrapRejected for a token, of which no copy is worth keeping. It has a command only for
+// the file that kubeadm itself deletes after a join, since one at another path may have other uses.
+func BootstrapTokenRejected(f Facts) []finding.Step {
+	if d := f.Distribution; !f.IsKubelets || d.Renewal != distro.ByKubeadm || !slices.Contains(d.Bootstrap, f.Bootstrap) {
+		return BootstrapRejected(f)
 	}
-	text = fmt.Sprintf("put that token into %s, in place of TOKEN", f.Bootstrap)
+	text := fmt.Sprintf("put that token into %s, in place of TOKEN", f.Bootstrap)
 	replace := onNode(text, copyWithToken(f.Bootstrap, f.Bootstrap))
 	return append([]step{createToken, replace}, f.restartAndRemove(f.Bootstrap)...)
 }

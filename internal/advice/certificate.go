@@ -112,19 +112,19 @@ func ifBootstrapWorks(path hostfs.Path, steps []step) []step {
 }
 
 // withJoinToken lets the distribution join again. It moves the distribution's own kubeconfig away, since the kubelet's
-// may be only a copy of that. No file is moved once the credential works, when the token may be gone.
+// may be only a copy of that. A later paste must move nothing, since the token may be gone by then.
 func (f Facts) withJoinToken() []step {
-	d, unlessRepaired := f.Distribution, f.ownCommand("check --output=line")+" || "
-	steps := []step{
+	const stillBad = " | grep -E '^(Certificate(Missing|Expired|Invalid)|KeyMismatch|SymlinkBroken|Unauthorized)'"
+	d := f.Distribution
+	move := f.ownCommand("check --output=line") + stillBad + " && " + moveAway(d.Kubeconfig)
+	if f.HasRotatingCert {
+		move += " && " + moveAway(f.RotatingCert)
+	}
+	const text = "if the credential is still bad, move it away, since %s asks for a certificate only without a kubeconfig"
+	return f.thenRestart(
 		onControlPlane("make a join token, unless this node is a controller too", d.Renew),
 		onNode("put that token into the file that the service names with --token-file", ""),
-		onNode(fmt.Sprintf("move the kubeconfig away, since %s asks for a certificate only without one", d.Name),
-			unlessRepaired+moveAway(d.Kubeconfig)),
-	}
-	if f.HasRotatingCert {
-		steps = append(steps, onNode("move "+f.RotatingCert.Base()+" away", unlessRepaired+moveAway(f.RotatingCert)))
-	}
-	return f.thenRestart(steps...)
+		onNode(fmt.Sprintf(text, d.Name), move))
 }
 
 // withoutBootstrap returns a repair that needs no bootstrap kubeconfig, if there is one.

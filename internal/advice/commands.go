@@ -12,7 +12,7 @@ import (
 )
 
 // Every command in this file can be run twice, or after another has failed, and loses nothing: backups are numbered,
-// and a file is replaced only by a whole new one.
+// and a file is replaced only by a whole new one. Only a token that the server has rejected is not kept.
 
 // Quote returns text as one word of a shell command.
 func Quote[Text ~string](text Text) string {
@@ -47,6 +47,9 @@ func (f Facts) Wait() finding.Step {
 		return onNode(text, "")
 	case f.Distribution.SharedIdentity:
 		return onNode("wait until the credential works", f.ownCommand("wait --timeout=2m"))
+	case f.KubeletDiffers:
+		loop := fmt.Sprintf("until %s; do sleep 10; done", f.ownCommand("doctor --output=line"))
+		return onNode(text, "timeout 2m sh -c "+Quote(loop))
 	}
 	return onNode(text, f.ownCommand("wait --require=heartbeat,node-ready --timeout=2m"))
 }

@@ -42,6 +42,8 @@ type Client struct {
 	certificateShown atomic.Bool
 	// reviewLackedHash is set if a SelfSubjectReview has named a user, and no certificate.
 	reviewLackedHash bool
+	// alertIsRejection is set where the same handshake has just worked with a certificate, and now has none.
+	alertIsRejection bool
 }
 
 // New takes a config that names no file and no plugin. Close the client after use.

@@ -91,13 +91,18 @@ func (c *Client) sendsCertificateAlone() bool {
 // end that lends one identity to every caller, and so does that without the certificate too.
 func (c *Client) requireCredential(ctx context.Context, who Identity) error {
 	r, err := c.callWithoutCredentials(ctx, selfReview(ctx))
-	if !r.ok() {
-		if r.code == 0 && KindOf(err) != Rejected {
-			return err // There was no answer, so the question is still open.
-		}
+	// A proxy that demands a certificate may refuse with a status of its own, such as 400.
+	busy := r.code == http.StatusRequestTimeout || r.code == http.StatusTooManyRequests
+	if KindOf(err) == Rejected || r.deniedInAdmission() || (r.code/100 == 4 && !busy) {
 		return nil
 	}
-	if stranger, _ := c.readReview(r); stranger.Username == who.Username {
+	if err != nil {
+		return err // The question is still open.
+	}
+	switch stranger, err := c.readReview(r); {
+	case KindOf(err) == BadAnswer:
+		return err
+	case stranger.Username == who.Username:
 		return c.fail(Anonymous, fmt.Sprintf("ignores the certificate, and takes any caller for %s", who.Username))
 	}
 	return nil

@@ -1,6 +1,7 @@
 package apiserver_test
 
 import (
+	"crypto/tls"
 	"net/http"
 	"path"
 	"reflect"
@@ -47,6 +48,36 @@ func TestEachProofAcceptsOnlyAGoodCredential(t *testing.T) {
 			_, err = newClient(t, apiserver.WithCertificateAlone(config, foreign.Cert, foreign.Key)).Identify(t.Context())
 			wantKind(t, err, apiserver.Rejected)
 		})
+	}
+}
+
+func TestReviewWithoutAHashNeedsAStrangerToBeTurnedAway(t *testing.T) {
+	const review = `{"kind":"SelfSubjectReview","status":{"userInfo":{"username":"` + nodeUser + `"}}}`
+	for name, tc := range map[string]struct {
+		clientAuth tls.ClientAuthType
+		stranger   http.HandlerFunc
+		proved     bool
+	}{
+		"in the handshake": {tls.RequireAnyClientCert, nil, true},
+		"by a proxy's 400": {tls.RequestClientCert, standin.Reply(400, "no certificate"), true},
+		"by a 403":         {tls.RequestClientCert, standin.Status(403, ""), true},
+		"let in":           {tls.RequestClientCert, standin.Reply(201, review), false},
+		"busy":             {tls.RequestClientCert, standin.Status(429, ""), false},
+		"failing":          {tls.RequestClientCert, standin.Reply(502, ""), false},
+		"cut off":          {tls.RequestClientCert, standin.Reply(201, review[:30]), false},
+	} {
+		config := startTLS(t, testca.Spec{Name: "proxy"}, tc.clientAuth, func(w http.ResponseWriter, r *http.Request) {
+			if len(r.TLS.PeerCertificates) == 0 {
+				tc.stranger(w, r)
+			} else {
+				standin.Reply(201, review)(w, r)
+			}
+		})
+		pair := testca.New("kubernetes").Issue(testca.Node(standin.NodeName))
+		config.CertData, config.KeyData = pair.Cert, pair.Key
+		if _, err := newClient(t, config).Identify(t.Context()); (err == nil) != tc.proved {
+			t.Errorf("%s: got %v", name, err)
+		}
 	}
 }
 

@@ -27,7 +27,8 @@ func (c *Client) explainNoResponse(err error, answered bool) *Error {
 		return c.untrusted(untrusted)
 	}
 	// A proxy that verifies clients answers with a TLS alert, which has no exported type.
-	if operation != nil && operation.Op == "remote error" && strings.Contains(operation.Err.Error(), "certificate") {
+	alert := operation != nil && operation.Op == "remote error"
+	if alert && (c.alertIsRejection || strings.Contains(operation.Err.Error(), "certificate")) {
 		return c.fail(Rejected, fmt.Sprintf("rejects the credential in the handshake (%v)", operation.Err))
 	}
 	if _, garbled := errors.AsType[tls.RecordHeaderError](err); garbled || errors.Is(err, http.ErrSchemeMismatch) {

@@ -111,5 +111,6 @@ func (c *Client) callWithoutCredentials(ctx context.Context, req request) (reply
 		return reply{}, err
 	}
 	defer stranger.Close()
+	stranger.alertIsRejection = true
 	return stranger.call(ctx, req)
 }

@@ -108,6 +108,10 @@ func (f Files) askForRequests(ctx context.Context, bootstrap Files, now time.Tim
 	case apiserver.KindOf(err) == apiserver.Forbidden && client.MayNotRequestCertificates(ctx):
 		who, _ := client.Identify(ctx)
 		return bootstrapForbidden(who)
+	case apiserver.KindOf(err) == apiserver.Rejected && bootstrap.Sent.Kind() == "token":
+		status := bootstrapFailed(serverFault(err))
+		status.repair = advice.BootstrapTokenRejected
+		return status
 	case err != nil:
 		return bootstrapFailed(serverFault(err))
 	}

@@ -1,7 +1,6 @@
 package credential
 
 import (
-	"cmp"
 	"context"
 	"crypto/x509"
 	"fmt"
@@ -79,13 +78,10 @@ func (f Files) expiredByOwnClockOnly(c Clock, now time.Time) bool {
 // ClockIsToBlame reports whether the certificate or the authentication check fails because a clock is wrong.
 func (e Evidence) ClockIsToBlame() bool {
 	found := e.certificateFault()
-	if e.Answer != nil {
-		found = cmp.Or(found, e.Answer.AuthFault)
-	}
 	if found.Is(finding.CertificateNotYetValid) || found.Is(finding.CertificateExpired) {
 		return e.Clock().wrongFor(e.Files.Sent.Certificate.Leaf, e.Now)
 	}
-	return found != nil && found.causedByClock
+	return found == nil && e.Answer != nil && e.Answer.AuthFault != nil && e.Answer.AuthFault.causedByClock
 }
 
 // withClockBlamed returns a fault of the certificate or the authentication check. If a wrong clock causes it, the

@@ -23,6 +23,7 @@ const signedTokenSkew = 5 * time.Minute
 // is no fault by itself, since that CA is for the server's certificate and not for clients.
 func (f Files) explainRejection(rejection *Fault, sent *rest.Config, a *Answer) *Fault {
 	if early := f.PairFault(f.Sent.Certificate, a.VerifiedAt); early.Is(finding.CertificateNotYetValid) {
+		early.causedByClock = a.Clock.wrongFor(f.Sent.Certificate.Leaf, a.VerifiedAt)
 		return early
 	}
 	if f.sendsOtherCertificate() {

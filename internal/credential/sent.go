@@ -3,6 +3,8 @@ package credential
 import (
 	"context"
 	"os"
+	"slices"
+	"strings"
 
 	"k8s.io/client-go/rest"
 
@@ -55,6 +57,14 @@ func (s Sent) Kind() string {
 
 // sendsOtherCertificate reports whether the certificate that is sent takes the place of one that the kubeconfig names.
 func (f Files) sendsOtherCertificate() bool { return f.Client != nil && f.Client != f.Sent.Certificate }
+
+// kubeletDiffers reports whether the credential is sent with variables of its own, and either goes through their proxy
+// or is not a certificate that the kubeconfig names.
+func (f Files) kubeletDiffers() bool {
+	setsProxy := func(setting string) bool { return strings.HasPrefix(strings.ToUpper(setting), "HTTPS_PROXY=") }
+	noCertificate := f.Err == nil && f.Client == nil
+	return f.Sent.environment != nil && (noCertificate || slices.ContainsFunc(f.Sent.environment, setsProxy))
+}
 
 // TryKubeconfigCert shows the server the kubeconfig's own certificate, if another one was sent in its place and has
 // failed. The result decides whether the steps go back to it.

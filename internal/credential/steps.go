@@ -40,6 +40,7 @@ func (e Evidence) AdviceFacts() advice.Facts {
 		Kubeconfig:          f.Path,
 		NamedByFlag:         f.Options.Kubeconfig != "",
 		IsKubelets:          f.isKubelets(),
+		KubeletDiffers:      f.kubeletDiffers(),
 		NotANode:            e.identityWarning().Is(finding.NotANode),
 		Bootstrap:           f.Bootstrap,
 		RotatingCert:        f.CertDir.Join(distro.ClientLink),

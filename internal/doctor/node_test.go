@@ -61,6 +61,11 @@ func TestNode(t *testing.T) {
 			status: finding.Failed, reason: nodeNameMismatch,
 			says: "is a copy", omits: "--hostname-override",
 		},
+		"a copy from a node on the same kernel": {
+			change: all(renamed, leaseExpired, reportedBy("theirs", "192.0.2.2"), func(f *Facts) { f.BootID.Value = "earlier" }),
+			status: finding.Failed, reason: nodeNameMismatch,
+			says: "is a copy", omits: "hostnamectl",
+		},
 		"a clone of a node that is down": {
 			change: all(renamed, leaseExpired, reportedBy("ours", "192.0.2.2")),
 			status: finding.Failed, reason: nodeNameMismatch,

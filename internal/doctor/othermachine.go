@@ -37,8 +37,9 @@ func (f *Facts) nodeIsThisMachine() bool {
 	return sameBoot || (sameInstallation && slices.ContainsFunc(node.Addresses, isLocal))
 }
 
-// nodeIsAnotherMachine reports whether the Node was last reported by a machine with another machine ID.
+// nodeIsAnotherMachine reports whether the Node was last reported by a machine with another machine ID. That
+// overrules the boot ID, which nodes in containers share.
 func (f *Facts) nodeIsAnotherMachine() bool {
 	own, reported := f.MachineID.Value, f.Credential.Answer.Node.MachineID
-	return own != "" && reported != "" && own != reported && !f.nodeIsThisMachine()
+	return own != "" && reported != "" && own != reported
 }

@@ -95,8 +95,8 @@ func (s Secrets) QuoteLog(text string) string { return s.quote(text, 4*maxQuote)
 func (s Secrets) quote(text string, limit int) string {
 	text = s.removeEscaped(shorten(s.remove(text, 4), 8*limit))
 	text = urlLogin().ReplaceAllStringFunc(text, func(login string) string {
-		if strings.HasSuffix(login, "@sha256:") { // This is an image's name.
-			return login
+		if image, hasDigest := strings.CutSuffix(login, "@sha256:"); hasDigest {
+			return urlLogin().ReplaceAllString(image, "://"+redacted+"@") + "@sha256:"
 		}
 		return "://" + redacted + "@"
 	})

@@ -70,6 +70,13 @@ func TestProxysPasswordIsTakenOutHoweverItIsQuoted(t *testing.T) {
 	}
 }
 
+func TestLoginIsTakenOutOfAnImagesName(t *testing.T) {
+	got := Secrets{}.Quote("docker://bob:hunter2@images.example/pause@sha256:ab")
+	if got != "docker://[redacted]@images.example/pause@sha256:ab" {
+		t.Error(got)
+	}
+}
+
 func TestCommandLosesWhatFollowsItsName(t *testing.T) {
 	for command, want := range map[string]string{
 		"/usr/bin/login":          "/usr/bin/login",
