@@ -20,15 +20,18 @@ func TestPropertyCatchesMutants(t *testing.T) {
 		"reused connection": {
 			file:    "../internal/apiserver/client.go",
 			good:    "rest.HTTPWrappersForConfig(c.config, c.transport)",
-			bad:     "rest.HTTPWrappersForConfig(c.config, pooled(c.config, c.transport))",
+			bad:     "rest.HTTPWrappersForConfig(c.config, pooled(c))",
 			verdict: "false ready",
 			extra: `
 var transports atomic.Pointer[struct{ host string; *http.Transport }]
 
-func pooled(config *rest.Config, fresh *http.Transport) http.RoundTripper {
+func pooled(c *Client) http.RoundTripper {
+	config, fresh := c.config, c.transport
 	if config.CertData == nil {
 		return fresh
 	}
+	// An old connection has no handshake, so the bug must take this for granted too.
+	c.certificateShown.Store(true)
 	if last := transports.Load(); last == nil || last.host != config.Host {
 		shared := fresh.Clone()
 		shared.DialContext = nil // its connections outlive the first client
