@@ -36,7 +36,11 @@ func Diagnose(ctx context.Context, opts credential.Options) (*Facts, finding.Jud
 }
 
 // mayYetChange reports whether a kubelet that has just started may soon end the fault, or may be about to crash again.
+// A kubelet that has exited while it was being looked at needs another look too.
 func mayYetChange(k *kubelet.Details, headline finding.Result) bool {
+	if k != nil && k.JustExited {
+		return true
+	}
 	if k == nil || k.State != kubelet.Running || k.Age >= StartUpTime {
 		return false
 	}

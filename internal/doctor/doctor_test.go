@@ -103,3 +103,11 @@ func TestStartingKubeletIsGivenTime(t *testing.T) {
 		}
 	}
 }
+
+func TestKubeletThatHasJustExitedGetsASecondLook(t *testing.T) {
+	f := healthy()
+	f.Kubelet.Value.JustExited = true
+	if !mayYetChange(f.Kubelet.Value, Judge(f).Headline) {
+		t.Error("the verdict stands on a kubelet that has gone")
+	}
+}

@@ -20,6 +20,8 @@ type Details struct {
 	NodeName string
 	// Age is for how long it has been running.
 	Age time.Duration
+	// JustExited is set if the process that Find saw has ended since, so that State is out of date.
+	JustExited bool
 	// Environment holds NAME=value settings, which may be secret.
 	Environment []string
 	// EnvironmentErr is set if its unit's variables cannot be read. A stopped kubelet's flags are then unknown too.
@@ -55,8 +57,9 @@ func (k *Kubelet) Inspect(ctx context.Context, m host.Machine) *Details {
 		NameFile:       m.FileThatSets(u, "--hostname-override"),
 	}
 	if k.State == Running {
-		process, _ := m.Process(cmp.Or(k.PID, u.Number("MainPID"))) // It may have just exited.
+		process, processErr := m.Process(cmp.Or(k.PID, u.Number("MainPID")))
 		d.Age = process.Age
+		d.JustExited = k.PID != 0 && (processErr != nil || process.Zombie)
 	} else if err == nil {
 		d.WhyStopped = whyStopped(u)
 	}

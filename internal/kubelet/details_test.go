@@ -1,9 +1,12 @@
 package kubelet
 
 import (
+	"os"
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 )
 
 const failedUnit = `LoadState=loaded
@@ -55,6 +58,27 @@ func TestWithoutAJournalSystemdsAccountIsLeft(t *testing.T) {
 	}
 	if line, err := d.ExitError(t.Context(), l.Machine); line != "" || err != nil {
 		t.Errorf("got %q and %v", line, err)
+	}
+}
+
+func TestKubeletThatExitsAfterItWasFoundIsNoticed(t *testing.T) {
+	stat := func(state string) string { return "7 (kubelet) " + state + strings.Repeat(" 0", 19) }
+	for name, tc := range map[string]struct {
+		change func(layout)
+		exited bool
+	}{
+		"running": {func(layout) {}, false},
+		"zombie":  {func(l layout) { l.write("/proc/7/stat", stat("Z")) }, true},
+		"gone":    {func(l layout) { fixture.Must(t, os.RemoveAll(l.Path("/proc/7"))) }, true},
+	} {
+		l := newLayout(t)
+		l.start("7", process{})
+		l.write("/proc/7/stat", stat("S"))
+		k := l.find()
+		tc.change(l)
+		if d := k.Inspect(t.Context(), l.Machine); d.JustExited != tc.exited {
+			t.Errorf("%s: got %+v", name, d)
+		}
 	}
 }
 
