@@ -34,8 +34,9 @@ type fault struct {
 }
 
 const (
-	link    = cluster.CurrentCertPath
-	restart = "systemctl restart --no-block kubelet"
+	link = cluster.CurrentCertPath
+	// restart returns once the old kubelet has gone, and does not wait for the hook of the new one.
+	restart = "systemctl stop kubelet; systemctl start --no-block kubelet"
 	// Older certificates are dropped, or doctor would link to one of those.
 	dropSpares = "find " + cluster.CertDir + " -name 'kubelet-client-2*' ! -samefile $(readlink -f " + link + ") -delete"
 	// listKeys prints a hash of each file in the pki directory.
@@ -269,7 +270,7 @@ var faults = []fault{
 		cause: func(m machine) {
 			m.embed(m.expired())
 			m.Write(link, m.cluster.CA.Issue(guestNode).PEM())
-			m.Run("systemctl stop kubelet; " + restart)
+			m.Run(restart)
 		},
 		reason: probe.CertificateExpired,
 		shows:  []string{"Point the kubeconfig at the link"},
