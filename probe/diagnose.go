@@ -2,6 +2,9 @@ package probe
 
 import (
 	"context"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
@@ -17,19 +20,25 @@ const (
 	VerdictUnknown Verdict = "unknown"
 )
 
-// Diagnose says whether the node works: its credential as the kubelet uses it, the kubelet, its Node and its heartbeat.
+// Diagnose says whether the node works, that is, whether a new pod can start on it and its log can be read. It only
+// looks: at the credential as the kubelet uses it, the kubelet, its Node, its directories and its container runtime.
 // The answer is [Report.Verdict], and the report's reason is the root cause.
 //
 // It waits up to 15 s for a kubelet that has just started, and ends within that
 // plus opts.RequestTimeout. An error means that opts are invalid or that ctx has ended.
+// A read that hangs, as on a dead mount, is reported, and its goroutine is left behind until the read ends.
 func Diagnose(ctx context.Context, opts Options) (Report, error) {
 	o, err := opts.complete()
 	if err != nil {
 		return Report{}, err
 	}
+	skip, err := checksToSkip(o.Skip)
+	if err != nil {
+		return Report{}, err
+	}
 	bounded, cancel := context.WithTimeout(ctx, sum(o.RequestTimeout, doctor.StartUpTime))
 	defer cancel()
-	facts, judgement := doctor.Diagnose(bounded, *o.forCredential())
+	facts, judgement := doctor.Diagnose(bounded, doctor.Options{Options: *o.forCredential(), Skip: skip})
 	if ctx.Err() != nil {
 		return Report{}, context.Cause(ctx)
 	}
@@ -43,6 +52,20 @@ func Diagnose(ctx context.Context, opts Options) (Report, error) {
 	default:
 		r.Verdict = VerdictUnknown
 	}
-	r.Kubelet = newKubelet(facts.Kubelet.Value, facts.LastError.Value)
+	r.CheckedAt = facts.Credential.Now.UTC()
+	r.Kubelet = newKubelet(facts.Kubelet.Value, facts.LastError.Value, facts.Node().KubeletVersion)
+	if runtime := facts.Runtime; runtime != nil && runtime.Name != "" {
+		r.Runtime = newRuntime(runtime.Name, runtime.Version.Version)
+	}
 	return r, nil
+}
+
+func checksToSkip(list string) ([]string, error) {
+	names := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
+	for _, name := range names {
+		if !slices.Contains(finding.DoctorsChecks, name) {
+			return nil, fmt.Errorf("there is no check named %q to skip", name)
+		}
+	}
+	return names, nil
 }

@@ -30,6 +30,12 @@ func newReport(e credential.Evidence, j finding.Judgement) Report {
 		r.Warnings = append(r.Warnings, Warning{Reason(w.Reason), redact.Printable(w.Message), hint})
 		r.WarningSteps[Reason(w.Reason)] = newSteps(w.Steps)
 	}
+	for _, fault := range j.Also {
+		r.Also = append(r.Also, Fault{Reason(fault.Reason), redact.Printable(fault.Message), newSteps(fault.Steps)})
+	}
+	for _, note := range j.Notes {
+		r.Notes = append(r.Notes, redact.Printable(note))
+	}
 	r.addFiles(e.ReportedFiles())
 	if serving := e.Files.Serving; serving != nil && serving.Err == nil {
 		r.ServingCertificate = newCertificate(serving)
@@ -37,8 +43,10 @@ func newReport(e credential.Evidence, j finding.Judgement) Report {
 	if e.Answer != nil {
 		r.addAnswer(e.Answer)
 	}
-	if status := e.BootstrapFor(j.Headline.Reason); status != nil {
-		r.Bootstrap = newBootstrap(status, e.Files.Bootstrap)
+	for _, fault := range append([]finding.Result{j.Headline}, j.Also...) {
+		if status := e.BootstrapFor(fault.Reason); status != nil {
+			r.Bootstrap = newBootstrap(status, e.Files.Bootstrap)
+		}
 	}
 	return r
 }
@@ -107,11 +115,17 @@ func newCertificate(pair *kubeconfig.KeyPair) *Certificate {
 	return c
 }
 
-func newKubelet(k *kubelet.Details, lastError string) *Kubelet {
-	if k == nil {
-		return &Kubelet{State: "unknown"}
+func newKubelet(k *kubelet.Details, lastError, version string) *Kubelet {
+	reported := &Kubelet{State: "unknown", Version: redact.Printable(version)}
+	if k != nil {
+		reported.State, reported.PID, reported.Restarts = string(k.State), k.PID, k.Restarts
+		reported.NodeName, reported.LastError = redact.Printable(k.NodeName), redact.Printable(lastError)
 	}
-	return &Kubelet{string(k.State), k.PID, k.Restarts, redact.Printable(k.NodeName), redact.Printable(lastError)}
+	return reported
+}
+
+func newRuntime(name, version string) *Runtime {
+	return &Runtime{redact.Printable(name), redact.Printable(version)}
 }
 
 func newBootstrap(s *credential.BootstrapStatus, path kubeconfig.Path) *Bootstrap {

@@ -58,6 +58,8 @@ type Options struct {
 	RequireServingCertificate bool
 	// Strict fails on any warning.
 	Strict bool
+	// Skip names the checks that Diagnose leaves out, with commas between them.
+	Skip string
 
 	// RequestTimeout bounds one attempt, a credential plugin included. The
 	// default is 10 s.

@@ -68,6 +68,11 @@ const (
 const (
 	KubeletNotRunning    Reason = "KubeletNotRunning"
 	NodeNameMismatch     Reason = "NodeNameMismatch"
+	DiskUnusable         Reason = "DiskUnusable"
+	RuntimeNotReady      Reason = "RuntimeNotReady"
+	NodeUnderPressure    Reason = "NodeUnderPressure"
+	PodsCannotStart      Reason = "PodsCannotStart"
+	KubeletUnreachable   Reason = "KubeletUnreachable"
 	Undetermined         Reason = "Undetermined"
 	RotationOff          Reason = "RotationOff"
 	NodeClaimedElsewhere Reason = "NodeClaimedElsewhere"

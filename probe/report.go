@@ -22,6 +22,15 @@ type Report struct {
 	Warnings []Warning     `json:"warnings"`
 	// WarningSteps holds the steps behind each warning's hint.
 	WarningSteps map[Reason][]Step `json:"warningSteps,omitempty"`
+	// Also is filled in by Diagnose. It holds the other faults, which Reason does not explain, in the order in which
+	// to repair them.
+	Also []Fault `json:"also,omitempty"`
+	// Notes are filled in by Diagnose. Each says what keeps pods away and is no fault, such as a cordon.
+	Notes []string `json:"notes,omitempty"`
+
+	// CheckedAt is filled in by Diagnose. Version is that of kubelet-ready, which only the command doctor fills in.
+	CheckedAt time.Time `json:"checkedAt,omitzero"`
+	Version   string    `json:"version,omitempty"`
 
 	// VerifiedAt is when the server accepted the credential.
 	VerifiedAt time.Time `json:"verifiedAt,omitzero"`
@@ -44,9 +53,18 @@ type Report struct {
 	NodeError string `json:"nodeError,omitempty"`
 	// Kubelet is filled in by Diagnose. Check gives its state and PID, if it sees one.
 	Kubelet *Kubelet `json:"kubelet,omitempty"`
+	// Runtime is filled in by Diagnose, if the container runtime has answered.
+	Runtime *Runtime `json:"runtime,omitempty"`
 	// Bootstrap is filled in when the certificate is missing or expired: by Check,
 	// by a Wait that timed out, and by Wait and Watch once that has lasted 30 s.
 	Bootstrap *Bootstrap `json:"bootstrap,omitempty"`
+}
+
+// Fault is a failure beside the report's own.
+type Fault struct {
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
+	Steps   []Step `json:"steps"`
 }
 
 // Step is one thing to do.
@@ -63,6 +81,7 @@ type Step struct {
 type CheckResult struct {
 	// Name is kubeconfig, certificate, server, authentication, or, if asked
 	// for, kubelet, node, heartbeat, node-ready, serving-certificate or warnings.
+	// Diagnose adds disk, runtime, pressure, pods and kubelet-api.
 	Name   string `json:"name"`
 	Status Status `json:"status"`
 	// Reason and Message are set if the check failed. Otherwise, Message may say
@@ -137,6 +156,14 @@ type Kubelet struct {
 	NodeName string `json:"nodeName,omitempty"`
 	// LastError is from its own log.
 	LastError string `json:"lastError,omitempty"`
+	// Version is the one in its Node's status.
+	Version string `json:"version,omitempty"`
+}
+
+// Runtime is what the container runtime says of itself.
+type Runtime struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
 }
 
 // Bootstrap says how the kubelet's request for a certificate stands.

@@ -39,19 +39,28 @@ func (f Facts) thenRestart(steps ...step) []step {
 	return append(steps, f.Restart("restart the kubelet")...)
 }
 
-// Wait returns the step that waits until the node works.
+// Wait returns the step that waits until the node has a heartbeat and is Ready.
 func (f Facts) Wait() finding.Step {
-	const text = "wait until the node works"
 	switch {
-	case f.Distribution.NoShell:
-		return onNode(text, "")
 	case f.Distribution.SharedIdentity:
 		return onNode("wait until the credential works", f.ownCommand("wait --timeout=2m"))
 	case f.KubeletDiffers:
-		loop := fmt.Sprintf("until %s; do sleep 10; done", f.ownCommand("doctor --output=line"))
-		return onNode(text, "timeout 2m sh -c "+Quote(loop))
+		return f.WaitForDoctor("2m")
 	}
-	return onNode(text, f.ownCommand("wait --require=heartbeat,node-ready --timeout=2m"))
+	return f.waitWith(f.ownCommand("wait --require=heartbeat,node-ready --timeout=2m"))
+}
+
+// WaitForDoctor is Wait after a fault that only doctor sees. The limit is a duration as the command timeout takes it.
+func (f Facts) WaitForDoctor(limit string) finding.Step {
+	loop := fmt.Sprintf("until %s; do sleep 5; done", f.ownCommand("doctor --output=line"))
+	return f.waitWith(fmt.Sprintf("timeout %s sh -c %s", limit, Quote(loop)))
+}
+
+func (f Facts) waitWith(command string) finding.Step {
+	if f.Distribution.NoShell {
+		command = ""
+	}
+	return step{Text: "wait until the node works", Command: command, On: finding.Node, Waits: true}
 }
 
 // ownCommand returns a command of this program that looks at the same kubeconfig.

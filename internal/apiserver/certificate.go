@@ -32,6 +32,16 @@ func NextEnd(certPEM []byte, now time.Time) (end time.Time) {
 	return end
 }
 
+// KeyIDs returns the identifiers of the keys in caPEM, by which a certificate names its issuer.
+func KeyIDs(caPEM []byte) (ids []string) {
+	for block, rest := pem.Decode(caPEM); block != nil; block, rest = pem.Decode(rest) {
+		if ca, err := x509.ParseCertificate(block.Bytes); err == nil && len(ca.SubjectKeyId) > 0 {
+			ids = append(ids, string(ca.SubjectKeyId))
+		}
+	}
+	return ids
+}
+
 // Fingerprint returns the hash by which an API server identifies a certificate.
 func Fingerprint(cert *x509.Certificate) string {
 	sum := sha256.Sum256(cert.Raw)

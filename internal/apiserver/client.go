@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -40,6 +41,8 @@ type Client struct {
 	close     context.CancelFunc
 	// certificateShown is set once the server has asked for the client certificate.
 	certificateShown atomic.Bool
+	// stage holds the Stage of the newest connection.
+	stage atomic.Int32
 	// reviewLackedHash is set if a SelfSubjectReview has named a user, and no certificate.
 	reviewLackedHash bool
 	// alertIsRejection is set where the same handshake has just worked with a certificate, and now has none.
@@ -103,13 +106,21 @@ func (c *Client) ownConnections() {
 	open, cancel := context.WithCancel(context.Background())
 	c.close = cancel
 	c.transport.DialContext = func(_ context.Context, network, address string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(open, network, address)
+		c.reach(Resolving)
+		dialer := net.Dialer{Control: func(string, string, syscall.RawConn) error {
+			c.reach(Connecting)
+			return nil
+		}}
+		conn, err := dialer.DialContext(open, network, address)
 		if err == nil {
+			c.reach(Handshaking)
 			context.AfterFunc(open, func() { _ = conn.Close() })
 		}
 		return conn, err
 	}
 }
+
+func (c *Client) reach(stage Stage) { c.stage.Store(int32(stage)) }
 
 // WithoutCredentials returns a config for the same server.
 func WithoutCredentials(config *rest.Config) *rest.Config {
@@ -187,7 +198,10 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	// A server may write a last response as it sees the client leave. Only a
 	// response that begins while ctx is live counts as an answer.
 	var answered atomic.Bool
-	trace := &httptrace.ClientTrace{GotFirstResponseByte: func() { answered.Store(ctx.Err() == nil) }}
+	trace := &httptrace.ClientTrace{
+		GotConn:              func(httptrace.GotConnInfo) { c.reach(Asking) },
+		GotFirstResponseByte: func() { answered.Store(ctx.Err() == nil) },
+	}
 	traced := httptrace.WithClientTrace(ctx, trace)
 	outgoing, err := http.NewRequestWithContext(traced, method, u.String(), strings.NewReader(r.body))
 	if err != nil {

@@ -43,12 +43,25 @@ const (
 	TooMany
 )
 
+// Stage is the part of a request at which it got no further.
+type Stage int32
+
+// The stages, in their order. Behind a proxy, the first two are about that proxy.
+const (
+	Resolving Stage = iota + 1
+	Connecting
+	Handshaking
+	Asking
+)
+
 // Error is the type of every error from this package. Its text holds no secret,
 // is the same each time for the same cause, and has not been escaped.
 type Error struct {
 	Kind Kind
 	// RetryAfter is the pause that the server asked for.
 	RetryAfter time.Duration
+	// Stage is set for the kind Unreachable.
+	Stage Stage
 	// Refused is set if nothing listens at the server's address, or at its proxy's.
 	Refused bool
 	// Proxy is the address of the proxy through which the server was not reached.

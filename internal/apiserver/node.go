@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 )
 
@@ -22,26 +23,56 @@ type Node struct {
 	// BootID, MachineID and Addresses are those of the machine that last reported as this Node.
 	BootID, MachineID string
 	Addresses         []string
+	KubeletVersion    string
+	// Pressures names those of the conditions DiskPressure, MemoryPressure and PIDPressure that are True.
+	Pressures []string
+	Cordoned  bool
+	Taints    []Taint
+	// MaxPods is zero if the Node does not say.
+	MaxPods int
 }
 
+// Taint is one of a Node's.
+type Taint struct{ Key, Effect string }
+
 type nodeObject struct {
+	Spec struct {
+		Unschedulable bool
+		Taints        []Taint
+	}
 	Status struct {
-		Conditions []struct{ Type, Status, Reason, Message string }
-		NodeInfo   struct{ BootID, MachineID string }
-		Addresses  []struct{ Address string }
+		Conditions  []struct{ Type, Status, Reason, Message string }
+		NodeInfo    struct{ BootID, MachineID, KubeletVersion string }
+		Addresses   []struct{ Address string }
+		Allocatable struct{ Pods string }
 	}
 }
 
 func (c *Client) node(object nodeObject) Node {
 	info := object.Status.NodeInfo
-	node := Node{BootID: info.BootID, MachineID: info.MachineID, Message: "its kubelet has reported no status"}
+	node := Node{
+		Message:        "its kubelet has reported no status",
+		BootID:         info.BootID,
+		MachineID:      info.MachineID,
+		KubeletVersion: c.secrets.Name(info.KubeletVersion),
+		Cordoned:       object.Spec.Unschedulable,
+	}
+	node.MaxPods, _ = strconv.Atoi(object.Status.Allocatable.Pods)
+	for _, taint := range object.Spec.Taints {
+		node.Taints = append(node.Taints, Taint{c.secrets.Name(taint.Key), taint.Effect})
+	}
 	for _, address := range object.Status.Addresses {
 		node.Addresses = append(node.Addresses, address.Address)
 	}
 	for _, condition := range object.Status.Conditions {
-		if condition.Type == "Ready" {
+		switch condition.Type {
+		case "Ready":
 			node.Ready = condition.Status == "True"
 			node.Message = c.secrets.QuoteLog(cmp.Or(condition.Message, condition.Reason))
+		case "DiskPressure", "MemoryPressure", "PIDPressure":
+			if condition.Status == "True" {
+				node.Pressures = append(node.Pressures, condition.Type)
+			}
 		}
 	}
 	return node

@@ -58,6 +58,7 @@ func (c *Client) unreachable(err error) *Error {
 	}
 	message := fmt.Sprintf("cannot reach %s: %s", c, cause)
 	failure := &Error{Kind: Unreachable, Refused: errors.Is(err, syscall.ECONNREFUSED), message: message, cause: err}
+	failure.Stage = Stage(c.stage.Load())
 	if proxy := c.proxy(); proxy != nil {
 		failure.Proxy = redact.Proxy(proxy)
 	}

@@ -13,8 +13,9 @@ const exitCannotTell = 3
 var doctorVerb = verb{
 	name:  "doctor",
 	short: "Say whether this node works, and how to repair it",
-	long: `Check the credential as the kubelet uses it, then the kubelet, its Node and its heartbeat.
-Name the first cause of a failure, and print the steps that repair it.
+	long: `Look for whatever keeps a new pod from starting on this node, or its log from being read:
+in the credential, the kubelet, its Node, its disks and its container runtime. Start and change nothing.
+Name the cause of each fault, and print the steps that repair it.
 
 Exit status: 0 the node works; 1 it does not; 3 cannot tell, as without root.`,
 	example: `  sudo kubelet-ready doctor
@@ -23,7 +24,12 @@ Exit status: 0 the node works; 1 it does not; 3 cannot tell, as without root.`,
 }
 
 func (c *command) doctor(ctx context.Context, stdout io.Writer) int {
-	report, status := c.reportOnce(ctx, stdout, probe.Diagnose, screen.Doctor)
+	diagnose := func(ctx context.Context, opts probe.Options) (probe.Report, error) {
+		report, err := probe.Diagnose(ctx, opts)
+		report.Version = buildVersion(c.version)
+		return report, err
+	}
+	report, status := c.reportOnce(ctx, stdout, diagnose, screen.Doctor)
 	if report.Verdict == probe.VerdictUnknown {
 		return exitCannotTell
 	}

@@ -89,8 +89,12 @@ func (c *command) defineFlags(cmd *cobra.Command) {
 		f.Func("exit-after", "exit 1 after `TIME` without a usable credential", atLeast(&c.GiveUpAfter, 0))
 	}
 
+	if c.name == "doctor" {
+		f.Func("skip", "leave out these `CHECKS`, such as pressure,kubelet-api", c.skip)
+		_ = cmd.RegisterFlagCompletionFunc("skip", completeList(finding.DoctorsChecks))
+	}
 	f.Func("require", "also require these `CHECKS`: "+strings.Join(requirable, ","), c.require)
-	_ = cmd.RegisterFlagCompletionFunc("require", completeChecks) // This fails only for an unknown flag.
+	_ = cmd.RegisterFlagCompletionFunc("require", completeList(requirable)) // This fails only for an unknown flag.
 	f.BoolVar(&c.Strict, "strict", false, "fail on any warning")
 	f.BoolVar(&c.Offline, "offline", false, "check the files alone")
 	f.StringVar(&c.NodeName, "node-name", "", "require the server to see system:node:`NAME`")
@@ -117,15 +121,27 @@ var requirable = []string{
 	finding.NodeCheck, finding.HeartbeatCheck, finding.NodeReadyCheck, finding.ServingCertificateCheck,
 }
 
-// completeChecks completes the last name in a list.
-func completeChecks(_ *cobra.Command, _ []string, typed string) (lists []string, _ cobra.ShellCompDirective) {
-	earlier := typed[:strings.LastIndexByte(typed, ',')+1]
-	for _, name := range requirable {
-		if !slices.Contains(strings.Split(earlier, ","), name) {
-			lists = append(lists, earlier+name)
+// completeList completes the last name in a list.
+func completeList(names []string) cobra.CompletionFunc {
+	return func(_ *cobra.Command, _ []string, typed string) (lists []string, _ cobra.ShellCompDirective) {
+		earlier := typed[:strings.LastIndexByte(typed, ',')+1]
+		for _, name := range names {
+			if !slices.Contains(strings.Split(earlier, ","), name) {
+				lists = append(lists, earlier+name)
+			}
 		}
+		return lists, cobra.ShellCompDirectiveNoFileComp
 	}
-	return lists, cobra.ShellCompDirectiveNoFileComp
+}
+
+func (c *command) skip(list string) error {
+	for name := range strings.SplitSeq(list, ",") {
+		if name = strings.TrimSpace(name); name != "" && !slices.Contains(finding.DoctorsChecks, name) {
+			return fmt.Errorf("use %s", strings.Join(finding.DoctorsChecks, ", "))
+		}
+		c.Skip += name + ","
+	}
+	return nil
 }
 
 func (c *command) setListen(address string) error {

@@ -42,6 +42,11 @@ type BootstrapStatus struct {
 	clock  Clock
 }
 
+// IsHopeless reports whether a kubelet that runs would still get no certificate. It is false for nil.
+func (s *BootstrapStatus) IsHopeless() bool {
+	return s != nil && (s.State == credentialRejected || s.State == requestForbidden)
+}
+
 // AskBootstrap asks the server about a certificate that is missing or expired.
 func (f Files) AskBootstrap(ctx context.Context, now time.Time) *BootstrapStatus {
 	ctx, cancel := context.WithTimeout(ctx, ExtrasTimeout)

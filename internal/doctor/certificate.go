@@ -4,7 +4,7 @@ import "github.com/kubelet-ready/kubelet-ready/internal/finding"
 
 // checkCertificate is the gate's check, on the certificate that the kubelet sends.
 func checkCertificate(f *Facts) finding.Result {
-	return f.withClockAsReason(f.Credential.CheckCertificate())
+	return f.asCauseOfExit(f.withClockAsReason(f.Credential.CheckCertificate()))
 }
 
 // withClockAsReason makes a wrong clock the reason of a failure that it causes.

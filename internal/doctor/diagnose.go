@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 )
@@ -14,7 +13,7 @@ const StartUpTime = 15 * time.Second
 
 // Diagnose gathers the facts and judges them. If the kubelet has just started, it does so again every second, for at
 // most StartUpTime. Give ctx that much time, and the options' RequestTimeout besides.
-func Diagnose(ctx context.Context, opts credential.Options) (*Facts, finding.Judgement) {
+func Diagnose(ctx context.Context, opts Options) (*Facts, finding.Judgement) {
 	deadline := time.Now().Add(StartUpTime)
 	facts := Gather(ctx, opts, nil)
 	var earlier *kubelet.Details
@@ -42,6 +41,9 @@ func mayYetChange(k *kubelet.Details, headline finding.Result) bool {
 		return true
 	}
 	if k == nil || k.State != kubelet.Running || k.Age >= StartUpTime {
+		return false
+	}
+	if headline.Reason == diskUnusable || headline.Reason == runtimeNotReady {
 		return false
 	}
 	return k.Restarts > 0 || (!headline.Passes() && headline.Reason != finding.Undetermined)

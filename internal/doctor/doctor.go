@@ -17,9 +17,11 @@ type Check struct {
 	Run func(*Facts) finding.Result
 	// Needs names an earlier check that must pass, or else this one is reported as blocked.
 	Needs string
+	// RepairFirst is set for what the kubelet itself runs on. No other repair can end well before this one.
+	RepairFirst bool
 }
 
-// checks is in the order of the report, which is also the order in which to repair faults.
+// checks is in the order of the report, which is otherwise also the order in which to repair faults.
 var checks = []Check{
 	{Name: finding.KubeconfigCheck, Run: checkKubeconfig},
 	{Name: finding.CertificateCheck, Run: checkCertificate},
@@ -30,25 +32,35 @@ var checks = []Check{
 	{Name: finding.HeartbeatCheck, Run: checkHeartbeat, Needs: finding.NodeCheck},
 	{Name: finding.NodeReadyCheck, Run: checkNodeReady, Needs: finding.HeartbeatCheck},
 	{Name: finding.ServingCertificateCheck, Run: checkServingCertificate, Needs: finding.NodeReadyCheck},
+	{Name: diskCheck, Run: checkDisk, RepairFirst: true},
+	{Name: runtimeCheck, Run: checkRuntime, RepairFirst: true},
+	{Name: "pressure", Run: checkPressure, Needs: finding.HeartbeatCheck},
+	{Name: podsCheck, Run: checkPods},
+	{Name: "kubelet-api", Run: checkKubeletAPI},
 }
 
 // warnings are checks whose failure does not stop the node. The report lists only those that fail.
 var warnings = []func(*Facts) finding.Result{warnOfRotationOff, warnOfOtherMachine}
 
+const leftOut = "left out by --skip"
+
 // Judge runs every check, and chooses the root cause.
 func Judge(f *Facts) finding.Judgement {
-	j := finding.Judgement{Warnings: slices.DeleteFunc(f.Credential.Warnings(), f.isAboutUnusedLink)}
+	j := finding.Judgement{Warnings: slices.DeleteFunc(f.Credential.Warnings(), f.isAboutUnusedLink), Notes: notes(f)}
 	for _, warn := range warnings {
 		if r := warn(f); r.Status == finding.Failed {
 			j.Warnings = append(j.Warnings, r)
 		}
 	}
 	passed := map[string]bool{}
+	var first, later []finding.Result
 	for _, check := range checks {
 		r := check.Run(f)
 		switch {
 		case r.Status == finding.Omitted:
 			continue
+		case slices.Contains(f.Skip, check.Name):
+			r = skipped(leftOut)
 		case check.Needs != "" && !passed[check.Needs]:
 			r = finding.Result{}
 		case r.Inconclusive:
@@ -56,49 +68,84 @@ func Judge(f *Facts) finding.Judgement {
 		}
 		r.Check, passed[check.Name] = check.Name, r.Passes()
 		j.Checks = append(j.Checks, r)
+		if r.Warning != nil {
+			j.Warnings = append(j.Warnings, *r.Warning)
+		}
+		if check.RepairFirst && r.Status == finding.Failed {
+			first = append(first, r)
+		} else {
+			later = append(later, r)
+		}
 	}
+
+	causes := rootCauses(append(first, later...))
 	if f.Credential.Files.Options.Strict {
 		var r finding.Result
-		if _, found := rootCause(j.Checks); !found {
+		if len(causes) == 0 {
 			r = finding.Strictly(j.Warnings)
 		}
 		r.Check = finding.WarningsCheck
 		j.Checks = append(j.Checks, r)
+		if r.Status == finding.Failed {
+			causes = append(causes, r)
+		}
 	}
-
-	var found bool
-	if j.Headline, found = rootCause(j.Checks); !found {
-		e := f.Credential
-		message := fmt.Sprintf("the node %s is Ready, and its heartbeat reaches %s", e.Answer.NodeName(), e.Files.Server())
-		j.Headline = finding.Result{Status: finding.Passed, Reason: finding.Ready, Message: message}
+	if len(causes) == 0 {
+		j.Headline = finding.Result{Status: finding.Passed, Reason: finding.Ready, Message: f.describeWorkingNode()}
+	} else {
+		j.Headline, j.Also = causes[0], causes[1:]
 	}
 	return j
 }
 
-// rootCause returns the first failure that no other failure explains, or else the first check that says why it could
-// not look.
-func rootCause(results []finding.Result) (_ finding.Result, found bool) {
+func (f *Facts) describeWorkingNode() string {
+	e := f.Credential
+	if !f.Node().Ready || !f.heartbeatIsLive() {
+		return "every check passes that --skip has not left out"
+	}
+	return fmt.Sprintf("the node %s is Ready, and its heartbeat reaches %s", e.Answer.NodeName(), e.Files.Server())
+}
+
+// rootCauses returns the failures that nothing else explains, or else the first check that says why it could not look.
+// It returns none if all checks pass.
+func rootCauses(results []finding.Result) (causes []finding.Result) {
 	var explained []finding.Reason
 	for _, r := range results {
 		explained = append(explained, r.Explains...)
 	}
 	for _, r := range results {
 		if r.Status == finding.Failed && !slices.Contains(explained, r.Reason) {
-			return r, true
+			causes = append(causes, r)
 		}
+	}
+	if len(causes) > 0 {
+		// The node cannot work before the last repair, so an earlier one must not wait for that.
+		for i := range len(causes) - 1 {
+			causes[i].Steps = slices.DeleteFunc(slices.Clone(causes[i].Steps), func(s finding.Step) bool { return s.Waits })
+		}
+		return causes
 	}
 	for _, r := range results {
 		if !r.Passes() && r.Reason != "" {
-			return r, true
+			return []finding.Result{r}
 		}
 	}
 	for _, r := range results {
 		if !r.Passes() {
-			return undetermined("the check "+r.Check+" lacks a fact that it needs", "run doctor again"), true
+			const step = "run doctor again, and without --skip"
+			return []finding.Result{undetermined("the check "+r.Check+" lacks a fact that it needs", step)}
 		}
 	}
-	return finding.Result{}, false
+	return nil
 }
+
+// A cause is a fault that a check has recognized, with the steps that end it.
+type cause struct {
+	message string
+	steps   []finding.Step
+}
+
+func because(message string, steps ...finding.Step) *cause { return &cause{message, steps} }
 
 // pass returns the result of a check that found nothing wrong. A report shows seen beside the check's name.
 func pass(seen string) finding.Result { return finding.Result{Status: finding.Passed, Seen: seen} }
@@ -107,6 +154,14 @@ func pass(seen string) finding.Result { return finding.Result{Status: finding.Pa
 func fail(seen string, reason finding.Reason, message string, steps ...finding.Step) finding.Result {
 	return finding.Result{Status: finding.Failed, Seen: seen, Reason: reason, Message: message, Steps: steps}
 }
+
+// warn returns what a check that passes adds as its warning.
+func warn(reason finding.Reason, message string, steps ...finding.Step) *finding.Result {
+	return new(fail("", reason, message, steps...))
+}
+
+// skipped returns the result of a check that has nothing to look at on this kind of node, and says why.
+func skipped(why string) finding.Result { return finding.Result{Status: finding.Skipped, NotSeen: why} }
 
 // undetermined returns the result of a check that could not look, and that is the one to say why.
 func undetermined(message string, steps ...string) finding.Result {

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
@@ -21,7 +22,9 @@ func checkHeartbeat(f *Facts) finding.Result {
 	switch {
 	case r.Status == finding.Failed:
 		r.Message += f.quoteLog("the kubelet says")
-		if a.Lease.Known { // If the Lease may not be read, the gate's steps are the right ones.
+		if found := f.whyKubeletDoesNotReport(); found != nil {
+			r.Message, r.Steps = r.Message+found.message, found.steps
+		} else if a.Lease.Known { // If the Lease may not be read, the gate's steps are the right ones.
 			const restart = "restart the kubelet, which may be stuck, or hold an older credential"
 			r.Steps = append([]finding.Step{advice.ReadLog(f.distro())}, f.restart(restart)...)
 		}
@@ -32,6 +35,25 @@ func checkHeartbeat(f *Facts) finding.Result {
 			"otherwise, check whether its files were copied from that node")
 	}
 	return r
+}
+
+// whyKubeletDoesNotReport returns the end of a message and all steps, if it is known what keeps a running kubelet from
+// writing its Node or its Lease.
+func (f *Facts) whyKubeletDoesNotReport() *cause {
+	if lost := f.kubeconfigFlagIsLost(); lost != nil {
+		return because("; "+lost.message, f.thenRestart(lost.steps...)...)
+	}
+	list := "kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations"
+	switch lastError := f.LastError.Value; {
+	case strings.Contains(lastError, "ValidatingAdmissionPolicy"):
+		list = "kubectl get validatingadmissionpolicies,validatingadmissionpolicybindings"
+	case !strings.Contains(lastError, "admission webhook") && !strings.Contains(lastError, "failed calling webhook"):
+		return nil
+	}
+	return because("; that fault is the cluster's, and a restart of the kubelet does not help",
+		finding.OnControlPlane("find the webhook or the policy that the kubelet's error names", list),
+		finding.OnControlPlane("repair it, or let it pass what the kubelet writes; the kubelet tries again by itself", ""),
+		f.Credential.AdviceFacts().Wait())
 }
 
 // heartbeatIsLive reports whether the Lease is in date and was renewed since the kubelet started, if that is known.

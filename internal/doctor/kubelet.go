@@ -1,16 +1,22 @@
 package doctor
 
 import (
-	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
+	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 )
 
 const kubeletNotRunning finding.Reason = "KubeletNotRunning"
+
+// slowStartTime is how long a kubelet on a slow machine may take to report, without any fault.
+const slowStartTime = 90 * time.Second
+
+var stepToReload = finding.OnNode("let systemd read that", "systemctl daemon-reload")
 
 // checkKubelet checks that the kubelet runs.
 func checkKubelet(f *Facts) finding.Result {
@@ -24,7 +30,7 @@ func checkKubelet(f *Facts) finding.Result {
 			NotSeen: err.Error(),
 		}
 	case err != nil:
-		return finding.Result{Status: finding.Skipped, NotSeen: err.Error()}
+		return skipped(err.Error())
 	case k == nil:
 		return finding.Result{}
 	}
@@ -38,34 +44,73 @@ func checkKubelet(f *Facts) finding.Result {
 		r.Explains = f.reasonsCausedByKubelet()
 		return r
 	}
+	if f.kubeletIsStarting() {
+		return finding.Result{
+			Reason: finding.Starting,
+			Message: fmt.Sprintf("the kubelet is still starting: it began %s, and has logged no error about its Node",
+				finding.Ago(f.Credential.Now.Add(-k.Age), f.Credential.Now)),
+			Steps:    f.thenWait(),
+			Explains: []finding.Reason{finding.NodeNotRegistered, finding.HeartbeatStale, finding.NodeNotReady},
+			NotSeen:  "it is still starting",
+		}
+	}
 	var notSeen []string
 	if k.UnitErr != nil {
 		notSeen = append(notSeen, "the kubelet's unit cannot be seen: "+k.UnitErr.Error())
 	}
 	if f.Config.Err != nil {
-		notSeen = append(notSeen, "the kubelet's configuration cannot be read: "+f.Config.Err.Error())
+		notSeen = append(notSeen, f.describeConfigErr())
 	}
 	r.NotSeen = strings.Join(notSeen, "; ")
 	return r
 }
 
-// kubeletSearchFailed reports whether there may be a kubelet that systemd did not tell of.
-func (f *Facts) kubeletSearchFailed() bool {
-	_, neverVisible := errors.AsType[notVisible](f.Kubelet.Err)
-	return f.Kubelet.Err != nil && !neverVisible
+// kubeletIsStarting reports whether a young kubelet has yet to make its first report, with no sign that it will fail.
+func (f *Facts) kubeletIsStarting() bool {
+	k := f.Kubelet.Value
+	young := k.Age > 0 && k.Age < slowStartTime && k.Restarts == 0
+	quiet := f.LastError.Value == "" && f.LastError.Err == nil && !k.LackKubeconfig()
+	if !young || !quiet || !f.Credential.Authenticated() {
+		return false
+	}
+	a, log := f.Credential.Answer, f.Log.Value
+	switch {
+	case !a.Node.Known || !a.Lease.Known:
+		return false
+	case a.Node.Fault != nil: // The Node may also have been deleted since the kubelet made it.
+		return !log.Empty && !log.Registered
+	case !a.Lease.Renewed.After(f.Credential.Now.Add(-k.Age)):
+		return true
+	}
+	notYet := regexp.MustCompile(`may not have completed yet|has yet to be successful|not yet initialized|stopped posting`)
+	return f.heartbeatIsLive() && !a.Node.Ready && notYet.MatchString(a.Node.Message)
+}
+
+// kubeletFails reports whether the kubelet has ended by itself, and not because someone stopped it.
+func (f *Facts) kubeletFails() bool {
+	k := f.Kubelet.Value
+	return k != nil && (k.State == kubelet.CrashLooping || (k.WhyStopped != "" && !k.Masked))
 }
 
 // reasonsCausedByKubelet returns the reasons that a kubelet causes by not running.
 func (f *Facts) reasonsCausedByKubelet() []finding.Reason {
 	// The server may be one of this kubelet's static pods.
 	reasons := []finding.Reason{finding.ServerUnreachable, finding.ServerError}
-	// A running kubelet would ask for a certificate. When a join fails for want of a container runtime, kubeadm still
-	// removes the bootstrap kubeconfig.
+	// A running kubelet would ask for a certificate, but that brings none where the request is bound to fail.
 	canAsk := f.Credential.Files.Bootstrap != "" || f.awaitsFirstCertificate()
-	if canAsk || (f.runtimeIsDown() && !f.neverJoined()) {
+	if canAsk && !f.Credential.Bootstrap.IsHopeless() {
 		reasons = append(reasons, finding.KubeconfigMissing, finding.CertificateMissing, finding.CertificateExpired)
 	}
 	return reasons
+}
+
+// asCauseOfExit lets a failure of the credential explain a kubelet that fails for no other known cause.
+func (f *Facts) asCauseOfExit(r finding.Result) finding.Result {
+	causedByKubelet := slices.Contains(f.reasonsCausedByKubelet(), r.Reason)
+	if r.Status == finding.Failed && !r.Inconclusive && f.kubeletFails() && f.exitCause() == nil && !causedByKubelet {
+		r.Explains = append(r.Explains, kubeletNotRunning)
+	}
+	return r
 }
 
 func (f *Facts) describeExit() string {
@@ -73,8 +118,14 @@ func (f *Facts) describeExit() string {
 	if k.State == kubelet.CrashLooping {
 		message = "the kubelet exits and is restarted again and again"
 	}
-	if f.LastError.Value == "" && k.WhyStopped != "" {
+	switch found := f.exitCause(); {
+	case found != nil:
+		message += ": " + found.message
+	case f.LastError.Value == "" && k.WhyStopped != "":
 		message += ": " + k.WhyStopped
+	}
+	if k.Disabled && k.State == kubelet.Stopped {
+		message += "; its unit is disabled, so it does not start at boot"
 	}
 	if k.EnvironmentErr != nil {
 		message += "; " + k.EnvironmentErr.Error()
@@ -94,24 +145,25 @@ func (f *Facts) quoteLog(introduction string) string {
 }
 
 func (f *Facts) stepsToStartKubelet() []finding.Step {
-	k, steps := f.Kubelet.Value, f.stepsToStartRuntime()
-	if failing := k.State == kubelet.CrashLooping || (k.WhyStopped != "" && !k.Masked); failing {
-		if steps == nil {
-			const text = "correct what the message above names; the kubelet's log has more"
-			steps = []finding.Step{finding.OnNode(text, f.distro().Log)}
-		}
-		return f.thenRestart(steps...)
+	if found := f.exitCause(); found != nil {
+		return f.thenRestart(found.steps...)
 	}
-	unit := advice.Quote(strings.TrimSuffix(k.Unit, ".service"))
-	if k.Masked {
+	if f.kubeletFails() {
+		return f.thenRestart(finding.OnNode("correct what ends the kubelet; its log has more", f.distro().Log))
+	}
+	k, wait := f.Kubelet.Value, f.Credential.AdviceFacts().Wait()
+	start := finding.OnNode("start the kubelet", "systemctl start "+unitWord(k.Unit))
+	switch {
+	case k.Masked:
 		const text = "let systemd start the kubelet, unless it was masked on purpose"
-		steps = append(steps, finding.OnNode(text, "systemctl unmask "+unit))
+		return []finding.Step{finding.OnNode(text, "systemctl unmask "+unitWord(k.Unit)), start, wait}
+	case k.Disabled:
+		start = finding.OnNode("start the kubelet, now and at every boot", "systemctl enable --now "+unitWord(k.Unit))
 	}
-	return append(steps, finding.OnNode("start the kubelet", "systemctl start "+unit), f.Credential.AdviceFacts().Wait())
+	return []finding.Step{start, wait}
 }
 
 // stepsToEditUnit returns the steps of a change to the kubelet's unit, or to a file that the unit reads.
 func (f *Facts) stepsToEditUnit(edit string) []finding.Step {
-	reload := finding.OnNode("let systemd read that", "systemctl daemon-reload")
-	return f.thenRestart(finding.OnNode(edit, ""), reload)
+	return f.thenRestart(finding.OnNode(edit, ""), stepToReload)
 }

@@ -32,7 +32,9 @@ func checkNode(f *Facts) finding.Result {
 	}
 	if r.Status == finding.Failed {
 		r.Message += f.quoteLog("the kubelet says")
-		if a.Node.Known { // If the Node may not be read, the gate's steps are the right ones.
+		if found := f.whyKubeletDoesNotReport(); found != nil {
+			r.Message, r.Steps = r.Message+found.message, found.steps
+		} else if a.Node.Known { // If the Node may not be read, the gate's steps are the right ones.
 			r.Steps = f.stepsToRegisterNode()
 		}
 	}
@@ -64,7 +66,7 @@ func (f *Facts) stepsToRestoreName(name string) []finding.Step {
 
 func (f *Facts) stepsToRegisterNode() []finding.Step {
 	if f.LastError.Value != "" {
-		return []finding.Step{finding.OnNode("correct what the message above names", ""), advice.ReadLog(f.distro())}
+		return []finding.Step{finding.OnNode("correct what the kubelet's error names", ""), advice.ReadLog(f.distro())}
 	}
 	var steps []finding.Step
 	if f.Kubelet.Value == nil {

@@ -31,11 +31,12 @@ func (f *Facts) claimedElsewhere() bool {
 // so after a boot it takes one of the Node's addresses too.
 func (f *Facts) nodeIsThisMachine() bool {
 	node := f.Credential.Answer.Node
-	isLocal := func(address string) bool { return slices.Contains(f.Addresses.Value, address) }
 	sameBoot := node.BootID != "" && node.BootID == f.BootID.Value
 	sameInstallation := node.MachineID != "" && node.MachineID == f.MachineID.Value
-	return sameBoot || (sameInstallation && slices.ContainsFunc(node.Addresses, isLocal))
+	return sameBoot || (sameInstallation && slices.ContainsFunc(node.Addresses, f.isLocal))
 }
+
+func (f *Facts) isLocal(address string) bool { return slices.Contains(f.Addresses.Value, address) }
 
 // nodeIsAnotherMachine reports whether the Node was last reported by a machine with another machine ID. That
 // overrules the boot ID, which nodes in containers share.

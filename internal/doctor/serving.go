@@ -36,7 +36,7 @@ func checkServingCertificate(f *Facts) finding.Result {
 		last, _ := apiserver.Newest(denied)
 		r.Message += fmt.Sprintf("; the request %s was denied: %s", last.Name, last.Why)
 		if !newest.Pending() && !unsigned {
-			r.Steps = append([]finding.Step{finding.OnNode("correct what the message above names", "")},
+			r.Steps = append([]finding.Step{finding.OnNode("correct what the denial names", "")},
 				f.restart("restart the kubelet, so that it asks again")...)
 		}
 	}

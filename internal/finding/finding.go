@@ -15,6 +15,12 @@ const (
 	WarningsCheck           = "warnings"
 )
 
+// DoctorsChecks names the checks that doctor makes, in the order of its report.
+var DoctorsChecks = []string{
+	KubeconfigCheck, CertificateCheck, ServerCheck, AuthenticationCheck, "kubelet", NodeCheck, HeartbeatCheck,
+	NodeReadyCheck, ServingCertificateCheck, "disk", "runtime", "pressure", "pods", "kubelet-api",
+}
+
 // Status is how a check came out.
 type Status int
 
@@ -50,6 +56,8 @@ type Result struct {
 	Seen string
 	// NotSeen says what the check had to do without, and why.
 	NotSeen string
+	// Warning is set if the check has passed, and has seen a sign of trouble that proves nothing.
+	Warning *Result
 }
 
 // Passes reports whether r allows the verdict to be good.
@@ -60,6 +68,10 @@ type Judgement struct {
 	// Headline is the result that is the root cause. If all is well, it has passed, with the reason Ready.
 	Headline         Result
 	Checks, Warnings []Result
+	// Also holds the other failures that nothing explains, in the order in which to repair them.
+	Also []Result
+	// Notes say what may keep a pod away from a node that works.
+	Notes []string
 }
 
 // Strictly returns the result of the check that --strict adds, which fails with the first warning.

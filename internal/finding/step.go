@@ -20,13 +20,17 @@ type Step struct {
 	// Command, if there is one, can be pasted into a root shell.
 	Command string
 	On      Place
+	// Waits marks the step that waits until the node works.
+	Waits bool
 }
 
 // OnNode returns a step to take on the node. The command may be empty.
-func OnNode(text, command string) Step { return Step{text, command, Node} }
+func OnNode(text, command string) Step { return Step{Text: text, Command: command, On: Node} }
 
 // OnControlPlane returns a step that needs an administrator's kubeconfig. The command may be empty.
-func OnControlPlane(text, command string) Step { return Step{text, command, ControlPlane} }
+func OnControlPlane(text, command string) Step {
+	return Step{Text: text, Command: command, On: ControlPlane}
+}
 
 // Hint returns the steps as one line of text.
 func Hint(steps []Step) string {

@@ -12,7 +12,7 @@ var Table = []Group{
 	}, {
 		Name: Starting, Traits: Outage,
 		Cause: "The files are in order, and the server has not answered about them, or not lately. " +
-			"Or kubelet-ready itself is short of resources",
+			"Or kubelet-ready itself is short of resources. In `doctor`, the kubelet may also be still starting",
 		Fix: "Wait, or raise its limits",
 	}}},
 
@@ -131,7 +131,7 @@ var Table = []Group{
 	{Name: "node", Headings: [3]string{"Reason", "Cause", "Fix"}, Rows: []Row{{
 		Name:  "KubeletNotRunning",
 		Cause: "The kubelet is stopped, or exits again and again",
-		Fix:   "Correct what its last error names, and start it",
+		Fix:   "Remove the cause that `doctor` names, such as swap or a port that is taken, and start it",
 	}, {
 		Name:  "NodeNameMismatch",
 		Cause: "The kubelet's name is not the one in its credential, as after the host was renamed",
@@ -158,6 +158,30 @@ var Table = []Group{
 		Name:  ServingCertificateNotReady,
 		Cause: "There is no valid `kubelet-server-current.pem`",
 		Fix:   "Set `serverTLSBootstrap: true`, and approve the kubelet's serving request",
+	}, {
+		Name: "DiskUnusable",
+		Cause: "A directory of the kubelet, the container runtime or the pods' logs is full, out of inodes or read-only. " +
+			"Or a read hangs, as on a dead mount",
+		Fix: "Make room, or repair the disk or the mount",
+	}, {
+		Name: "RuntimeNotReady",
+		Cause: "The container runtime does not answer a CRI call: it is stopped or hangs, has its CRI turned off, " +
+			"or is at another endpoint",
+		Fix: "Restart it, or correct the setting that `doctor` names",
+	}, {
+		Name:  "NodeUnderPressure",
+		Cause: "The Node reports disk, memory or PID pressure, and so turns new pods away",
+		Fix:   "Free what is short. By default, the condition lasts 5 minutes longer",
+	}, {
+		Name: "PodsCannotStart",
+		Cause: "Sandboxes fail for a cause that is the node's: " +
+			"the sandbox image, the network plugin, the cgroup driver, or a missing program or file",
+		Fix: "Restore or correct what `doctor` names. The pods that wait then start by themselves",
+	}, {
+		Name: "KubeletUnreachable",
+		Cause: "The API server cannot get into the kubelet, so `kubectl logs` and `exec` fail: " +
+			"`clientCAFile` lacks its CA, `--node-ip` is on no interface, or the kubelet's server is off",
+		Fix: "Correct that setting, and restart the kubelet",
 	}}},
 
 	{Name: "warnings", Headings: [3]string{"Warning", "Cause", "Fix"}, Rows: []Row{{
@@ -205,6 +229,20 @@ var Table = []Group{
 		Name:  "NodeClaimedElsewhere",
 		Cause: "In `doctor`: the Lease is in date, and the Node's boot ID is another machine's",
 		Fix:   "Stop the kubelet on the copy, and join that machine under its own name",
+	}, {
+		Name:  "RuntimeNotReady",
+		Cause: "In `doctor`: the kubelet's configuration has changed since its start, to an endpoint where nothing listens",
+		Fix:   "Change it back before the kubelet's next start",
+	}, {
+		Name: "PodsCannotStart",
+		Cause: "In `doctor`, without proof: a sandbox fails and none has started since, the sandbox image is not on the node, " +
+			"or the kubelet uses the cgroup driver `systemd` and containerd does not",
+		Fix: "Start a pod on the node, which settles it",
+	}, {
+		Name: "KubeletUnreachable",
+		Cause: "In `doctor`, without proof: kubeadm's `clientCAFile` lacks the cluster's CA, " +
+			"or `--node-ip` is on no interface while the Node keeps an older address",
+		Fix: "Run `kubectl logs` for a pod on the node, which settles it",
 	}}},
 
 	{Name: "bootstrap", Headings: [3]string{"State", "Will waiting help?", "Next step"}, Rows: []Row{{

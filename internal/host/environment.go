@@ -3,8 +3,6 @@ package host
 import (
 	"fmt"
 	"maps"
-	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -61,10 +59,7 @@ func (m Machine) environmentFiles(u Unit) (files []string) {
 	// The property's name is in the singular up to systemd 237.
 	for _, entry := range slices.Concat(u["EnvironmentFiles"], u["EnvironmentFile"]) {
 		pattern, _, _ := strings.Cut(entry, " (ignore_errors=")
-		matches, _ := filepath.Glob(m.Path(pattern))
-		for _, match := range matches {
-			files = append(files, path.Join("/", strings.TrimPrefix(match, m.Root)))
-		}
+		files = append(files, m.Glob(pattern)...)
 	}
 	return files
 }

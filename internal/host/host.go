@@ -3,16 +3,10 @@
 package host
 
 import (
-	"context"
-	"fmt"
 	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"time"
-
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 )
 
 // Machine is where the facts are read. Tests lay one out in a directory.
@@ -23,14 +17,6 @@ var Local = Machine{"/"}
 
 // Path returns where this process finds one of the machine's paths.
 func (m Machine) Path(parts ...string) string { return filepath.Join(m.Root, filepath.Join(parts...)) }
-
-// ReadFile reads a regular file, within the limits of the package hostfs.
-func (m Machine) ReadFile(path string) (string, error) {
-	reader := hostfs.NewReader(m.Root)
-	defer reader.Close()
-	file, err := reader.ReadFile(hostfs.Path(path))
-	return string(file.Data), err
-}
 
 // BootID returns the kernel's name for this boot.
 func (m Machine) BootID() (string, error) {
@@ -52,42 +38,6 @@ func Addresses() (addresses []string, _ error) {
 		addresses = append(addresses, address)
 	}
 	return addresses, err
-}
-
-// Dial connects to a Unix socket, and closes the connection without sending anything.
-func (m Machine) Dial(ctx context.Context, socket string) error {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", m.Path(socket))
-	if err != nil {
-		return err
-	}
-	return conn.Close()
-}
-
-// Process is what the kernel says of a process.
-type Process struct {
-	Zombie bool
-	// Age does not depend on the wall clock, which may be wrong.
-	Age time.Duration
-}
-
-// Process reads /proc/PID/stat.
-func (m Machine) Process(pid int) (Process, error) {
-	const (
-		stateField, startField = 0, 19 // These are counted from the end of the process's name.
-		tick                   = 10 * time.Millisecond
-	)
-	stat, err := os.ReadFile(m.Path("/proc", strconv.Itoa(pid), "stat"))
-	if err != nil {
-		return Process{}, err
-	}
-	afterName := stat[strings.LastIndexByte(string(stat), ')')+1:]
-	fields := strings.Fields(string(afterName))
-	if len(fields) <= startField {
-		return Process{}, fmt.Errorf("/proc/%d/stat has too few fields", pid)
-	}
-	started, _ := strconv.Atoi(fields[startField])
-	age := Uptime() - time.Duration(started)*tick // In an LXC container, /proc/uptime counts from another moment.
-	return Process{Zombie: fields[stateField] == "Z", Age: max(age, 0)}, nil
 }
 
 // Name returns the host name in lower case.

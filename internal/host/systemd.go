@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,16 +38,10 @@ func (m Machine) run(ctx context.Context, program string, args ...string) (strin
 		case output.LastError != "":
 			return "", fmt.Errorf("%s %w: %s", program, err, output.LastError)
 		case !errors.Is(err, subprocess.ErrNotFound):
-			return "", fmt.Errorf("%s %w", program, err)
+			return string(output.Stdout), fmt.Errorf("%s %w", program, err)
 		}
 	}
 	return "", nil
-}
-
-// Journal returns the newest lines of this boot that match, oldest first.
-func (m Machine) Journal(ctx context.Context, match string) ([]string, error) {
-	text, err := m.run(ctx, "journalctl", "--boot", "--quiet", "--no-pager", "--output=cat", "--lines=400", match)
-	return strings.Split(strings.TrimSpace(text), "\n"), err
 }
 
 // Unit holds a service's properties. A property may come more than once.
@@ -55,9 +50,12 @@ type Unit map[string][]string
 // Unit asks systemd about a service.
 func (m Machine) Unit(ctx context.Context, name string) (Unit, error) {
 	const properties = "LoadState,ActiveState,SubState,Result,ConditionResult,ConditionTimestampMonotonic,NRestarts," +
-		"MainPID,ExecMainStatus,ExecStart,WorkingDirectory,FragmentPath,DropInPaths," +
+		"MainPID,ExecMainStatus,ExecStart,WorkingDirectory,FragmentPath,DropInPaths,UnitFileState," +
 		"Environment,EnvironmentFiles,EnvironmentFile"
 	text, err := m.run(ctx, "systemctl", "show", "--property="+properties, "--", name)
+	if err != nil {
+		return Unit{}, err
+	}
 	u := Unit{}
 	for line := range strings.Lines(text) {
 		property, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")
@@ -66,7 +64,7 @@ func (m Machine) Unit(ctx context.Context, name string) (Unit, error) {
 	if text != "" && u.Get("LoadState") == "" {
 		return Unit{}, errors.New("systemctl did not print the unit's state")
 	}
-	return u, err
+	return u, nil
 }
 
 // Get returns the first value of a property, or "".
@@ -88,6 +86,13 @@ func (u Unit) WorkingDirectory() string {
 	return cmp.Or(strings.TrimLeft(u.Get("WorkingDirectory"), "-!"), "/")
 }
 
+// CommandLine returns ExecStart= as systemctl shows it: with its variables, and with no quotes around its words.
+func (u Unit) CommandLine() string {
+	_, line, _ := strings.Cut(u.Get("ExecStart"), " ; argv[]=")
+	line, _, _ = strings.Cut(line, " ; ignore_errors=")
+	return line
+}
+
 // files returns the unit's own file, and then its drop-ins.
 func (u Unit) files() []string {
 	return slices.Concat(u["FragmentPath"], splitWords(u.Get("DropInPaths")))
@@ -101,6 +106,29 @@ func (m Machine) FileThatSets(u Unit, setting string) (found string) {
 		for line := range strings.Lines(strings.ToLower(text)) {
 			if code, _, _ := strings.Cut(line, "#"); strings.Contains(code, setting) {
 				found = file
+			}
+		}
+	}
+	return found
+}
+
+// FileThatOverrides returns the last of the unit's files that replaces the command or the variable in which an earlier
+// one gives a flag.
+func (m Machine) FileThatOverrides(u Unit, flag string) (found string) {
+	// A setting is ExecStart or a variable, and never Environment, which holds the variables.
+	setting := regexp.MustCompile(`^\s*(?:Environment\s*=\s*["']?)?(\w+)\s*=`)
+	var holders []string
+	for _, file := range append(u.files(), m.environmentFiles(u)...) {
+		text, _ := m.ReadFile(file)
+		for line := range strings.Lines(strings.ReplaceAll(text, "\\\n", " ")) {
+			switch match := setting.FindStringSubmatch(line); {
+			case match == nil:
+			case strings.Contains(line, flag):
+				holders, found = []string{match[1], "ExecStart"}, ""
+			case slices.Contains(holders, match[1]) && !strings.Contains(line, "$"+holders[0]):
+				found = file
+			case match[1] == "ExecStart" && found == file: // The file has cleared the command, and sets a good one.
+				found = ""
 			}
 		}
 	}

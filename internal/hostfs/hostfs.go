@@ -93,6 +93,7 @@ func (r *Reader) visit(p Path) {
 // cannot block it. Errors are of type *Error; Hops is filled in as far as the
 // walk came even then.
 func (r *Reader) ReadFile(p Path) (File, error) {
+	defer Track(p)()
 	w := walk{Reader: r, path: p}
 	data, err := w.read()
 	return File{Data: data, Hops: w.hops}, err
@@ -155,12 +156,14 @@ func (w *walk) open(flags int) (*os.File, error) {
 
 // IsFile reports whether p leads to a regular file, without opening it.
 func (r *Reader) IsFile(p Path) bool {
+	defer Track(p)()
 	w := walk{Reader: r, path: p}
 	return w.resolve() == nil && w.stat.Mode&unix.S_IFMT == unix.S_IFREG
 }
 
 // IsProgram is IsFile for a file that someone may execute.
 func (r *Reader) IsProgram(p Path) bool {
+	defer Track(p)()
 	w := walk{Reader: r, path: p}
 	return w.resolve() == nil && w.stat.Mode&unix.S_IFMT == unix.S_IFREG && w.stat.Mode&0o111 != 0
 }
@@ -168,6 +171,7 @@ func (r *Reader) IsProgram(p Path) bool {
 // List calls visit with the names in dir, in no order and in bounded memory.
 // It stops without a word at an error, or after 100,000 names.
 func (r *Reader) List(dir Path, visit func(name string)) {
+	defer Track(dir)()
 	w := walk{Reader: r, path: dir}
 	if w.resolve() != nil {
 		return

@@ -9,26 +9,68 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	exactjson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 	"github.com/kubelet-ready/kubelet-ready/internal/yamllimit"
+)
+
+// DefaultRuntimeSocket is where a kubelet of 1.27 or later looks for the container runtime, unless it is told.
+const DefaultRuntimeSocket = "/run/containerd/containerd.sock"
+
+// ErrEmptyConfig is in ReadConfig's error for a main file without any content, and ErrBadConfig in that for a file which
+// cannot be parsed.
+var (
+	ErrEmptyConfig = errors.New("is empty")
+	ErrBadConfig   = errors.New("cannot be parsed")
 )
 
 // Config is the part of a kubelet's configuration that matters here.
 type Config struct {
 	RotateCertificates, ServerTLSBootstrap bool
-	// RuntimeSocket is the path of the container runtime's socket, if the configuration names one.
-	RuntimeSocket string
+	// RuntimeEndpoint is empty if the configuration names none.
+	RuntimeEndpoint string
+	// CgroupDriver is empty if the kubelet makes no cgroups for pods.
+	CgroupDriver                         string
+	ClientCAFile, PodLogsDir, ResolvConf string
+	// ServerOff names the setting that keeps the kubelet from serving logs, if one does.
+	ServerOff string
+	// EvictionHard holds the thresholds that are set, by the names of their signals.
+	EvictionHard map[string]string
+	// Changed is when one of the files was last written.
+	Changed time.Time
+}
+
+// RuntimeSocket returns the path of the container runtime's socket, or "" if the endpoint is of another kind.
+func (c *Config) RuntimeSocket() string {
+	socket := strings.TrimPrefix(cmp.Or(c.RuntimeEndpoint, DefaultRuntimeSocket), "unix://")
+	if !filepath.IsAbs(socket) {
+		return ""
+	}
+	return socket
 }
 
 type configFile struct {
-	RotateCertificates       bool   `json:"rotateCertificates"`
-	ServerTLSBootstrap       bool   `json:"serverTLSBootstrap"`
-	ContainerRuntimeEndpoint string `json:"containerRuntimeEndpoint"`
-	TLSCertFile              string `json:"tlsCertFile"`
+	RotateCertificates       bool              `json:"rotateCertificates"`
+	ServerTLSBootstrap       bool              `json:"serverTLSBootstrap"`
+	ContainerRuntimeEndpoint string            `json:"containerRuntimeEndpoint"`
+	TLSCertFile              string            `json:"tlsCertFile"`
+	CgroupDriver             string            `json:"cgroupDriver"`
+	CgroupsPerQOS            bool              `json:"cgroupsPerQOS"`
+	EnableServer             bool              `json:"enableServer"`
+	EnableDebuggingHandlers  bool              `json:"enableDebuggingHandlers"`
+	PodLogsDir               string            `json:"podLogsDir"`
+	ResolvConf               string            `json:"resolvConf"`
+	EvictionHard             map[string]string `json:"evictionHard"`
+	Authentication           struct {
+		X509 struct {
+			ClientCAFile string `json:"clientCAFile"`
+		} `json:"x509"`
+	} `json:"authentication"`
 }
 
 // read sets the fields that a file has. The kubelet ignores a key in another case in its main file, and takes it in a
@@ -50,42 +92,65 @@ func (c *configFile) read(data []byte, isMain bool) error {
 // ReadConfig reads the files as they are now: the main one, then the drop-ins, and then the flags. Each beats those
 // before it. If only a drop-in cannot be read, it returns the rest of the configuration beside that error.
 func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
-	var merged configFile
 	if f.Kubeconfig == "" {
 		return nil, errors.New("its flags are hidden")
 	}
+	merged := configFile{CgroupsPerQOS: true, EnableServer: true, EnableDebuggingHandlers: true, ResolvConf: "/etc/resolv.conf"}
 	var unreadDropIn error
+	var changed time.Time
 	for _, file := range f.configFiles(m) {
 		text, err := m.ReadFile(file)
-		switch isMain := file == string(f.config); {
+		switch isMain := file == string(f.ConfigFile); {
 		case err != nil && isMain:
 			return nil, err
 		case err != nil:
 			unreadDropIn = err
 		case text == "" && isMain:
-			return nil, fmt.Errorf("%s is empty", file)
+			return nil, fmt.Errorf("%s %w", file, ErrEmptyConfig)
 		case merged.read([]byte(text), isMain) != nil:
-			return nil, fmt.Errorf("%s cannot be parsed", file)
+			return nil, fmt.Errorf("%s %w", file, ErrBadConfig)
+		}
+		if written := m.Changed(file); written.After(changed) {
+			changed = written
 		}
 	}
-	// A kubelet that is given a serving certificate needs none from the cluster.
-	given := cmp.Or(f.tlsCertFile, merged.TLSCertFile) != ""
-	c := &Config{
-		RotateCertificates: flagOr(f.rotateCertificates, merged.RotateCertificates),
-		ServerTLSBootstrap: flagOr(f.rotateServerCertificates, merged.ServerTLSBootstrap) && !given,
-	}
-	endpoint := cmp.Or(f.runtimeEndpoint, merged.ContainerRuntimeEndpoint)
-	if socket := strings.TrimPrefix(endpoint, "unix://"); filepath.IsAbs(socket) {
-		c.RuntimeSocket = socket
-	}
+	c := f.override(merged)
+	c.Changed = changed
 	return c, unreadDropIn
 }
 
+// override returns the configuration that the flags make of the files' settings.
+func (f Flags) override(files configFile) *Config {
+	// A kubelet that is given a serving certificate needs none from the cluster.
+	given := cmp.Or(f.tlsCertFile, files.TLSCertFile) != ""
+	clientCAFile := absolute(files.Authentication.X509.ClientCAFile, func() string { return string(f.ConfigFile.Dir()) })
+	c := &Config{
+		RotateCertificates: flagOr(f.rotateCertificates, files.RotateCertificates),
+		ServerTLSBootstrap: flagOr(f.rotateServerCertificates, files.ServerTLSBootstrap) && !given,
+		RuntimeEndpoint:    cmp.Or(f.runtimeEndpoint, files.ContainerRuntimeEndpoint),
+		ClientCAFile:       string(cmp.Or(f.clientCAFile, clientCAFile)),
+		PodLogsDir:         cmp.Or(files.PodLogsDir, "/var/log/pods"),
+		ResolvConf:         cmp.Or(f.resolvConf, files.ResolvConf),
+		EvictionHard:       files.EvictionHard,
+	}
+	if flagOr(f.cgroupsPerQOS, files.CgroupsPerQOS) {
+		c.CgroupDriver = cmp.Or(f.cgroupDriver, files.CgroupDriver, "cgroupfs")
+	}
+	switch {
+	case !flagOr(f.server, files.EnableServer):
+		c.ServerOff = "enableServer"
+	case !flagOr(f.debuggingHandlers, files.EnableDebuggingHandlers):
+		c.ServerOff = "enableDebuggingHandlers"
+	}
+	return c
+}
+
 func (f Flags) configFiles(m host.Machine) (files []string) {
-	if f.config != "" {
-		files = append(files, string(f.config))
+	if f.ConfigFile != "" {
+		files = append(files, string(f.ConfigFile))
 	}
 	if dir := string(f.configDir); dir != "" {
+		defer hostfs.Track(f.configDir)()
 		_ = fs.WalkDir(os.DirFS(m.Path(dir)), ".", func(name string, entry fs.DirEntry, _ error) error {
 			if strings.HasSuffix(name, ".conf") && !entry.IsDir() {
 				files = append(files, filepath.Join(dir, name))

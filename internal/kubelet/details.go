@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -32,12 +30,29 @@ type Details struct {
 	Restarts int
 	// Masked is set if systemd may not start it.
 	Masked bool
+	// Disabled is set if systemd does not start it at boot.
+	Disabled bool
 	// Failed is set if its last run ended in a failure.
 	Failed bool
 	// WhyStopped is systemd's account of why it does not run, unless someone just stopped it.
 	WhyStopped string
-	// ProxyFile and NameFile are the unit's files that set its HTTPS_PROXY and its --hostname-override.
-	ProxyFile, NameFile string
+	// These are the unit's files that set its HTTPS_PROXY, its --hostname-override and its --node-ip.
+	ProxyFile, NameFile, NodeIPFile string
+	// KubeconfigLostIn is the unit's file that overrides an earlier --kubeconfig, where the flags lack one.
+	KubeconfigLostIn string
+
+	unit host.Unit
+}
+
+// FileThatSets returns the last of the unit's files that has a flag, or "".
+func (d *Details) FileThatSets(m host.Machine, flag string) string {
+	return m.FileThatSets(d.unit, strings.ToLower(flag))
+}
+
+// Program returns the file that the unit runs.
+func (d *Details) Program() string {
+	program, _, _ := strings.Cut(d.unit.CommandLine(), " ")
+	return program
 }
 
 // Inspect returns the details of a kubelet that Find has returned.
@@ -52,9 +67,15 @@ func (k *Kubelet) Inspect(ctx context.Context, m host.Machine) *Details {
 		EnvironmentErr: environmentErr,
 		Restarts:       u.Number("NRestarts"),
 		Masked:         u.Get("LoadState") == "masked",
+		Disabled:       u.Get("UnitFileState") == "disabled",
+		unit:           u,
 		Failed:         cmp.Or(u.Get("Result"), "success") != "success",
 		ProxyFile:      m.FileThatSets(u, "https_proxy="),
+		NodeIPFile:     m.FileThatSets(u, "--node-ip"),
 		NameFile:       m.FileThatSets(u, "--hostname-override"),
+	}
+	if k.LackKubeconfig() {
+		d.KubeconfigLostIn = m.FileThatOverrides(u, "--kubeconfig")
 	}
 	if k.State == Running {
 		process, processErr := m.Process(cmp.Or(k.PID, u.Number("MainPID")))
@@ -67,7 +88,7 @@ func (k *Kubelet) Inspect(ctx context.Context, m host.Machine) *Details {
 }
 
 func (f Flags) nodeName() string {
-	namedByCloud := f.cloudProvider != "" && f.cloudProvider != "external"
+	namedByCloud := f.CloudProvider != "" && f.CloudProvider != "external"
 	if namedByCloud || f.Kubeconfig == "" {
 		return ""
 	}
@@ -76,8 +97,8 @@ func (f Flags) nodeName() string {
 
 // environment returns the variables of the process or, if those cannot be read, the ones that its unit sets.
 func environment(m host.Machine, pid int, ofUnit map[string]string) []string {
-	if environ, _ := os.ReadFile(m.Path("/proc", strconv.Itoa(pid), "environ")); len(environ) > 0 {
-		return strings.Split(strings.TrimSuffix(string(environ), "\x00"), "\x00")
+	if variables := m.Variables(pid); variables != nil {
+		return variables
 	}
 	settings := []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"} // systemd sets this.
 	for name, value := range ofUnit {

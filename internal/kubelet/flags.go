@@ -20,11 +20,21 @@ type Flags struct {
 	// HostnameOverride is in lower case, as the kubelet takes it.
 	HostnameOverride string
 
-	config, configDir hostfs.Path
-	cloudProvider     string
+	// ConfigFile is the main one. RootDir is where the kubelet keeps the files of its pods.
+	ConfigFile, RootDir hostfs.Path
+	// NodeIP may hold two addresses, with a comma between them.
+	NodeIP, CloudProvider string
+
+	configDir hostfs.Path
 	// These beat the configuration files, unless they are empty.
-	runtimeEndpoint, tlsCertFile, rotateCertificates, rotateServerCertificates string
+	clientCAFile                                           hostfs.Path
+	runtimeEndpoint, tlsCertFile, cgroupDriver, resolvConf string
+	rotateCertificates, rotateServerCertificates           string
+	cgroupsPerQOS, server, debuggingHandlers               string
 }
+
+// LackKubeconfig reports whether the flags could be seen, and name no kubeconfig.
+func (f Flags) LackKubeconfig() bool { return f != Flags{} && f.Kubeconfig == "" }
 
 // parseFlags reads arguments with the kubelet's own flag library. Relative paths
 // start from dir. It fails where the kubelet would not run with these arguments.
@@ -45,17 +55,25 @@ func parseFlags(args []string, dir func() string) (_ Flags, ok bool) {
 		set.StringVar(target, name, "", "")
 		set.Lookup(name).NoOptDefVal = "true"
 	}
-	f := Flags{CertDir: distro.CertDir}
+	f := Flags{CertDir: distro.CertDir, RootDir: distro.CertDir.Dir()}
 	pathFlag(&f.Kubeconfig, "kubeconfig")
 	pathFlag(&f.Bootstrap, "bootstrap-kubeconfig")
 	pathFlag(&f.CertDir, "cert-dir")
-	pathFlag(&f.config, "config")
+	pathFlag(&f.ConfigFile, "config")
+	pathFlag(&f.RootDir, "root-dir")
+	pathFlag(&f.clientCAFile, "client-ca-file")
 	pathFlag(&f.configDir, "config-dir")
-	set.StringVar(&f.cloudProvider, "cloud-provider", "", "")
+	set.StringVar(&f.CloudProvider, "cloud-provider", "", "")
+	set.StringVar(&f.resolvConf, "resolv-conf", "", "")
+	set.StringVar(&f.NodeIP, "node-ip", "", "")
+	set.StringVar(&f.cgroupDriver, "cgroup-driver", "", "")
 	set.StringVar(&f.tlsCertFile, "tls-cert-file", "", "")
 	set.StringVar(&f.runtimeEndpoint, "container-runtime-endpoint", "", "")
 	boolFlag(&f.rotateCertificates, "rotate-certificates")
 	boolFlag(&f.rotateServerCertificates, "rotate-server-certificates")
+	boolFlag(&f.cgroupsPerQOS, "cgroups-per-qos")
+	boolFlag(&f.server, "enable-server")
+	boolFlag(&f.debuggingHandlers, "enable-debugging-handlers")
 	name := set.String("hostname-override", "", "")
 	err := set.Parse(args)
 	f.HostnameOverride = strings.ToLower(strings.TrimSpace(*name))

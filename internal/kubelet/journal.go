@@ -10,6 +10,9 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 )
 
+// registered is what a kubelet logs once its Node exists, whether or not it has made that Node itself.
+const registered = "Successfully registered node"
+
 // ExitError returns the line of the journal that says why the kubelet's last run failed, if there is one.
 func (k *Kubelet) ExitError(ctx context.Context, m host.Machine) (string, error) {
 	lines, err := m.Journal(ctx, "--unit="+k.Unit)
@@ -76,7 +79,7 @@ func (k *Kubelet) processLog(ctx context.Context, m host.Machine) ([]string, err
 
 func registrationError(lines []string) string {
 	const failed = "Unable to register node"
-	last := lastMatch(lines, regexp.MustCompile(failed+`|Successfully registered node`))
+	last := lastMatch(lines, regexp.MustCompile(failed+"|"+registered))
 	if strings.Contains(last, failed) {
 		return last
 	}

@@ -77,8 +77,11 @@ func fromProcess(ctx context.Context, m host.Machine, unit, pid string) *Kubelet
 	if !isHostKubelet(readStatus(m, pid)) {
 		return nil
 	}
-	cmdline, _ := os.ReadFile(m.Path("/proc", pid, "cmdline"))
-	args := strings.Split(strings.TrimSuffix(string(cmdline), "\x00"), "\x00")
+	number, _ := strconv.Atoi(pid)
+	args := m.Command(number)
+	if args == nil {
+		return nil
+	}
 	dir := sync.OnceValue(func() string {
 		if dir, err := os.Readlink(m.Path("/proc", pid, "cwd")); err == nil {
 			return dir
@@ -87,12 +90,10 @@ func fromProcess(ctx context.Context, m host.Machine, unit, pid string) *Kubelet
 		return u.WorkingDirectory()
 	})
 	flags, ok := parseFlags(args[1:], dir)
-	if !ok || len(cmdline) == 0 {
+	if !ok {
 		return nil
 	}
-	k := &Kubelet{Unit: unit, State: Running, Flags: flags}
-	k.PID, _ = strconv.Atoi(pid)
-	return k
+	return &Kubelet{Unit: unit, State: Running, PID: number, Flags: flags}
 }
 
 // RunsOutsideUnit reports whether k's unit is idle while a kubelet runs in a login or in another service, as one that

@@ -63,10 +63,8 @@ func runsScript(word string) bool {
 // systemctl joins the words with spaces and does not quote them. The kubelet
 // takes nothing but flags, so a word that follows a flag's value is part of it.
 func execStart(u host.Unit) (words []string) {
-	_, line, _ := strings.Cut(u.Get("ExecStart"), " ; argv[]=")
-	line, _, _ = strings.Cut(line, " ; ignore_errors=")
 	var inValue, wantsValue, afterKubelet bool
-	for word := range strings.SplitSeq(line, " ") {
+	for word := range strings.SplitSeq(u.CommandLine(), " ") {
 		switch isFlag := strings.HasPrefix(word, "-"); {
 		case isFlag:
 			inValue, wantsValue = strings.Contains(word, "="), !strings.Contains(word, "=")

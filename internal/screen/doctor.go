@@ -1,6 +1,10 @@
 package screen
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
@@ -16,9 +20,25 @@ func Doctor(r probe.Report, t Terminal) string {
 		p.summary(r)
 	}
 	p.advice(r)
+	for _, fault := range r.Also {
+		p.heading(red, "Also: "+string(fault.Reason))
+		p.indented(fault.Message)
+		if r.Bootstrap != nil && needsCertificate(fault.Reason) {
+			p.indented(BootstrapMessage(r.Bootstrap))
+		}
+		p.steps(fault.Steps)
+	}
 	p.warnings(r, "")
+	if len(r.Notes) > 0 {
+		p.line("")
+	}
+	for _, note := range r.Notes {
+		p.paragraph(p.paint(bold, "Note:")+" ", len("Note: "), note)
+	}
 	if !r.Ready {
 		p.checks(r)
+		p.line("")
+		p.paragraph("", 0, origin(r))
 	}
 	return p.String()
 }
@@ -39,9 +59,41 @@ func (p *page) summary(r probe.Report) {
 	if c := r.Certificate; c != nil {
 		p.indented("its certificate " + finding.Expiry(c.NotAfter, time.Now()))
 	}
+	var looked, gaps []string
+	lacking := map[string][]string{}
 	for _, check := range r.Checks {
-		if check.Message != "" {
-			p.indented("not checked: " + check.Message)
+		if check.Status == probe.StatusOK && check.Name != finding.WarningsCheck {
+			looked = append(looked, cmp.Or(subjects[check.Name], check.Name))
 		}
+		if check.Message != "" && lacking[check.Message] == nil {
+			gaps = append(gaps, check.Message)
+		}
+		lacking[check.Message] = append(lacking[check.Message], check.Name)
 	}
+	if looked != nil {
+		p.indented("looked at: " + strings.Join(slices.Compact(looked), ", ") + "; no pod was started")
+	}
+	for _, gap := range gaps {
+		p.indented(fmt.Sprintf("not checked: %s (%s)", gap, strings.Join(lacking[gap], ", ")))
+	}
+}
+
+// subjects join the checks that are about one thing, so that all fit on a line.
+var subjects = map[string]string{
+	finding.KubeconfigCheck: "credential", finding.CertificateCheck: "credential",
+	finding.ServerCheck: "credential", finding.AuthenticationCheck: "credential",
+	finding.HeartbeatCheck: finding.NodeCheck, finding.NodeReadyCheck: finding.NodeCheck,
+	finding.ServingCertificateCheck: finding.NodeCheck,
+}
+
+// origin says when the report was made and of which programs, for whoever reads it in a ticket.
+func origin(r probe.Report) string {
+	text := fmt.Sprintf("checked at %s by kubelet-ready %s", finding.Stamp(r.CheckedAt), r.Version)
+	if r.Kubelet != nil && r.Kubelet.Version != "" {
+		text += "; kubelet " + r.Kubelet.Version
+	}
+	if r.Runtime != nil {
+		text += fmt.Sprintf("; %s %s", r.Runtime.Name, r.Runtime.Version)
+	}
+	return text
 }

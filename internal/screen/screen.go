@@ -13,7 +13,7 @@ import (
 )
 
 func (p *page) advice(r probe.Report) {
-	if r.Bootstrap != nil {
+	if r.Bootstrap != nil && needsCertificate(r.Reason) {
 		p.heading(bold, "Bootstrap: "+string(r.Bootstrap.State))
 		p.indented(BootstrapMessage(r.Bootstrap))
 	}
@@ -21,6 +21,10 @@ func (p *page) advice(r probe.Report) {
 		p.heading(bold, "What to do:")
 		p.steps(r.Steps)
 	}
+}
+
+func needsCertificate(reason probe.Reason) bool {
+	return finding.Reason(reason).Has(finding.NeedsCertificate)
 }
 
 func (p *page) steps(steps []probe.Step) {

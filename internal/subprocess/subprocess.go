@@ -22,6 +22,9 @@ const (
 // ErrNotFound is Run's error for a program that does not exist.
 var ErrNotFound = errors.New("was not found")
 
+// ErrTooMuchOutput is Run's error for a program that it has ended for that. The output holds what came first.
+var ErrTooMuchOutput = fmt.Errorf("printed more than %d MiB", maxOutput>>20)
+
 // Setting is where a program runs.
 type Setting struct {
 	// Root becomes its root directory, unless it is empty or "/".
@@ -70,7 +73,7 @@ func Run(ctx context.Context, setting Setting, name string, args ...string) (Out
 	output := Output{Stdout: stdout.data, LastError: stderr.lastLine()}
 	switch {
 	case stdout.full:
-		return Output{}, fmt.Errorf("printed more than %d MiB", maxOutput>>20)
+		return Output{Stdout: stdout.data}, ErrTooMuchOutput
 	case cmd.ProcessState != nil && cmd.ProcessState.Success():
 		return output, nil
 	case ctx.Err() != nil:

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 	"github.com/kubelet-ready/kubelet-ready/probe"
@@ -40,9 +38,10 @@ const (
 	// Older certificates are dropped, or doctor would link to one of those.
 	dropSpares = "find " + cluster.CertDir + " -name 'kubelet-client-2*' ! -samefile $(readlink -f " + link + ") -delete"
 	// listKeys prints a hash of each file in the pki directory.
-	listKeys     = "find " + cluster.CertDir + " -type f -exec sha256sum {} + | cut -d' ' -f1 | sort -u"
-	proxyFile    = "/etc/systemd/system/kubelet.service.d/proxy.conf"
-	watchdogFile = "/etc/systemd/system/kubelet.service.d/watchdog.conf"
+	listKeys      = "find " + cluster.CertDir + " -type f -exec sha256sum {} + | cut -d' ' -f1 | sort -u"
+	rejectedToken = "abcdef.0000000000000000"
+	proxyFile     = "/etc/systemd/system/kubelet.service.d/proxy.conf"
+	watchdogFile  = "/etc/systemd/system/kubelet.service.d/watchdog.conf"
 )
 
 var guestNode = testca.Node(cluster.GuestName)
@@ -209,9 +208,7 @@ var faults = []fault{
 		name: "expired with a rejected bootstrap token",
 		cause: func(m machine) {
 			store(func(m machine) []byte { return m.expired().PEM() })(m)
-			stale := clientcmdapi.AuthInfo{Token: "abcdef.0000000000000000"}
-			kubeconfig := strings.Replace(string(m.cluster.Kubeconfig(stale)), m.cluster.URL, m.cluster.LoadBalancerURL(), 1)
-			m.Write(cluster.BootstrapKubeconfigPath, []byte(kubeconfig))
+			m.Write(cluster.BootstrapKubeconfigPath, m.cluster.BalancedKubeconfig(rejectedToken))
 		},
 		reason: probe.CertificateExpired,
 		shows:  []string{"the bootstrap credential does not work"},

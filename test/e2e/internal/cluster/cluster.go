@@ -135,11 +135,10 @@ func (c *Cluster) writeCredentials() {
 	adminToken := rand.Text()
 	serving := c.CA.Issue(testca.Spec{
 		Name:  "kube-apiserver",
-		Hosts: []string{"127.0.0.1", "localhost", controlPlaneIP, loadBalancerIP},
+		Hosts: []string{"127.0.0.1", "localhost", controlPlaneIP, LoadBalancerIP},
 	})
-	toKubelets := c.CA.Issue(testca.Spec{Name: "kube-apiserver-kubelet-client", Groups: []string{"system:masters"}})
 	for name, data := range map[string][]byte{
-		"to-kubelets.pem": toKubelets.PEM(),
+		"to-kubelets.pem": toKubelets(c.CA),
 		"ca.crt":          c.CA.Cert,
 		"ca.key":          c.CA.Key,
 		"client-cas.crt":  slices.Concat(c.CA.Cert, c.ClientCA.Cert),
@@ -159,6 +158,11 @@ func (c *Cluster) writeCredentials() {
 	config.QPS, config.Burst = 1000, 1000
 	c.Admin, err = kubernetes.NewForConfig(config)
 	check(c.tb, err)
+}
+
+// toKubelets returns a certificate and a key with which the API server calls kubelets.
+func toKubelets(ca *testca.CA) []byte {
+	return ca.Issue(testca.Spec{Name: "kube-apiserver-kubelet-client", Groups: []string{"system:masters"}}).PEM()
 }
 
 func (c *Cluster) path(name string) string { return filepath.Join(c.dir, name) }

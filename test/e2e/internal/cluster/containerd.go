@@ -19,13 +19,17 @@ import (
 // BusyboxImage is on every node. It holds /bin/busybox, and sleeps by default.
 const BusyboxImage = "localhost/busybox:e2e"
 
-const containerdSocket = "/run/containerd/containerd.sock"
+const (
+	containerdSocket = "/run/containerd/containerd.sock"
+	debianCNIDir     = "/usr/lib/cni"
+)
 
-const containerdConfig = `version = 2
-root = "%[1]s/containerd"
+const containerdTemplate = `version = 2
+root = %q
 
 [plugins."io.containerd.grpc.v1.cri"]
-sandbox_image = "` + BusyboxImage + `"
+sandbox_image = %q
+cni = { bin_dir = %q, conf_dir = "/etc/cni/net.d" }
 disable_cgroup = true
 disable_apparmor = true
 disable_hugetlb_controller = true
@@ -33,18 +37,26 @@ restrict_oom_score_adj = true
 
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
-options = { BinaryName = "%[1]s/runc" }
+options = { BinaryName = %q }
 `
 
 // Told that it is rootless, runc does without the read-only cgroups.
 const runcWrapper = "#!/bin/sh\nexec runc --rootless=true \"$@\"\n"
 
+// containerdConfig returns a configuration that names a wrapper of runc, which it writes into dir.
+func containerdConfig(tb testing.TB, dir, root, sandboxImage, cniDir string) []byte {
+	tb.Helper()
+	runc := WriteFile(tb, filepath.Join(dir, "runc"), []byte(runcWrapper))
+	check(tb, os.Chmod(runc, 0o700))
+	return fmt.Appendf(nil, containerdTemplate, root, sandboxImage, cniDir, runc)
+}
+
 // startContainerd makes containerd the first process of its own PID and mount
 // namespaces, so that its containers and their mounts end with it.
 func startContainerd(tb testing.TB, dir string) {
 	tb.Helper()
-	config := WriteFile(tb, filepath.Join(dir, "containerd.toml"), fmt.Appendf(nil, containerdConfig, dir))
-	check(tb, os.Chmod(WriteFile(tb, filepath.Join(dir, "runc"), []byte(runcWrapper)), 0o700))
+	settings := containerdConfig(tb, dir, filepath.Join(dir, "containerd"), BusyboxImage, debianCNIDir)
+	config := WriteFile(tb, filepath.Join(dir, "containerd.toml"), settings)
 
 	d := newDaemon(tb, dir, "containerd")
 	d.cloneflags = syscall.CLONE_NEWPID | syscall.CLONE_NEWNS

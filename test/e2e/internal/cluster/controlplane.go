@@ -86,6 +86,14 @@ func (c *Cluster) TrustClientCAs(first *testca.CA, more ...*testca.CA) {
 	c.StartAPIServer()
 }
 
+// CallKubeletsWith restarts the API server so that it shows kubelets a certificate from that authority.
+func (c *Cluster) CallKubeletsWith(ca *testca.CA) {
+	c.tb.Helper()
+	c.StopAPIServer()
+	WriteFile(c.tb, c.path("to-kubelets.pem"), toKubelets(ca))
+	c.StartAPIServer()
+}
+
 // StartControllers starts the stopped controller manager, which approves and
 // signs requests. It does not wait: the controllers catch up by themselves.
 func (c *Cluster) StartControllers() {

@@ -43,7 +43,7 @@ func (c *Cluster) StartGuest() *Guest {
 		ip tuntap add tap0 mode tap
 		ip address add "$0/24" dev tap0
 		ip address add "$1/24" dev tap0
-		ip link set tap0 up`, controlPlaneIP, loadBalancerIP)
+		ip link set tap0 up`, controlPlaneIP, LoadBalancerIP)
 	c.tb.Cleanup(func() { Run(c.tb, "ip", "link", "delete", "tap0") })
 
 	image := os.Getenv("E2E_GUEST")

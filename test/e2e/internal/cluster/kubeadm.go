@@ -7,18 +7,25 @@ import (
 	"fmt"
 	"os"
 	"strings"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// The addresses on the guest's network. The API server listens on both, and the
-// second stands for a load balancer.
+// The API server listens on both of these addresses of the guest's network.
 const (
 	controlPlaneIP = "198.51.100.1"
-	loadBalancerIP = "198.51.100.100"
+	// LoadBalancerIP stands for a load balancer.
+	LoadBalancerIP = "198.51.100.100"
 )
 
 // LoadBalancerURL is the server that a guest's kubeconfig names.
 func (c *Cluster) LoadBalancerURL() string {
-	return fmt.Sprintf("https://%s:%d", loadBalancerIP, c.port)
+	return fmt.Sprintf("https://%s:%d", LoadBalancerIP, c.port)
+}
+
+// BalancedKubeconfig returns a kubeconfig with a token, for the server at LoadBalancerURL.
+func (c *Cluster) BalancedKubeconfig(token string) []byte {
+	return bytes.Replace(c.Kubeconfig(clientcmdapi.AuthInfo{Token: token}), []byte(c.URL), []byte(c.LoadBalancerURL()), 1)
 }
 
 const initConfig = `apiVersion: kubeadm.k8s.io/v1beta4
@@ -55,7 +62,7 @@ func (c *Cluster) prepareForKubeadm() []byte {
 		bytes.ReplaceAll(admin, []byte(c.URL), []byte(c.LoadBalancerURL())))
 	version := Run(c.tb, Bin("kubeadm"), "version", "--output=short")
 	config := WriteFile(c.tb, c.path("init.yaml"),
-		fmt.Appendf(nil, initConfig, controlPlaneIP, loadBalancerIP, c.port, version))
+		fmt.Appendf(nil, initConfig, controlPlaneIP, LoadBalancerIP, c.port, version))
 	for _, phase := range []string{"upload-config all", "bootstrap-token"} {
 		args := append(strings.Fields("init phase "+phase), "--config", config, "--kubeconfig", balanced)
 		Run(c.tb, Bin("kubeadm"), args...)

@@ -23,8 +23,7 @@ const (
 	kubeletDir = "/var/lib/kubelet"
 )
 
-// kubeletConfig turns off whatever would reach beyond the sandbox: cgroups,
-// iptables, and eviction by the state of the machine's disk.
+// kubeletConfig turns off whatever would reach beyond the sandbox, such as cgroups and iptables.
 const kubeletConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 rotateCertificates: true
@@ -37,10 +36,11 @@ failSwapOn: false
 makeIPTablesUtilChains: false
 resolvConf: ""
 oomScoreAdj: 0
-localStorageCapacityIsolation: false
-evictionHard: {memory.available: 1Mi}
 imageGCHighThresholdPercent: 100
 `
+
+// noEviction keeps the state of the machine's disk from evicting pods.
+const noEviction = "localStorageCapacityIsolation: false\nevictionHard: {memory.available: 1Mi}\n"
 
 // KubeletOptions changes a node from the one that kubeadm join lays out.
 type KubeletOptions struct {
@@ -75,7 +75,7 @@ func (c *Cluster) NewKubelet(tb testing.TB, opts KubeletOptions) *Kubelet {
 		}
 	})
 	check(tb, os.MkdirAll(StaticPodDir, 0o755))
-	WriteFile(tb, KubeletConfigPath, []byte(kubeletConfig+opts.Config))
+	WriteFile(tb, KubeletConfigPath, []byte(kubeletConfig+noEviction+opts.Config))
 	WriteFile(tb, BootstrapKubeconfigPath,
 		c.Kubeconfig(clientcmdapi.AuthInfo{Token: cmp.Or(opts.BootstrapToken, c.BootstrapToken)}))
 

@@ -24,6 +24,9 @@ exec unshare --cgroup --mount --propagation slave sh -ec '
 	PATH=$PATH:/usr/lib/systemd:/lib/systemd exec systemd --user --log-target=journal --log-level=info'
 `
 
+// logDropIn sends the output of each unit to a file.
+const logDropIn = "service.d/log.conf"
+
 // Systemd is a real service manager that knows only the units it is given, and
 // empty stand-ins for the targets of a boot. It is a user manager, run as root,
 // because a system manager would take over the machine.
@@ -60,7 +63,7 @@ func StartSystemd(tb testing.TB) *Systemd {
 	}
 
 	cgroup := newCgroup(tb)
-	s.Install("service.d/log.conf", "[Service]\nStandardOutput=append:"+home+"/%n.log\n")
+	s.Install(logDropIn, "[Service]\nStandardOutput=append:"+home+"/%n.log\n")
 	tb.Cleanup(func() {
 		logs, _ := filepath.Glob(home + "/*.service.log")
 		for _, log := range logs {

@@ -1,0 +1,89 @@
+package cri
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+)
+
+// Settings are those that a running runtime tells. They are no part of the API, so a field is zero for a runtime that
+// does not give it as containerd does.
+type Settings struct {
+	SandboxImage string
+	// CgroupDriver is "systemd" or "cgroupfs", and Programs names what runs a pod that has no runtime class.
+	CgroupDriver string
+	Programs     []string
+
+	NetworkConfigDir string
+	// NetworkError says why the last reading of NetworkConfigDir failed.
+	NetworkError string
+	// NetworkPrograms are those that the loaded networks run, from one of NetworkProgramDirs.
+	NetworkPrograms, NetworkProgramDirs []string
+}
+
+// parseSettings reads the entries of a verbose status. One that cannot be parsed tells nothing.
+func parseSettings(info func(key string) []byte) Settings {
+	var config struct {
+		SandboxImage string
+		Containerd   struct {
+			DefaultRuntimeName string
+			Runtimes           map[string]handler
+		}
+	}
+	_ = json.Unmarshal(info("config"), &config)
+	s := Settings{SandboxImage: config.SandboxImage}
+	s.addHandler(config.Containerd.Runtimes[config.Containerd.DefaultRuntimeName])
+	s.addNetworks(info("cniconfig"))
+	if status := string(info("lastCNILoadStatus")); status != "OK" {
+		s.NetworkError = status
+	}
+	return s
+}
+
+// A handler is one of containerd's ways to run a pod.
+type handler struct {
+	RuntimeType, RuntimePath string
+	Options                  struct {
+		SystemdCgroup bool
+		BinaryName    string
+	}
+}
+
+func (s *Settings) addHandler(h handler) {
+	if h.RuntimeType != "io.containerd.runc.v2" {
+		return
+	}
+	s.Programs = []string{cmp.Or(h.RuntimePath, "containerd-shim-runc-v2"), cmp.Or(h.Options.BinaryName, "runc")}
+	s.CgroupDriver = "cgroupfs"
+	if h.Options.SystemdCgroup {
+		s.CgroupDriver = "systemd"
+	}
+}
+
+func (s *Settings) addNetworks(info []byte) {
+	var config struct {
+		PluginDirs    []string
+		PluginConfDir string
+		Networks      []struct {
+			Config struct {
+				Plugins []struct {
+					Network struct {
+						Type string
+						IPAM struct{ Type string }
+					}
+				}
+			}
+		}
+	}
+	_ = json.Unmarshal(info, &config)
+	s.NetworkConfigDir, s.NetworkProgramDirs = config.PluginConfDir, config.PluginDirs
+	for _, network := range config.Networks {
+		for _, plugin := range network.Config.Plugins {
+			for _, program := range []string{plugin.Network.Type, plugin.Network.IPAM.Type} {
+				if program != "" && !slices.Contains(s.NetworkPrograms, program) {
+					s.NetworkPrograms = append(s.NetworkPrograms, program)
+				}
+			}
+		}
+	}
+}

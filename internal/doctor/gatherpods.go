@@ -1,0 +1,157 @@
+package doctor
+
+import (
+	"context"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/cri"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
+	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
+)
+
+// Pods is what tells whether a new pod can get its sandbox.
+type Pods struct {
+	// Running counts the sandboxes that are ready. Its error is that of the list, without which Failures is empty.
+	Running Fact[int]
+	// Failures holds those of the kubelet's log whose pod is still waiting for its sandbox.
+	Failures []Failure
+	// LastStart is when the newest ready sandbox was made, and LastStartWithNetwork the same for one that does not use
+	// the host's network. They are read only if there are Failures.
+	LastStart, LastStartWithNetwork time.Time
+
+	// MissingImage is the sandbox image, if it is not on the node.
+	MissingImage string
+	// MissingProgram is one with which the runtime runs every pod, if that is not on the runtime's PATH.
+	MissingProgram string
+	// MissingNetworkPrograms are in none of the runtime's directories. NetworkProgramsAt is another that has them all.
+	MissingNetworkPrograms []string
+	NetworkProgramsAt      string
+	// NetworkConfigs are the files in the runtime's directory for them. They are read only if the network is not ready.
+	NetworkConfigs []string
+	// DriversDiffer is set if the kubelet's settings name another cgroup driver than the runtime's, and it goes by them.
+	DriversDiffer bool
+}
+
+// Failure is a pod whose sandbox fails.
+type Failure struct {
+	kubelet.SandboxFailure
+	// MissingFile is one that the error says is missing, and that still is.
+	MissingFile string
+}
+
+// usualNetworkProgramDirs are where packages and network plugins put the CNI programs.
+var usualNetworkProgramDirs = []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}
+
+func (f *Facts) readPods(ctx context.Context, client *cri.Client, r *Runtime, log func() Fact[kubelet.RecentLog]) Pods {
+	var p Pods
+	if slices.Contains(f.Skip, podsCheck) {
+		return p
+	}
+	p.readPrograms(r)
+	if r.Status.NetworkFault != "" && r.Status.NetworkConfigDir != "" {
+		for _, pattern := range []string{"*.conf", "*.conflist", "*.json"} {
+			p.NetworkConfigs = append(p.NetworkConfigs, host.Local.Glob(path.Join(r.Status.NetworkConfigDir, pattern))...)
+		}
+	}
+
+	// The log comes first, so that a sandbox which is made between the two clears its pod's failure.
+	failures := log().Value.Failures
+	ctx, cancel := context.WithTimeout(ctx, answerTime/2)
+	defer cancel()
+	if ours, theirs := f.Config.Value.CgroupDriver, r.Status.CgroupDriver; ours != "" && theirs != "" && ours != theirs {
+		p.DriversDiffer = !client.TellsCgroupDriver(ctx)
+	}
+	if image := sandboxImage(r, failures); image != "" {
+		if present, err := client.HasImage(ctx, image); err == nil && !present {
+			p.MissingImage = image
+		}
+	}
+	sandboxes, err := client.Sandboxes(ctx)
+	if err == nil {
+		p.Failures = f.stillFailing(failures, sandboxes)
+	}
+	ready := slices.DeleteFunc(sandboxes, func(s cri.Sandbox) bool { return !s.Ready })
+	p.Running = fact(len(ready), err)
+	if len(p.Failures) > 0 {
+		p.readLastStarts(ctx, client, ready)
+	}
+	return p
+}
+
+func (p *Pods) readPrograms(r *Runtime) {
+	if search := subprocess.Getenv(host.Local.Variables(r.Process.PID), "PATH"); search != "" {
+		// containerd also looks beside its own program.
+		dirs := append(filepath.SplitList(search), path.Dir(host.Local.Program(r.Process.PID)))
+		if missing := missingPrograms(r.Status.Programs, dirs); len(missing) > 0 {
+			p.MissingProgram = missing[0]
+		}
+	}
+	if len(r.Status.NetworkProgramDirs) > 0 {
+		p.MissingNetworkPrograms = missingPrograms(r.Status.NetworkPrograms, r.Status.NetworkProgramDirs)
+	}
+	for _, dir := range usualNetworkProgramDirs {
+		if len(p.MissingNetworkPrograms) > 0 && len(missingPrograms(p.MissingNetworkPrograms, []string{dir})) == 0 {
+			p.NetworkProgramsAt = dir
+			return
+		}
+	}
+}
+
+func missingPrograms(names, dirs []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !host.Local.LacksProgram(name, dirs) })
+}
+
+// sandboxImage returns the image that the runtime names in its settings or, failing that, in an error.
+func sandboxImage(r *Runtime, failures []kubelet.SandboxFailure) string {
+	if r.Status.SandboxImage != "" {
+		return r.Status.SandboxImage
+	}
+	named := regexp.MustCompile(`failed to get sandbox image "([\w.:/@-]+)"`)
+	for _, failure := range failures {
+		if match := named.FindStringSubmatch(failure.Error); match != nil {
+			return match[1]
+		}
+	}
+	return ""
+}
+
+// stillFailing leaves out the pods that have gone from the node, or have been given a sandbox since.
+func (f *Facts) stillFailing(logged []kubelet.SandboxFailure, sandboxes []cri.Sandbox) (failures []Failure) {
+	missing := regexp.MustCompile(`(/[\w./-]+): (?:connect: )?no such file or directory`)
+	for _, failure := range logged {
+		started := slices.ContainsFunc(sandboxes, func(s cri.Sandbox) bool {
+			return s.PodUID == failure.UID && (s.Ready || s.Created.After(failure.Last))
+		})
+		if started || host.Local.Lacks(string(f.Kubelet.Value.RootDir.Join("pods").Join(failure.UID))) {
+			continue
+		}
+		var file string
+		if match := missing.FindStringSubmatch(failure.Error); match != nil {
+			if file = match[1]; !host.Local.Lacks(file) {
+				continue // The cause has gone.
+			}
+		}
+		failure.Error = f.withoutSecrets(failure.Error)
+		failures = append(failures, Failure{failure, file})
+	}
+	return failures
+}
+
+func (p *Pods) readLastStarts(ctx context.Context, client *cri.Client, ready []cri.Sandbox) {
+	slices.SortFunc(ready, func(a, b cri.Sandbox) int { return b.Created.Compare(a.Created) })
+	if len(ready) > 0 {
+		p.LastStart = ready[0].Created
+	}
+	for _, sandbox := range ready {
+		// A sandbox that cannot be asked about counts, since it may disprove a fault.
+		if own, err := client.HasOwnNetwork(ctx, sandbox.ID); own || err != nil {
+			p.LastStartWithNetwork = sandbox.Created
+			return
+		}
+	}
+}

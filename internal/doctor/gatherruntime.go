@@ -1,0 +1,173 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/containerd"
+	"github.com/kubelet-ready/kubelet-ready/internal/cri"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
+)
+
+// Runtime is what is known of the container runtime.
+type Runtime struct {
+	Socket string
+	// NextSocket is set where the kubelet's files have been changed since its start, to a socket that does not answer.
+	NextSocket string
+	// Process is the one that listens at Socket, and Unit the service that runs it or should. Each may be zero.
+	Process host.Process
+	Unit    string
+	// Config is zero for another runtime than containerd.
+	Config Fact[containerd.Config]
+
+	// Err is set if the runtime did not give its version and its status.
+	Err error
+	cri.Version
+	Status    cri.Status
+	ImageDirs []string
+
+	// The fields below are read only if Err is set.
+
+	Masked, Disabled, Failed bool
+	// LastError is the line of its log that says why it has failed, or why it has no CRI.
+	LastError string
+	// Other is a socket at which a runtime does answer, and EndpointFile the file that gives the kubelet Socket.
+	Other, EndpointFile string
+}
+
+// usualRuntimes are the sockets of the usual runtimes, with their services.
+var usualRuntimes = []struct{ socket, unit string }{
+	{kubelet.DefaultRuntimeSocket, "containerd.service"},
+	{"/run/crio/crio.sock", "crio.service"},
+	{"/run/cri-dockerd.sock", "cri-docker.service"},
+}
+
+// findRuntime reads all that needs no answer from the runtime. It returns nil if there is none to ask.
+func (f *Facts) findRuntime(ctx context.Context) *Runtime {
+	config := f.Config.Value
+	if config == nil || config.RuntimeSocket() == "" || slices.Contains(f.Skip, runtimeCheck) {
+		return nil
+	}
+	// Up to 1.23, a kubelet without an endpoint was its own runtime, before Docker.
+	if config.RuntimeEndpoint == "" && !host.Local.Lacks("/var/lib/dockershim") {
+		return nil
+	}
+	r := runtimeAt(ctx, config.RuntimeSocket())
+	if !r.isDown() {
+		return r
+	}
+	r.Other = otherSocket(ctx, r.Socket)
+	if r.Other != "" && r.Unit == "" && f.configIsNewer() {
+		inUse := runtimeAt(ctx, r.Other)
+		inUse.NextSocket = r.Socket
+		return inUse
+	}
+	k := f.Kubelet.Value
+	r.EndpointFile = cmp.Or(k.FileThatSets(host.Local, "--container-runtime-endpoint"), string(k.ConfigFile))
+	return r
+}
+
+func runtimeAt(ctx context.Context, socket string) *Runtime {
+	r := &Runtime{Socket: socket}
+	r.Process, r.Err = host.Local.SocketOwner(ctx, socket)
+	r.Unit = host.Local.ServiceOf(r.Process.PID)
+	command := host.Local.Command(r.Process.PID)
+	if r.isDown() {
+		command = r.readUnit(ctx)
+	}
+	if r.Process.Name == "containerd" || (r.isDown() && r.Unit == "containerd.service") {
+		// containerd may come after a program that runs it.
+		start := slices.IndexFunc(command, func(word string) bool { return path.Base(word) == "containerd" })
+		r.Config = fact(containerd.ReadConfig(host.Local, command[start+1:]))
+	}
+	return r
+}
+
+// readUnit fills in the usual service of a socket at which nothing listens, if the node has it, and returns its command.
+func (r *Runtime) readUnit(ctx context.Context) []string {
+	for _, usual := range usualRuntimes {
+		if !sameSocket(usual.socket, r.Socket) {
+			continue
+		}
+		u, _ := host.Local.Unit(ctx, usual.unit)
+		if state := u.Get("LoadState"); state != "" && state != "not-found" {
+			r.Unit, r.Masked, r.Disabled = usual.unit, state == "masked", u.Get("UnitFileState") == "disabled"
+			r.Failed = cmp.Or(u.Get("Result"), "success") != "success"
+		}
+		return strings.Fields(u.CommandLine())
+	}
+	return nil
+}
+
+func sameSocket(inRun, other string) bool {
+	return inRun == strings.TrimPrefix(path.Clean(other), "/var")
+}
+
+// otherSocket returns another of the usual sockets, at which a runtime answers. It returns "" if there is none.
+func otherSocket(ctx context.Context, not string) string {
+	ctx, cancel := context.WithTimeout(ctx, answerTime/3)
+	defer cancel()
+	for _, usual := range usualRuntimes {
+		if sameSocket(usual.socket, not) {
+			continue
+		}
+		client := cri.New(usual.socket)
+		_, err := client.Version(ctx)
+		client.Close()
+		if err == nil {
+			return usual.socket
+		}
+	}
+	return ""
+}
+
+// askRuntime makes all calls to the runtime, within one answerTime.
+func (f *Facts) askRuntime(ctx context.Context, r Runtime, log func() Fact[kubelet.RecentLog]) (*Runtime, Pods) {
+	calls, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	client := cri.New(r.Socket)
+	defer client.Close()
+	if !r.isDown() {
+		r.Version, r.Err = client.Version(calls)
+	}
+	if r.Err == nil {
+		r.Status, r.Err = client.Status(calls)
+	}
+	if r.Err != nil {
+		r.LastError = f.withoutSecrets(r.readLastError(ctx))
+		return &r, Pods{}
+	}
+	for _, text := range []*string{&r.Status.RuntimeFault, &r.Status.NetworkFault, &r.Status.NetworkError} {
+		*text = f.withoutSecrets(*text)
+	}
+	r.ImageDirs, _ = client.ImageDirs(calls) // The settings name the main directories without it.
+	return &r, f.readPods(ctx, client, &r, log)
+}
+
+func (r *Runtime) readLastError(ctx context.Context) string {
+	var pattern string
+	switch {
+	case r.Unit == "":
+		return ""
+	case r.Failed:
+		pattern = `^containerd: |level=fatal|^panic: `
+	case errors.Is(r.Err, cri.ErrUnimplemented) && r.Config.Value.CRIOff == nil:
+		pattern = `failed to load plugin.*\.cri`
+	default:
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	lines, _ := host.Local.Journal(ctx, "--unit="+r.Unit)
+	slices.Reverse(lines)
+	if i := slices.IndexFunc(lines, regexp.MustCompile(pattern).MatchString); i >= 0 {
+		return regexp.MustCompile(`^time="[^"]*" level=\w+ `).ReplaceAllString(lines[i], "")
+	}
+	return ""
+}

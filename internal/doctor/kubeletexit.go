@@ -1,0 +1,129 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
+)
+
+// Exit holds the facts of the host that confirm what a failing kubelet says. Each is zero unless its error is about it.
+type Exit struct {
+	Swaps []string
+	// Port is one that is taken, and PortOwner the process that has it. PortUnit is the service whose main process
+	// that is.
+	Port      int
+	PortOwner host.Process
+	PortUnit  string
+	// Flag is one that the kubelet does not take, and FlagFile the unit's file that has it.
+	Flag, FlagFile string
+	// MissingProgram is the unit's, if it cannot be run.
+	MissingProgram string
+}
+
+func (f *Facts) readExit(ctx context.Context) (e Exit) {
+	k, lastError := f.Kubelet.Value, f.LastError.Value
+	if strings.Contains(strings.ToLower(lastError), "swap") {
+		e.Swaps = host.Local.Swaps()
+	}
+	if match := regexp.MustCompile(`:(\d+): bind: address already in use`).FindStringSubmatch(lastError); match != nil {
+		e.Port, _ = strconv.Atoi(match[1])
+		e.PortOwner = host.Local.PortOwner(e.Port)
+		if service := host.Local.ServiceOf(e.PortOwner.PID); service != "" {
+			if u, _ := host.Local.Unit(ctx, service); u.Number("MainPID") == e.PortOwner.PID {
+				e.PortUnit = service
+			}
+		}
+	}
+	if match := regexp.MustCompile(`(?:unknown flag: |invalid argument .* for \W*)(--[\w-]+)`).
+		FindStringSubmatch(lastError); match != nil {
+		e.Flag, e.FlagFile = match[1], k.FileThatSets(host.Local, match[1])
+	}
+	if program := k.Program(); strings.HasPrefix(program, "/") && host.Local.LacksProgram(program, nil) {
+		e.MissingProgram = program
+	}
+	return e
+}
+
+// exitCause returns why the kubelet fails, if a fact of the host confirms that. Its steps leave out the restart.
+func (f *Facts) exitCause() *cause {
+	// Until a node has joined, its kubelet fails for want of the files that the join writes.
+	if !f.kubeletFails() || (f.neverJoined() && f.Exit.MissingProgram == "") {
+		return nil
+	}
+	switch e := f.Exit; {
+	case e.MissingProgram != "":
+		return because(fmt.Sprintf("its program, %s, is missing or may not be executed", e.MissingProgram),
+			finding.OnNode("install the kubelet again, or name its program in the unit's ExecStart", ""), stepToReload)
+	case len(e.Swaps) > 0:
+		return because("swap is on: "+strings.Join(e.Swaps, ", "),
+			finding.OnNode("turn swap off", f.ifPresent("swapoff -a")),
+			finding.OnNode("keep it off after a boot: remove it from /etc/fstab, or from whatever turns it on", ""))
+	case e.PortOwner.PID != 0:
+		return e.portIsTaken()
+	case e.FlagFile != "":
+		return because(fmt.Sprintf("the flag %s is set in %s", e.Flag, e.FlagFile),
+			finding.OnNode(fmt.Sprintf("remove or correct %s in %s", e.Flag, e.FlagFile), ""), stepToReload)
+	case f.Config.Value == nil && f.Kubelet.Value.Kubeconfig != "":
+		return f.configIsUnusable()
+	case errors.Is(f.ClientCA.Err, fs.ErrNotExist) && strings.Contains(f.LastError.Value, f.Config.Value.ClientCAFile):
+		file := f.Config.Value.ClientCAFile
+		return because(fmt.Sprintf("its clientCAFile, %s, does not exist", file),
+			finding.OnNode(fmt.Sprintf("copy %s from a working node", file), ""))
+	}
+	return f.kubeconfigFlagIsLost()
+}
+
+func (e Exit) portIsTaken() *cause {
+	message := fmt.Sprintf("the port %d is held by the process %d, %s", e.Port, e.PortOwner.PID, e.PortOwner.Name)
+	if e.PortUnit == "" {
+		return because(message, finding.OnNode("end that process, or give it another port", ""))
+	}
+	return because(message+", of "+e.PortUnit, finding.OnNode("unless this machine needs that service more than "+
+		"the kubelet, stop it and keep it from starting at boot", "systemctl disable --now "+unitWord(e.PortUnit)))
+}
+
+func (f *Facts) configIsUnusable() *cause {
+	err, file := f.Config.Err, f.Kubelet.Value.ConfigFile
+	lost := errors.Is(err, fs.ErrNotExist) || errors.Is(err, kubelet.ErrEmptyConfig)
+	// kubeadm reads the cluster's copy with the kubelet's credential, and fails unless there is a file to replace.
+	byKubeadm := f.distro().Renewal == distro.ByKubeadm && file == distro.KubeadmKubeletConfig
+	const fetch = "kubeadm upgrade node phase kubelet-config"
+	switch {
+	case lost && byKubeadm && f.ifPresent(fetch) != "":
+		return because(err.Error(), finding.OnNode("get the cluster's kubelet configuration again, "+
+			"without any change that was made on this node alone", fmt.Sprintf("touch %s && %s", advice.Quote(file), fetch)))
+	case lost:
+		return because(err.Error(), finding.OnNode(fmt.Sprintf("restore %s from a backup or from a working node", file), ""))
+	case errors.Is(err, kubelet.ErrBadConfig):
+		return because(err.Error(), finding.OnNode("correct that file, or restore it from a working node; "+
+			"the kubelet's log has more", f.distro().Log))
+	}
+	return nil
+}
+
+// kubeconfigFlagIsLost is about a kubelet without a cluster. That may exit, or run and never report.
+func (f *Facts) kubeconfigFlagIsLost() *cause {
+	k, files := f.Kubelet.Value, f.Credential.Files
+	if k == nil || !k.LackKubeconfig() || files.Err != nil {
+		return nil
+	}
+	const message = "the kubelet's flags have no --kubeconfig"
+	if k.KubeconfigLostIn == "" {
+		edit := fmt.Sprintf("restore the drop-in of %s that gives it --kubeconfig=%s", k.Unit, files.Path)
+		return because(message, finding.OnNode(edit, ""), stepToReload)
+	}
+	edit := fmt.Sprintf("change %s so that it adds to the kubelet's flags and does not replace them, or remove it",
+		k.KubeconfigLostIn)
+	return because(fmt.Sprintf("%s, since %s overrides them", message, k.KubeconfigLostIn),
+		finding.OnNode(edit, ""), stepToReload)
+}

@@ -1,0 +1,178 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
+	"github.com/kubelet-ready/kubelet-ready/internal/containerd"
+	"github.com/kubelet-ready/kubelet-ready/internal/cri"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+)
+
+const (
+	runtimeCheck                   = "runtime"
+	runtimeNotReady finding.Reason = "RuntimeNotReady"
+)
+
+// checkRuntime checks that the container runtime answers a call of the CRI.
+func checkRuntime(f *Facts) finding.Result {
+	r := f.Runtime
+	switch {
+	case r == nil:
+		return f.withoutRuntime()
+	case errors.Is(r.Err, fs.ErrPermission):
+		return undetermined("this user may not connect to the container runtime at "+r.Socket, "run this as root")
+	}
+	found := f.runtimeFault()
+	if found == nil {
+		result := pass(strings.TrimSpace(r.Name + " " + r.Version.Version))
+		if r.NextSocket != "" {
+			result.Warning = warn(runtimeNotReady, fmt.Sprintf("the kubelet's configuration has changed since its start: "+
+				"it now names %s, where nothing listens", r.NextSocket),
+				finding.OnNode("before the kubelet's next start, set containerRuntimeEndpoint back to unix://"+r.Socket, ""))
+		}
+		return result
+	}
+
+	explains := []finding.Reason{finding.NodeNotReady, finding.HeartbeatStale}
+	if f.kubeletFailsForRuntime() {
+		explains = append(explains, kubeletNotRunning)
+		if restart := f.stepToRestartKubelet(); !slices.Contains(found.steps, restart) {
+			found.steps = append(found.steps, restart)
+		}
+	}
+	result := fail(r.Socket, runtimeNotReady, found.message, f.thenWait(found.steps...)...)
+	result.Explains = explains
+	return result
+}
+
+// withoutRuntime returns the result of a check that needs the runtime, where none was asked.
+func (f *Facts) withoutRuntime() finding.Result {
+	switch {
+	case f.Config.Value == nil || f.Hung != nil:
+		return f.withoutSettings()
+	case slices.Contains(f.Skip, runtimeCheck):
+		return skipped(leftOut)
+	}
+	return skipped("the kubelet's settings name no socket of a container runtime")
+}
+
+// isDown reports whether nothing listens at the runtime's socket.
+func (r *Runtime) isDown() bool {
+	return r != nil && (errors.Is(r.Err, syscall.ECONNREFUSED) || errors.Is(r.Err, syscall.ENOENT))
+}
+
+// kubeletFailsForRuntime reports whether a fault of the runtime may be all that ends the kubelet.
+func (f *Facts) kubeletFailsForRuntime() bool {
+	aboutRuntime := regexp.MustCompile(`(?i)^$|runtime|\bCRI\b|\.sock`)
+	return f.kubeletFails() && f.exitCause() == nil && aboutRuntime.MatchString(f.LastError.Value)
+}
+
+func (f *Facts) runtimeFault() *cause {
+	switch r := f.Runtime; {
+	case r.isDown():
+		return f.whyRuntimeIsDown()
+	case errors.Is(r.Err, cri.ErrUnimplemented):
+		return r.whyNoCRI()
+	case errors.Is(r.Err, cri.ErrNoAnswer):
+		message := fmt.Sprintf("the container runtime at %s hangs: there was no answer in %v", r.Socket, answerTime)
+		if r.Process.Paused {
+			message += fmt.Sprintf("; its process %d is stopped by a signal or a debugger", r.Process.PID)
+		}
+		return because(message, r.stepToRestart())
+	case r.Err != nil:
+		message := fmt.Sprintf("the container runtime at %s fails: %s", r.Socket, f.withoutSecrets(r.Err.Error()))
+		return because(message, r.stepToReadLog(), r.stepToRestart())
+	case r.Status.RuntimeFault != "":
+		return because(fmt.Sprintf("%s says that it is not ready: %s", r.Name, r.Status.RuntimeFault),
+			r.stepToReadLog(), r.stepToRestart())
+	case r.OldAPI && f.kubeletFails() && strings.Contains(f.LastError.Value, "runtime.v1."):
+		return because(fmt.Sprintf("%s %s speaks only the CRI's version v1alpha2, and this kubelet needs v1",
+			r.Name, r.Version.Version), finding.OnNode("upgrade "+r.Name, ""), r.stepToRestart())
+	}
+	return nil
+}
+
+func (f *Facts) whyRuntimeIsDown() *cause {
+	r := f.Runtime
+	message := "no container runtime listens at " + r.Socket
+	if f.Config.Value.RuntimeEndpoint == "" {
+		message += ", which is the kubelet's default endpoint"
+	}
+	if r.Unit == "" && r.Other != "" {
+		text := fmt.Sprintf("set the kubelet's runtime endpoint to unix://%s in %s", r.Other, r.EndpointFile)
+		return because(message+"; one does answer at "+r.Other, finding.OnNode(text, ""), stepToReload,
+			f.stepToRestartKubelet())
+	}
+	if r.Unit == "" {
+		return because(message, finding.OnNode("start the container runtime that should listen there, or install one", ""))
+	}
+
+	var steps []finding.Step
+	unit := unitWord(r.Unit)
+	switch syntax, _ := errors.AsType[*containerd.SyntaxError](r.Config.Err); {
+	case r.Masked:
+		message += fmt.Sprintf("; %s is masked", r.Unit)
+		const text = "let systemd start it, unless it was masked on purpose"
+		steps = append(steps, finding.OnNode(text, "systemctl unmask "+unit))
+	case syntax != nil:
+		message += "; " + syntax.Error()
+		steps = append(steps, finding.OnNode(fmt.Sprintf("correct line %d of %s", syntax.Line, syntax.File), ""))
+	case r.LastError != "":
+		message += fmt.Sprintf("; %s has failed", r.Unit)
+		steps = append(steps, finding.OnNode("correct what its error names; its log has more", r.stepToReadLog().Command))
+	default:
+		message += fmt.Sprintf("; %s is stopped", r.Unit)
+	}
+	if r.LastError != "" {
+		message += "; its last error is: " + r.LastError
+	}
+	if r.Disabled {
+		steps = append(steps, finding.OnNode("let it start at every boot", "systemctl enable "+unit))
+	}
+	return because(message, append(steps, finding.OnNode("start the container runtime", "systemctl restart "+unit))...)
+}
+
+func (r *Runtime) whyNoCRI() *cause {
+	message := fmt.Sprintf("the program at %s answers, but does not serve the CRI", r.Socket)
+	switch line := r.Config.Value.CRIOff; {
+	case line != nil:
+		message += fmt.Sprintf(": line %d of %s turns it off: %s", line.Number, line.File, line.Text)
+		step := finding.OnNode("take the CRI out of disabled_plugins in "+line.File, "")
+		if line.Whole {
+			// This changes the line only while it is the same, so a second run does nothing.
+			script := fmt.Sprintf(`%d s/^\s*disabled_plugins/# &/`, line.Number)
+			step = finding.OnNode("make that line a comment",
+				fmt.Sprintf("sed -i --follow-symlinks %s %s", advice.Quote(script), advice.Quote(line.File)))
+		}
+		return because(message, step, r.stepToRestart())
+	case r.LastError != "":
+		return because(message+"; its log says: "+r.LastError,
+			finding.OnNode("correct what that error names, in "+r.Config.Value.File, ""), r.stepToRestart())
+	}
+	return because(message, finding.OnNode("restart it, in case its settings have been corrected since it started",
+		r.stepToRestart().Command), finding.OnNode("if that does not help, look for the CRI's error in its log",
+		r.stepToReadLog().Command))
+}
+
+func (r *Runtime) stepToRestart() finding.Step {
+	return r.step("restart the container runtime", "systemctl restart ")
+}
+
+func (r *Runtime) stepToReadLog() finding.Step {
+	return r.step("read the container runtime's log", "journalctl -n 50 --no-pager -u ")
+}
+
+// step returns a step whose command ends with the runtime's unit. It has no command if that is not known.
+func (r *Runtime) step(text, command string) finding.Step {
+	if r.Unit == "" {
+		return finding.OnNode(text, "")
+	}
+	return finding.OnNode(text, command+unitWord(r.Unit))
+}

@@ -1,0 +1,74 @@
+package host
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+)
+
+// ReadFile reads a regular file, within the limits of the package hostfs.
+func (m Machine) ReadFile(path string) (string, error) {
+	reader := hostfs.NewReader(m.Root)
+	defer reader.Close()
+	file, err := reader.ReadFile(hostfs.Path(path))
+	return string(file.Data), err
+}
+
+// Glob returns the machine's paths that match a pattern.
+func (m Machine) Glob(pattern string) (paths []string) {
+	defer hostfs.Track(hostfs.Path(pattern))()
+	matches, _ := filepath.Glob(m.Path(pattern))
+	for _, match := range matches {
+		paths = append(paths, path.Join("/", strings.TrimPrefix(match, m.Root)))
+	}
+	return paths
+}
+
+func (m Machine) stat(path string) (fs.FileInfo, error) {
+	defer hostfs.Track(hostfs.Path(path))()
+	return os.Stat(m.Path(path))
+}
+
+// Lacks reports whether nothing is at a path. It is false if that cannot be told.
+func (m Machine) Lacks(path string) bool {
+	_, err := m.stat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// LacksProgram reports whether none of the directories holds a program of that name, which may also be a path. It is
+// false if that cannot be told.
+func (m Machine) LacksProgram(name string, dirs []string) bool {
+	if path.IsAbs(name) {
+		dirs = []string{"/"}
+	}
+	for _, dir := range dirs {
+		info, err := m.stat(path.Join(dir, name))
+		cannotRun := err == nil && (info.IsDir() || info.Mode()&0o111 == 0)
+		if !cannotRun && !errors.Is(err, fs.ErrNotExist) {
+			return false
+		}
+	}
+	return true
+}
+
+// Changed returns when a file was last written, or zero.
+func (m Machine) Changed(path string) time.Time {
+	info, err := m.stat(path)
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
+// HasCommand reports whether the shell that started this process would find a command.
+func HasCommand(name string) bool {
+	_, err := exec.LookPath(name)
+	return err == nil
+}

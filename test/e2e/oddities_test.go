@@ -1,0 +1,125 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
+	"github.com/kubelet-ready/kubelet-ready/probe"
+	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
+)
+
+// An oddity makes a working node look broken.
+type oddity struct {
+	name       string
+	show, undo func(worker)
+	// note and warning are all that doctor may say of it.
+	note    string
+	warning probe.Reason
+}
+
+func (o oddity) showAndUndo(w worker) {
+	o.show(w)
+	r := w.awaitWorking()
+	if notes := strings.Join(r.Notes, "\n"); !strings.Contains(notes, o.note) || (o.note == "" && notes != "") {
+		w.t.Errorf("want the note %q, got %q", o.note, notes)
+	}
+	if o.warning == "" {
+		w.Run("kubelet-ready doctor --strict")
+	} else if !warns(o.warning)(r) {
+		w.t.Errorf("want the warning %s, got %+v", o.warning, r.Warnings)
+	}
+	o.undo(w)
+	w.awaitWorking()
+}
+
+func kubectl(args ...string) func(worker) { return func(w worker) { w.cluster.Kubectl(args...) } }
+
+const (
+	toLoopback = "OUTPUT -t nat -p tcp -d " + cluster.NodeIP + " --dport 10250 -j DNAT --to-destination 127.0.0.1"
+	secondCA   = "/etc/kubernetes/pki/kubelet-ca.crt"
+)
+
+var oddities = []oddity{
+	{
+		name: "cordon",
+		show: kubectl("cordon", cluster.NodeName), undo: kubectl("uncordon", cluster.NodeName),
+		note: "cordoned",
+	},
+	{
+		name: "taint of a cloud provider",
+		show: kubectl("taint", "node", cluster.NodeName, uninitializedTaint+"=true:NoSchedule"),
+		undo: kubectl("taint", "node", cluster.NodeName, uninitializedTaint+"-"),
+		note: "cloud controller manager",
+	},
+	{name: "pods that fail for their own reasons", show: startFailingPods, undo: kubectl("delete", "pods", "--all")},
+	{
+		name: "tunnel to a kubelet on loopback",
+		show: each(shell("iptables-legacy -A "+toLoopback), extraArgs("--address=127.0.0.1"), restartKubelet),
+		undo: each(shell("iptables-legacy -D "+toLoopback), noExtraArgs, restartKubelet),
+	},
+	{
+		name: "second CA",
+		show: func(w worker) {
+			ca := testca.New("kubelets")
+			w.Write(secondCA, ca.Cert)
+			w.cluster.CallKubeletsWith(ca)
+			each(extraArgs("--client-ca-file="+secondCA), restartKubelet)(w)
+		},
+		undo: each(func(w worker) { w.cluster.CallKubeletsWith(w.cluster.CA) }, noExtraArgs, restartKubelet),
+	},
+	{
+		name: "read-only root file system",
+		show: shell("mount -o remount,bind,ro /; command mount -o remount,bind,ro /"),
+		undo: shell("mount -o remount,bind,rw /; command mount -o remount,bind,rw /"),
+	},
+	{
+		name: "read-only view for doctor alone",
+		show: shell("command mount -o remount,bind,ro /var/lib/kubelet"),
+		undo: shell("command mount -o remount,bind,rw /var/lib/kubelet"),
+	},
+	{
+		name: "wrong node IP beside the Node's old address",
+		show: each(extraArgs("--node-ip=192.0.2.99"), restartKubelet), undo: each(noExtraArgs, restartKubelet),
+		warning: probe.KubeletUnreachable,
+	},
+	{
+		name:    "endpoint changed without a restart",
+		show:    replace(cluster.KubeletConfigPath, "/run/containerd/containerd.sock", "/run/crio/crio.sock"),
+		undo:    replace(cluster.KubeletConfigPath, "/run/crio/crio.sock", "/run/containerd/containerd.sock"),
+		warning: probe.RuntimeNotReady,
+	},
+}
+
+// startFailingPods starts pods of several workloads whose sandboxes fail, after the last pod that has started. doctor
+// must be green then too, before any other pod shows that the node works.
+func startFailingPods(w worker) {
+	apply(w.t, w.cluster, "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: absent}, handler: absent}")
+	for i, spoil := range []func(*corev1.PodSpec){
+		func(spec *corev1.PodSpec) { spec.RuntimeClassName = new("absent") },
+		func(spec *corev1.PodSpec) { spec.RuntimeClassName = new("absent") },
+		func(spec *corev1.PodSpec) {
+			bad := corev1.Sysctl{Name: "net.ipv4.ip_local_port_range", Value: "nonsense"}
+			spec.SecurityContext = &corev1.PodSecurityContext{Sysctls: []corev1.Sysctl{bad}}
+		},
+	} {
+		pod := newPod(fmt.Sprint("app", i))
+		pod.Labels = nil
+		spoil(&pod.Spec)
+		failed := metav1.ListOptions{
+			FieldSelector: "reason=FailedCreatePodSandBox,involvedObject.name=" + w.oracle().create(pod),
+		}
+		cluster.Eventually(w.t, "the sandbox to fail", func() bool {
+			events, err := w.cluster.Admin.CoreV1().Events("default").List(w.t.Context(), failed)
+			fixture.Must(w.t, err)
+			return len(events.Items) > 0
+		})
+	}
+	w.Run("kubelet-ready doctor --strict")
+}

@@ -1,0 +1,243 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/probe"
+	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
+)
+
+var (
+	pairCount = flag.Int("pairs", 3, "how many pairs of faults TestWorker tries")
+	pairSeed  = flag.Uint64("pair-seed", 1, "the seed that chooses those pairs")
+)
+
+// A worker is the native node with its units and its journal, and the cluster that it has joined.
+type worker struct {
+	*cluster.Worker
+	t       testing.TB
+	cluster *cluster.Cluster
+}
+
+func newWorker(t testing.TB) worker {
+	installBinary(t)
+	c := cluster.Start(t, cluster.Options{Guests: true, Scheduler: true, AutoApprove: true})
+	w := worker{c.StartWorker(), t, c}
+	w.Run("kubelet-ready wait --require=heartbeat,node-ready; rm " + cluster.BootstrapKubeconfigPath)
+	w.awaitWorking()
+	return w
+}
+
+// TestWorker holds doctor to the oracle on one node. Each part leaves the node working, with the errors of the earlier
+// ones in its log, and a failure ends the test.
+func TestWorker(t *testing.T) {
+	shared := newWorker(t)
+	part := func(name string, run func(worker)) {
+		passed := t.Run(name, func(t *testing.T) {
+			w := worker{shared.In(t), t, shared.cluster}
+			defer w.showStateOnFailure()
+			run(w)
+		})
+		if !passed {
+			t.FailNow()
+		}
+	}
+	for _, f := range workerFaults {
+		part(f.name, f.causeAndRepair)
+	}
+	for _, o := range oddities {
+		part(o.name, o.showAndUndo)
+	}
+	part("slow start", worker.startSlowly)
+	part("expired certificate and stopped runtime", worker.repairTwoFaultsFromOneScreen)
+	for _, pair := range choosePairs(*pairSeed, *pairCount) {
+		part(fmt.Sprintf("pair of %s and %s", pair[0].name, pair[1].name), func(w worker) { w.repairPair(pair) })
+	}
+}
+
+func (w worker) showStateOnFailure() {
+	if w.t.Failed() {
+		state, _ := w.Try("journalctl -u kubelet -u containerd -n 25 -o cat | cut -c1-400; kubelet-ready doctor")
+		w.t.Log(state)
+	}
+}
+
+func (w worker) oracle() oracle { return oracle{w.t, w.cluster, 5 * time.Second} }
+
+func (w worker) doctor() (r probe.Report) {
+	w.t.Helper()
+	output, _ := w.Try("kubelet-ready doctor --request-timeout=3s --output=json")
+	if err := json.Unmarshal([]byte(output), &r); err != nil {
+		w.t.Fatalf("%v: %s", err, output)
+	}
+	return r
+}
+
+// awaitWorking waits for the oracle, and then requires doctor to agree at once.
+func (w worker) awaitWorking() probe.Report {
+	w.t.Helper()
+	w.oracle().await(true)
+	r := w.doctor()
+	if r.Verdict != probe.VerdictWorks {
+		w.t.Fatalf("a pod starts, and doctor says %s: %s", r.Reason, r.Message)
+	}
+	return r
+}
+
+// follow runs each command of the steps, on the machine that its step names. byHand is what the operator does at the
+// first step without a command. It goes on after a step that fails, as someone does who pastes them all.
+func (w worker) follow(steps []probe.Step, byHand func(worker)) (err error) {
+	w.t.Helper()
+	var token string
+	for _, step := range steps {
+		switch command := strings.ReplaceAll(step.Command, "TOKEN", token); {
+		case command == "" && byHand != nil:
+			byHand(w)
+			byHand = nil
+		case command == "":
+		case step.On == "control-plane":
+			token = w.cluster.Shell(command)
+		default:
+			if output, status := w.Try(command); status != 0 {
+				err = errors.Join(err, fmt.Errorf("%s exited %d: %s", step.Command, status, output))
+			}
+		}
+	}
+	return err
+}
+
+func (f workerFault) isNamedBy(fault probe.Fault) bool {
+	text := fmt.Sprint(fault.Message, fault.Steps)
+	lacks := func(part string) bool { return !strings.Contains(text, part) }
+	return fault.Reason == f.reason && !slices.ContainsFunc(f.shows, lacks)
+}
+
+func faultsOf(r probe.Report) []probe.Fault {
+	return append([]probe.Fault{{Reason: r.Reason, Message: r.Message, Steps: r.Steps}}, r.Also...)
+}
+
+func (f workerFault) causeAndRepair(w worker) {
+	f.cause(w)
+	if !f.podsStart {
+		w.oracle().await(false)
+	}
+	var r probe.Report
+	// The kubelet logs an error just after it has sent the event that the oracle goes by.
+	logged := time.Now().Add(2 * time.Second)
+	cluster.Eventually(w.t, "doctor to name the fault", func() bool {
+		late := time.Now().After(logged)
+		r = w.doctor()
+		if !f.isNamedBy(faultsOf(r)[0]) && late && !f.takesTime {
+			w.t.Fatalf("want %s with %q, got %s: %s", f.reason, f.shows, r.Reason, r.Message)
+		}
+		return f.isNamedBy(faultsOf(r)[0])
+	})
+	w.t.Logf("%s: %s\n%s", r.Reason, r.Message, r.Hint)
+	if r.Verdict != probe.VerdictBroken || len(r.Also) > 0 {
+		w.t.Fatalf("want one fault, got the verdict %s and also %+v", r.Verdict, r.Also)
+	}
+	fixture.Must(w.t, w.follow(r.Steps, f.byHand))
+	w.awaitWorking()
+	if err := w.follow(r.Steps, nil); err != nil {
+		w.t.Logf("pasted again: %v", err)
+	}
+	if f.tidy != nil {
+		f.tidy(w)
+	}
+	if r := w.awaitWorking(); len(r.Warnings) > 0 {
+		w.t.Errorf("the repair has left %+v", r.Warnings)
+	}
+}
+
+// startSlowly pauses a kubelet that has just begun, for longer than doctor waits for one.
+func (w worker) startSlowly() {
+	w.Run(`systemctl restart kubelet
+		until grep -qx kubelet /proc/$(systemctl show --value -p MainPID kubelet)/comm; do :; done
+		systemctl kill --signal=STOP kubelet`)
+	w.oracle().await(false)
+	r := w.doctor()
+	if r.Verdict != probe.VerdictUnknown || r.Reason != probe.Starting || strings.Contains(r.Hint, "restart") {
+		w.t.Fatalf("got %s and %s: %s", r.Verdict, r.Reason, r.Hint)
+	}
+	w.Run("systemctl kill --signal=CONT kubelet")
+	fixture.Must(w.t, w.follow(r.Steps, nil))
+	w.awaitWorking()
+}
+
+func (w worker) repairTwoFaultsFromOneScreen() {
+	w.Run("systemctl stop containerd")
+	expireCertificate(w)
+	w.oracle().await(false)
+	r := w.doctor()
+	if r.Reason != probe.RuntimeNotReady || len(r.Also) != 1 || r.Also[0].Reason != probe.CertificateExpired {
+		w.t.Fatalf("got %s and also %+v", r.Reason, r.Also)
+	}
+	for _, fault := range faultsOf(r) {
+		fixture.Must(w.t, w.follow(fault.Steps, nil))
+	}
+	w.awaitWorking()
+}
+
+// choosePairs returns pairs of faults that can both be there at once.
+func choosePairs(seed uint64, count int) (pairs [][]workerFault) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	for len(pairs) < count {
+		a, b := workerFaults[random.IntN(len(workerFaults))], workerFaults[random.IntN(len(workerFaults))]
+		if a.part != alone && b.part != alone && a.part != b.part {
+			pair := []workerFault{a, b}
+			slices.SortStableFunc(pair, func(a, b workerFault) int { return int(a.part - b.part) })
+			pairs = append(pairs, pair)
+		}
+	}
+	return pairs
+}
+
+// repairPair follows doctor until the node works. It leaves out the steps that wait for that, since a second fault may
+// show only once the first has gone.
+func (w worker) repairPair(pair []workerFault) {
+	for _, f := range pair {
+		f.cause(w)
+	}
+	left := slices.Clone(pair)
+	cluster.Eventually(w.t, "doctor to name both faults", func() bool {
+		w.oracle().clear()
+		w.t.Logf("the oracle says: %v", w.oracle().try())
+		for _, fault := range faultsOf(w.doctor()) {
+			w.t.Logf("%s: %s", fault.Reason, fault.Message)
+			if i := slices.IndexFunc(left, func(f workerFault) bool { return f.isNamedBy(fault) }); i >= 0 {
+				waits := func(step probe.Step) bool { return strings.HasPrefix(step.Text, "wait until the node works") }
+				fixture.Must(w.t, w.follow(slices.DeleteFunc(fault.Steps, waits), left[i].byHand))
+				left = slices.Delete(left, i, i+1)
+			}
+		}
+		return len(left) == 0
+	})
+	w.Run("kubelet-ready wait --require=heartbeat,node-ready")
+	cluster.Eventually(w.t, "doctor to be green", func() bool { return w.doctor().Ready })
+	w.awaitWorking()
+	for _, f := range pair {
+		if f.tidy != nil {
+			f.tidy(w)
+		}
+	}
+	w.awaitWorking()
+}
+
+// replaceIn changes a file in which the old text must stand.
+func (w worker) replaceIn(path, old, replacement string) {
+	w.t.Helper()
+	text := textOf(w.t, path)
+	fixture.Contains(w.t, text, old)
+	w.Write(path, []byte(strings.Replace(text, old, replacement, 1)))
+}

@@ -1,0 +1,335 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
+	"github.com/kubelet-ready/kubelet-ready/probe"
+	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
+)
+
+// A workerFault is caused for real on the worker, and repaired by what doctor prints.
+type workerFault struct {
+	name   string
+	part   nodePart
+	cause  func(worker)
+	reason probe.Reason
+	// shows is looked for in the message and the steps.
+	shows []string
+	// byHand is what the operator does at the first step without a command, and tidy what else puts the node back.
+	byHand, tidy func(worker)
+	// takesTime is set where pods stop before there is a sign of the cause, and podsStart where they do not stop.
+	takesTime, podsStart bool
+}
+
+// A nodePart is what a fault changes. Faults of two parts can be a pair, and are caused in the order of these names.
+type nodePart int
+
+const (
+	alone nodePart = iota
+	images
+	podNetwork
+	clientCA
+	kubeletProcess
+	runtimeProcess
+	logDisk
+)
+
+func shell(script string) func(worker) { return func(w worker) { w.Run(script) } }
+
+func each(actions ...func(worker)) func(worker) {
+	return func(w worker) {
+		for _, action := range actions {
+			action(w)
+		}
+	}
+}
+
+func replace(path, old, replacement string) func(worker) {
+	return func(w worker) { w.replaceIn(path, old, replacement) }
+}
+
+func extraArgs(args string) func(worker) {
+	return shell(fmt.Sprintf("echo KUBELET_EXTRA_ARGS=%s >%s", args, cluster.ExtraArgsPath))
+}
+
+var (
+	// restartKubelet returns once the new kubelet has reported, and replaceKubelet as soon as it has begun.
+	restartKubelet = shell("systemctl restart kubelet; kubelet-ready wait --require=heartbeat")
+	replaceKubelet = shell("systemctl restart kubelet")
+	noExtraArgs    = shell("rm -f " + cluster.ExtraArgsPath)
+	fillDisk       = func(dir string) func(worker) { return shell("cat /dev/zero >" + dir + "/filler || true") }
+)
+
+func expireCertificate(w worker) {
+	w.Write(link, w.cluster.CA.Issue(testca.Node(cluster.NodeName).Valid(-2*time.Hour, -time.Hour)).PEM())
+	w.Run(dropSpares + "; systemctl restart kubelet")
+}
+
+// threshold returns a fault in which the kubelet finds too little of something, since it is told to want nearly all.
+func threshold(name, signal, usual string, shows ...string) workerFault {
+	usual, high := signal+": "+usual, signal+": 99.999%"
+	return workerFault{
+		name: name, reason: probe.NodeUnderPressure, shows: append(shows, signal+"<99.999%"), takesTime: true,
+		cause:  each(replace(cluster.KubeletConfigPath, usual, high), restartKubelet),
+		byHand: each(replace(cluster.KubeletConfigPath, high, usual), restartKubelet),
+	}
+}
+
+// deadMount returns a fault in which a file system that never answers lies over a directory.
+func deadMount(name, dir string) workerFault {
+	var server *os.File
+	return workerFault{
+		name: name, reason: probe.DiskUnusable, shows: []string{"hangs", "the mount " + dir, "fuse from silent"},
+		cause: func(w worker) { server = mountSilent(w, dir) },
+		byHand: func(w worker) {
+			fixture.Must(w.t, syscall.Unmount(dir, syscall.MNT_DETACH))
+			fixture.Must(w.t, server.Close())
+		},
+	}
+}
+
+// mountSilent mounts a file system whose server never answers. Closing the file ends all reads of it.
+func mountSilent(w worker, dir string) *os.File {
+	server, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
+	fixture.Must(w.t, err)
+	w.t.Cleanup(func() { _ = server.Close() })
+	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0", server.Fd())
+	fixture.Must(w.t, syscall.Mount("silent", dir, "fuse", 0, options))
+	return server
+}
+
+// dropping returns a fault in which the packets to the server that match are lost.
+func dropping(name, match string, shows ...string) workerFault {
+	rule := fmt.Sprintf("INPUT -p tcp -d %s %s -j DROP", cluster.LoadBalancerIP, match)
+	return workerFault{
+		name: name, reason: probe.ServerUnreachable, shows: shows,
+		cause:  each(shell("iptables-legacy -A "+rule), replaceKubelet),
+		byHand: each(shell("iptables-legacy -D "+rule), replaceKubelet),
+	}
+}
+
+const (
+	endpointLine = "containerRuntimeEndpoint: unix:///run/containerd/containerd.sock\n"
+	criOffLine   = `disabled_plugins = ["io.containerd.grpc.v1.cri"]` + "\n"
+	serverName   = "api.e2e.example"
+	losingDropIn = "kubelet.service.d/20-tuning.conf"
+)
+
+var workerFaults = []workerFault{
+	{
+		name:   "disk pressure",
+		cause:  shell("head -c 62M /dev/zero >/var/lib/kubelet/filler"),
+		reason: probe.NodeUnderPressure, takesTime: true,
+		shows:  []string{"DiskPressure", "file system is /var/lib/kubelet", "du -xh -d 3 /var/lib/kubelet"},
+		byHand: shell("rm /var/lib/kubelet/filler"),
+	},
+	threshold("memory pressure", "memory.available", "1Mi", "MemoryPressure", "--sort=-rss"),
+	threshold("PID pressure", "pid.available", `"1"`, "PIDPressure", "--sort=-nlwp"),
+	{
+		name: "full disk of the logs", part: logDisk,
+		cause:  each(func(w worker) { w.oracle().clear() }, shell("rm -rf /var/log/pods/*"), fillDisk("/var/log/pods")),
+		reason: probe.DiskUnusable,
+		shows:  []string{"/var/log/pods, which holds the pods' logs", "is full"},
+		byHand: shell("rm /var/log/pods/filler"),
+	},
+	{
+		name: "no inodes for the runtime",
+		cause: shell(`cd /var/lib/containerd; mkdir filler
+			mount -o remount,nr_inodes=$(($(df --output=iused . | tail -n 1) + 100)) $PWD
+			seq 200 | (cd filler; xargs touch 2>/dev/null || true)`),
+		reason: probe.DiskUnusable, takesTime: true,
+		shows:  []string{"/var/lib/containerd", "no inodes left", "du -x --inodes"},
+		byHand: shell("rm -r /var/lib/containerd/filler; mount -o remount,nr_inodes=1m /var/lib/containerd"),
+	},
+	{
+		name:   "read-only file system of the kubelet",
+		cause:  shell("mount -o remount,ro /var/lib/kubelet"),
+		reason: probe.DiskUnusable,
+		shows:  []string{"the file system /var/lib/kubelet, which is read-only", "fsck"},
+	},
+	{
+		name:   "read-only mount of the kubelet",
+		cause:  shell("mount --bind -o ro /var/lib/kubelet/pods /var/lib/kubelet/pods; " + readOnlyHereToo),
+		reason: probe.DiskUnusable,
+		shows:  []string{"the mount /var/lib/kubelet/pods, which is read-only"},
+		tidy:   shell("umount --lazy /var/lib/kubelet/pods"),
+	},
+	deadMount("dead mount of the logs", "/var/log/pods"),
+	deadMount("dead mount of the kubelet", "/var/lib/kubelet"),
+
+	{
+		name: "sandbox image gone", part: images,
+		cause:  shell("ctr -n k8s.io images rm " + cluster.SandboxImage),
+		reason: probe.PodsCannotStart,
+		shows:  []string{"sandbox image " + cluster.SandboxImage, "failed to pull"},
+		byHand: shell("ctr -n k8s.io images import " + cluster.SandboxArchivePath),
+	},
+	{
+		name: "CNI programs gone", part: podNetwork,
+		cause:  shell("rm -r " + cluster.CNIProgramDir),
+		reason: probe.PodsCannotStart,
+		shows:  []string{"not in " + cluster.CNIProgramDir, "ptp", "install -D"},
+	},
+	{
+		name: "CNI directory made again", part: podNetwork,
+		cause: shell(`cp -r /etc/cni/net.d /etc/cni/new; rm -r /etc/cni/net.d
+			until kubelet-ready doctor -o json | grep -q 'holds no network'; do sleep 0.2; done
+			mv /etc/cni/new /etc/cni/net.d`),
+		reason: probe.PodsCannotStart,
+		shows:  []string{"has not noticed " + cluster.NetworkConfigPath, "systemctl restart containerd"},
+	},
+	{
+		name:   "runc gone",
+		cause:  shell("chmod -x " + runcOfWorker),
+		reason: probe.PodsCannotStart,
+		shows:  []string{"runs every pod with", "runc: permission denied"},
+		byHand: shell("chmod +x " + runcOfWorker),
+	},
+	{
+		name:   "resolvConf gone",
+		cause:  each(extraArgs("--resolv-conf=/run/resolv.conf"), restartKubelet),
+		reason: probe.PodsCannotStart,
+		shows:  []string{"resolvConf, /run/resolv.conf, does not exist"},
+		byHand: each(noExtraArgs, restartKubelet),
+	},
+
+	{
+		name: "runtime frozen", part: runtimeProcess,
+		cause:  shell("systemctl kill --kill-whom=main --signal=STOP containerd"),
+		reason: probe.RuntimeNotReady,
+		shows:  []string{"hangs", "stopped by a signal", "systemctl restart containerd"},
+	},
+	{
+		name: "CRI turned off", part: runtimeProcess,
+		cause: each(replace(cluster.ContainerdConfigPath, "version = 2\n", "version = 2\n"+criOffLine),
+			shell("systemctl restart containerd")),
+		reason: probe.RuntimeNotReady,
+		shows:  []string{"line 2 of " + cluster.ContainerdConfigPath, "disabled_plugins"},
+		tidy:   replace(cluster.ContainerdConfigPath, "\n# "+criOffLine, "\n"),
+	},
+	{
+		name: "runtime's configuration broken", part: runtimeProcess,
+		cause: each(replace(cluster.ContainerdConfigPath, "version = 2\n", "version = 2\n[oops\n"),
+			shell("systemctl restart containerd || true")),
+		reason: probe.RuntimeNotReady,
+		shows:  []string{"correct line 2 of " + cluster.ContainerdConfigPath},
+		byHand: replace(cluster.ContainerdConfigPath, "[oops\n", ""),
+	},
+	{
+		name:   "endpoint of CRI-O",
+		cause:  each(extraArgs("--container-runtime-endpoint=unix:///var/run/crio/crio.sock"), replaceKubelet),
+		reason: probe.RuntimeNotReady,
+		shows:  []string{"one does answer at /run/containerd/containerd.sock", cluster.ExtraArgsPath},
+		byHand: noExtraArgs,
+	},
+	{
+		name: "no endpoint and no runtime",
+		cause: each(replace(cluster.KubeletConfigPath, endpointLine, "# no endpoint\n"),
+			shell("systemctl stop containerd"), replaceKubelet),
+		reason: probe.RuntimeNotReady,
+		shows:  []string{"default endpoint", "systemctl restart containerd"},
+		tidy:   each(replace(cluster.KubeletConfigPath, "# no endpoint\n", endpointLine), restartKubelet),
+	},
+
+	{
+		name: "another client CA", part: clientCA,
+		cause: each(func(w worker) { w.Write(cluster.ClientCAPath, testca.New("kubernetes").Cert) },
+			restartKubelet),
+		reason: probe.KubeletUnreachable,
+		shows:  []string{"logs and exec fail", cluster.ClientCAPath, "unknown authority"},
+		byHand: func(w worker) { w.Write(cluster.ClientCAPath, w.cluster.CA.Cert) },
+	},
+	{
+		name: "node IP on no interface",
+		cause: each(shell("systemctl stop kubelet"), extraArgs("--node-ip=192.0.2.99"),
+			func(w worker) { w.cluster.Kubectl("delete", "node", cluster.NodeName) }, restartKubelet,
+			shell("kubelet-ready wait --require=node-ready")),
+		reason: probe.KubeletUnreachable, takesTime: true,
+		shows:  []string{"logs and exec fail", "192.0.2.99", cluster.ExtraArgsPath},
+		byHand: noExtraArgs,
+	},
+
+	{
+		name: "port taken", part: kubeletProcess,
+		cause: func(w worker) {
+			w.Install("squatter.service", "[Service]\nExecStart=busybox httpd -f -p 10250 -h /var/empty\n")
+			w.Run(`mkdir -p /var/empty; systemctl daemon-reload; systemctl stop kubelet; systemctl start squatter
+				until grep -q ':280A .* 0A ' /proc/net/tcp*; do sleep 0.1; done; systemctl start kubelet`)
+		},
+		reason: probe.KubeletNotRunning,
+		shows:  []string{"port 10250 is held", "busybox", "systemctl disable --now squatter"},
+	},
+	{
+		name: "unit disabled", part: kubeletProcess,
+		cause:  shell("systemctl disable --now kubelet"),
+		reason: probe.KubeletNotRunning,
+		shows:  []string{"systemctl enable --now kubelet"},
+		tidy:   shell("systemctl is-enabled kubelet"),
+	},
+	{
+		name: "drop-in without --kubeconfig", part: kubeletProcess,
+		cause: func(w worker) {
+			w.Install(losingDropIn, "[Service]\nEnvironment=KUBELET_KUBECONFIG_ARGS=--max-pods=50\n")
+			w.Run("systemctl daemon-reload; systemctl restart kubelet")
+		},
+		reason: probe.KubeletNotRunning,
+		shows:  []string{"no --kubeconfig", losingDropIn},
+		byHand: func(w worker) { w.Install(losingDropIn, "") },
+	},
+	{
+		name: "expired certificate and rejected token",
+		cause: each(func(w worker) {
+			w.Write(cluster.BootstrapKubeconfigPath, w.cluster.BalancedKubeconfig(rejectedToken))
+		}, expireCertificate),
+		reason: probe.CertificateExpired,
+		shows:  []string{"kubeadm token create"},
+	},
+
+	dropping("port dropped", "", "no TCP connection was made", "firewall"),
+	dropping("large packets dropped", "-m length --length 1000:", "TLS handshake did not end", "MTU"),
+	{
+		name: "name does not resolve",
+		cause: each(replace(cluster.KubeconfigPath, "server: https://"+cluster.LoadBalancerIP,
+			"tls-server-name: localhost\n    server: https://"+serverName), replaceKubelet),
+		reason: probe.ServerUnreachable,
+		shows:  []string{"the name " + serverName + " was not resolved"},
+		byHand: shell(fmt.Sprintf("echo %s %s >>/etc/hosts", cluster.LoadBalancerIP, serverName)),
+		tidy: each(replace(cluster.KubeconfigPath, "tls-server-name: localhost\n    server: https://"+serverName,
+			"server: https://"+cluster.LoadBalancerIP), restartKubelet, shell("sed -i /"+serverName+"/d /etc/hosts")),
+	},
+	{
+		// The Node then goes back and forth between Ready and not, and so takes pods at times.
+		name:   "webhook refuses the Lease",
+		cause:  func(w worker) { apply(w.t, w.cluster, strings.TrimSpace(refuseLeases)) },
+		reason: probe.HeartbeatStale, takesTime: true, podsStart: true,
+		shows:  []string{"leases.e2e.example", "that fault is the cluster's"},
+		byHand: func(w worker) { w.cluster.Kubectl("delete", "validatingwebhookconfiguration", "leases") },
+	},
+}
+
+const (
+	runcOfWorker = `"$(grep -o '/[^"]*/runc' ` + cluster.ContainerdConfigPath + `)"`
+	// readOnlyHereToo is needed since a mount's flags do not reach the namespace in which the tests run doctor.
+	readOnlyHereToo = "command mount -o remount,bind,ro /var/lib/kubelet/pods"
+)
+
+const refuseLeases = `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: leases}
+webhooks:
+- name: leases.e2e.example
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  clientConfig: {url: "https://127.0.0.1:1"}
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-node-lease}}
+  rules: [{operations: [CREATE, UPDATE], apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases]}]
+`
