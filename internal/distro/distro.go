@@ -16,9 +16,6 @@ const CertDir hostfs.Path = "/var/lib/kubelet/pki"
 // KubeadmCA is where kubeadm keeps the cluster's CA on every node.
 const KubeadmCA hostfs.Path = "/etc/kubernetes/pki/ca.crt"
 
-// KubeadmKubeletConfig is where kubeadm writes the kubelet's configuration.
-const KubeadmKubeletConfig hostfs.Path = "/var/lib/kubelet/config.yaml"
-
 // The names in a kubelet's pki directory, on every distribution.
 const (
 	ClientLink  = "kubelet-client-current.pem"

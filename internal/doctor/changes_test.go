@@ -15,8 +15,20 @@ import (
 
 func stopped(f *Facts) { f.Kubelet.Value.State = kubelet.Stopped }
 
-func crashing(f *Facts) {
-	f.Kubelet.Value.State, f.LastError.Value = kubelet.CrashLooping, "swap is on"
+var crashing = crashingWith("something is wrong")
+
+func crashingWith(lastError string) func(*Facts) {
+	return func(f *Facts) { f.Kubelet.Value.State, f.LastError.Value = kubelet.CrashLooping, lastError }
+}
+
+func swapOn(f *Facts) { f.Exit.Swaps, f.Commands = []string{"/swap"}, []string{"swapoff"} }
+
+func configChanged(f *Facts) { f.Config.Value.Changed = now.Add(-time.Minute) }
+
+func diskFull(f *Facts) { f.Dirs[0].Free, f.Dirs[0].FreeForRoot = 0, ext4Reserve }
+
+func pressure(condition string) func(*Facts) {
+	return func(f *Facts) { f.Credential.Answer.Node.Pressures = []string{condition} }
 }
 
 func kubeletUnseen(f *Facts) { loseKubelet(f, notVisible("no kubelet can be seen")) }
@@ -25,12 +37,12 @@ func systemdHangs(f *Facts) { loseKubelet(f, errors.New("systemctl did not finis
 
 func loseKubelet(f *Facts, why error) {
 	f.Kubelet, f.Config = Fact[*kubelet.Details]{Err: why}, Fact[*kubelet.Config]{}
-	f.Credential.Files.Sent.NodeName = ""
+	f.Credential.Files.Sent.NodeName, f.Services = "", Services{}
 }
 
 func journalHangs(f *Facts) { f.LastError.Err = errors.New("journalctl did not finish in time") }
 
-func runtimeDown(f *Facts) { f.RuntimeErr = syscall.ECONNREFUSED }
+func runtimeDown(f *Facts) { f.Runtime.Err = syscall.ECONNREFUSED }
 
 func noAnswer(f *Facts) { f.Credential.Answer = nil }
 

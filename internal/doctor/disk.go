@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
@@ -78,8 +77,11 @@ func (f *Facts) faultOf(dir Dir) (string, []finding.Step) {
 }
 
 func (f *Facts) failOnDisk(message string, steps []finding.Step) finding.Result {
-	explains := []finding.Reason{nodeUnderPressure, podsCannotStart, finding.NodeNotReady}
-	if f.kubeletFails() && regexp.MustCompile(`(?i)no space left|read-only file|input/output`).MatchString(f.LastError.Value) {
+	explains := []finding.Reason{podsCannotStart, finding.NodeNotReady}
+	if slices.Equal(f.Node().Pressures, []string{"DiskPressure"}) {
+		explains = append(explains, nodeUnderPressure)
+	}
+	if f.kubeletMayFailOf(`no space left|read-only file|input/output`) {
 		explains = append(explains, kubeletNotRunning)
 		steps = append(steps, f.stepToRestartKubelet())
 	}

@@ -2,6 +2,8 @@ package doctor
 
 import (
 	"io/fs"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,12 +33,7 @@ func TestRootCause(t *testing.T) {
 		"a certificate that it could not get": {
 			all(crashing, certificateExpired), finding.Failed, finding.CertificateExpired,
 		},
-		"a join without a runtime": {
-			all(crashing, certificateExpired, runtimeDown), finding.Failed, kubeletNotRunning,
-		},
-		"no join": {
-			all(crashing, neverJoined, runtimeDown), finding.Failed, finding.KubeconfigMissing,
-		},
+		"no join": {all(crashing, neverJoined), finding.Failed, finding.KubeconfigMissing},
 		"a file that crashes it": {
 			all(crashing, kubeconfigFails(kubeconfig.ErrInvalid), canBootstrap), finding.Failed, finding.KubeconfigInvalid,
 		},
@@ -56,10 +53,50 @@ func TestRootCause(t *testing.T) {
 	}
 }
 
+func TestSeveralFaults(t *testing.T) {
+	rejectedToken := func(f *Facts) { f.Credential.Bootstrap = &credential.BootstrapStatus{State: "CredentialRejected"} }
+	skip := func(names ...string) func(*Facts) { return func(f *Facts) { f.Skip = names } }
+	for name, tc := range map[string]struct {
+		change func(*Facts)
+		want   string
+	}{
+		"the runtime comes first": {
+			all(crashingWith("no certificate"), certificateExpired, runtimeDown), "RuntimeNotReady CertificateExpired",
+		},
+		"a runtime ends the kubelet":    {all(crashingWith("no runtime"), runtimeDown), "RuntimeNotReady"},
+		"a runtime does not stop it":    {all(stopped, runtimeDown), "RuntimeNotReady KubeletNotRunning"},
+		"swap is not the certificate's": {all(crashing, swapOn, certificateExpired), "CertificateExpired KubeletNotRunning"},
+		"nor is an unknown error":       {all(crashing, certificateExpired), "CertificateExpired KubeletNotRunning"},
+		"a restart brings no certificate": {
+			all(crashingWith("no certificate"), certificateExpired, canBootstrap, rejectedToken), "CertificateExpired",
+		},
+		"a full disk is the pressure": {all(diskFull, pressure("DiskPressure")), "DiskUnusable"},
+		"but not that of memory":      {all(diskFull, pressure("MemoryPressure")), "DiskUnusable NodeUnderPressure"},
+		"one is skipped":              {all(diskFull, leaseExpired, skip("disk")), "HeartbeatStale"},
+		"all are skipped":             {all(noAnswer, skip(finding.DoctorsChecks...)), "Ready"},
+		"a kubelet that starts":       {young(time.Second), "Starting"},
+	} {
+		f := healthy()
+		tc.change(f)
+		j := Judge(f)
+		var reasons []string
+		for i, fault := range append([]finding.Result{j.Headline}, j.Also...) {
+			reasons = append(reasons, string(fault.Reason))
+			if i < len(j.Also) && slices.ContainsFunc(fault.Steps, func(s finding.Step) bool { return s.Waits }) {
+				t.Errorf("%s: the steps of %s wait for a node that has another fault", name, fault.Reason)
+			}
+		}
+		if got := strings.Join(reasons, " "); got != tc.want {
+			t.Errorf("%s: want %s, got %s", name, tc.want, got)
+		}
+	}
+}
+
 func TestForgottenFactIsNeverGreen(t *testing.T) {
 	for name, forget := range map[string]func(*Facts){
 		"the answer":              noAnswer,
 		"the kubelet":             func(f *Facts) { f.Kubelet.Value = nil },
+		"the directories":         func(f *Facts) { f.Dirs = nil },
 		"the Node":                func(f *Facts) { f.Credential.Answer.Node = credential.NodeState{} },
 		"the Lease":               func(f *Facts) { f.Credential.Answer.Lease = credential.LeaseState{} },
 		"the serving certificate": func(f *Facts) { f.Credential.Files.Options.RequireServingCertificate = true },
@@ -74,7 +111,10 @@ func TestForgottenFactIsNeverGreen(t *testing.T) {
 
 func TestEachCheckNeedsOnlyAnEarlierOne(t *testing.T) {
 	earlier := map[string]bool{"": true}
-	for _, check := range checks {
+	for i, check := range checks {
+		if i >= len(finding.DoctorsChecks) || finding.DoctorsChecks[i] != check.Name {
+			t.Errorf("finding.DoctorsChecks lacks %q at its place", check.Name)
+		}
 		if earlier[check.Name] || !earlier[check.Needs] {
 			t.Errorf("the check %q is listed twice, or before %q", check.Name, check.Needs)
 		}

@@ -22,7 +22,7 @@ type Fact[T any] struct {
 
 func fact[T any](value T, err error) Fact[T] { return Fact[T]{value, err} }
 
-// Facts is all that the checks know of a node. Text that is quoted from a log or from the runtime holds no secret.
+// Facts is all that the checks know of a node.
 type Facts struct {
 	// Skip names the checks to leave out.
 	Skip []string
@@ -44,7 +44,7 @@ type Facts struct {
 	Kubelet Fact[*kubelet.Details]
 	Config  Fact[*kubelet.Config]
 	// LastError is the line of the kubelet's log that says why it exited, or why its Node or its Lease fails. It is
-	// read only in those cases.
+	// read only in those cases, and holds no secret.
 	LastError Fact[string]
 	// Exit is read only if the kubelet has failed.
 	Exit Exit
@@ -138,7 +138,7 @@ func (f *Facts) stepToRestartKubelet() finding.Step {
 }
 
 // optionalCommands are those in steps that a node may lack.
-var optionalCommands = []string{"ctr", "getent", "ip", "kubeadm", "ps", "swapoff"}
+var optionalCommands = []string{"ctr", "ip", "kubeadm", "ps", "swapoff"}
 
 // ifPresent returns a command if the node has the program that it begins with, and otherwise "".
 func (f *Facts) ifPresent(command string) string {

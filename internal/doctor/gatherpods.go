@@ -40,6 +40,8 @@ type Pods struct {
 // Failure is a pod whose sandbox fails.
 type Failure struct {
 	kubelet.SandboxFailure
+	// Quote is the error without secrets. The error itself is only for matching.
+	Quote string
 	// MissingFile is one that the error says is missing, and that still is.
 	MissingFile string
 }
@@ -136,8 +138,7 @@ func (f *Facts) stillFailing(logged []kubelet.SandboxFailure, sandboxes []cri.Sa
 				continue // The cause has gone.
 			}
 		}
-		failure.Error = f.withoutSecrets(failure.Error)
-		failures = append(failures, Failure{failure, file})
+		failures = append(failures, Failure{failure, f.withoutSecrets(failure.Error), file})
 	}
 	return failures
 }

@@ -35,7 +35,7 @@ type Runtime struct {
 	// The fields below are read only if Err is set.
 
 	Masked, Disabled, Failed bool
-	// LastError is the line of its log that says why it has failed, or why it has no CRI.
+	// LastError is the line of its log that says why it has failed, or why it has no CRI. It holds no secret.
 	LastError string
 	// Other is a socket at which a runtime does answer, and EndpointFile the file that gives the kubelet Socket.
 	Other, EndpointFile string
@@ -62,13 +62,14 @@ func (f *Facts) findRuntime(ctx context.Context) *Runtime {
 	if !r.isDown() {
 		return r
 	}
+	k := f.Kubelet.Value
 	r.Other = otherSocket(ctx, r.Socket)
-	if r.Other != "" && r.Unit == "" && f.configIsNewer() {
+	mayUseOther := k.RuntimeEndpoint == "" && f.configIsNewer()
+	if r.Other != "" && mayUseOther {
 		inUse := runtimeAt(ctx, r.Other)
 		inUse.NextSocket = r.Socket
 		return inUse
 	}
-	k := f.Kubelet.Value
 	r.EndpointFile = cmp.Or(k.FileThatSets(host.Local, "--container-runtime-endpoint"), string(k.ConfigFile))
 	return r
 }

@@ -12,8 +12,10 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/cri"
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
@@ -45,13 +47,21 @@ func healthy() *Facts {
 		Lease:    credential.LeaseState{Known: true, Renewed: now.Add(-5 * time.Second)},
 	}
 	running := kubelet.Kubelet{Unit: "kubelet.service", State: kubelet.Running}
-	settings := kubelet.Config{RotateCertificates: true, RuntimeSocket: "/run/containerd/containerd.sock"}
+	settings := kubelet.Config{RotateCertificates: true}
+	half := host.FileSystem{Size: 100 << 30, Free: 50 << 30, FreeForRoot: 55 << 30, Inodes: 1000, FreeInodes: 900}
 	return &Facts{
 		Credential:      credential.Evidence{Files: files, Now: now, Answer: answer},
 		HasRotatingCert: true,
 		BootID:          fact("ours", nil),
 		Kubelet:         fact(&kubelet.Details{Kubelet: running, NodeName: "node-1", Age: time.Hour}, nil),
 		Config:          fact(&settings, nil),
+		Services: Services{
+			Dirs: []Dir{{Path: "/var/lib/kubelet", FileSystem: half, Mount: host.Mount{Point: "/var"}}},
+			Runtime: &Runtime{
+				Socket: kubelet.DefaultRuntimeSocket, Unit: "containerd.service",
+				Version: cri.Version{Name: "containerd", Version: "v1"},
+			},
+		},
 	}
 }
 
@@ -77,6 +87,10 @@ func testCheck(t *testing.T, check func(*Facts) finding.Result, cases map[string
 				t.Fatalf("want the status %d and the reason %q, got %+v", tc.status, tc.reason, r)
 			}
 			text := strings.Join([]string{r.Message, finding.Hint(r.Steps), r.Seen, r.NotSeen}, "\n")
+			if r.Warning != nil {
+				text += "\nwarning: " + r.Warning.Message
+				wantAdvice(t, *r.Warning)
+			}
 			if !strings.Contains(text, tc.says) || (tc.omits != "" && strings.Contains(text, tc.omits)) {
 				t.Errorf("want %q and not %q in:\n%s", tc.says, tc.omits, text)
 			}

@@ -92,6 +92,12 @@ func (f *Facts) kubeletFails() bool {
 	return k != nil && (k.State == kubelet.CrashLooping || (k.WhyStopped != "" && !k.Masked))
 }
 
+// kubeletMayFailOf reports whether the kubelet fails for no confirmed cause, and has no last error or one that matches.
+func (f *Facts) kubeletMayFailOf(pattern string) bool {
+	fits := f.LastError.Value == "" || regexp.MustCompile("(?i)"+pattern).MatchString(f.LastError.Value)
+	return f.kubeletFails() && f.exitCause() == nil && fits
+}
+
 // reasonsCausedByKubelet returns the reasons that a kubelet causes by not running.
 func (f *Facts) reasonsCausedByKubelet() []finding.Reason {
 	// The server may be one of this kubelet's static pods.
@@ -106,8 +112,10 @@ func (f *Facts) reasonsCausedByKubelet() []finding.Reason {
 
 // asCauseOfExit lets a failure of the credential explain a kubelet that fails for no other known cause.
 func (f *Facts) asCauseOfExit(r finding.Result) finding.Result {
-	causedByKubelet := slices.Contains(f.reasonsCausedByKubelet(), r.Reason)
-	if r.Status == finding.Failed && !r.Inconclusive && f.kubeletFails() && f.exitCause() == nil && !causedByKubelet {
+	if r.Status != finding.Failed || r.Inconclusive || slices.Contains(f.reasonsCausedByKubelet(), r.Reason) {
+		return r
+	}
+	if f.kubeletMayFailOf(`cert|kubeconfig|bootstrap|key|client`) || (f.neverJoined() && f.exitCause() == nil) {
 		r.Explains = append(r.Explains, kubeletNotRunning)
 	}
 	return r

@@ -2,9 +2,13 @@ package doctor
 
 import (
 	"errors"
+	"io/fs"
 	"testing"
+	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 )
 
 func TestKubelet(t *testing.T) {
@@ -47,12 +51,49 @@ func TestKubelet(t *testing.T) {
 		"crashing": {
 			change: crashing,
 			status: finding.Failed, reason: kubeletNotRunning,
-			says: "its last error is: swap is on",
+			says: "its last error is: something is wrong",
 		},
-		"crashing without a runtime": {
-			change: all(crashing, runtimeDown),
+		"disabled": {
+			change: all(stopped, func(f *Facts) { f.Kubelet.Value.Disabled = true }),
 			status: finding.Failed, reason: kubeletNotRunning,
-			says: "systemctl restart containerd", omits: "journalctl",
+			says: "systemctl enable --now kubelet",
 		},
+		"starting": {
+			change: young(time.Second), status: finding.Unknown, reason: finding.Starting, omits: "restart",
+		},
+		"young, with a heartbeat": {change: young(time.Minute), status: finding.Passed},
+		"young, with an error": {
+			change: all(young(time.Second), func(f *Facts) { f.LastError.Value = "no" }), status: finding.Passed,
+		},
+		"young, and its Node was deleted": {
+			change: all(young(time.Minute), noNode, func(f *Facts) { f.Log.Value.Registered = true }), status: finding.Passed,
+		},
+	})
+}
+
+func young(age time.Duration) func(*Facts) { return func(f *Facts) { f.Kubelet.Value.Age = age } }
+
+func TestRepairNeedsAFactOfTheHost(t *testing.T) {
+	fails := func(says, omits string, changes ...func(*Facts)) testCase {
+		return testCase{all(crashing, all(changes...)), finding.Failed, kubeletNotRunning, says, omits}
+	}
+	exit := func(e Exit) func(*Facts) { return func(f *Facts) { f.Exit = e } }
+	noConfig := func(commands ...string) func(*Facts) {
+		return func(f *Facts) {
+			f.Config, f.Commands = Fact[*kubelet.Config]{Err: fs.ErrNotExist}, commands
+			f.Kubelet.Value.Kubeconfig, f.Kubelet.Value.ConfigFile = f.Credential.Files.Path, kubeadmsConfig
+		}
+	}
+	owner := host.Process{PID: 9, Name: "k3s"}
+	testCheck(t, checkKubelet, map[string]testCase{
+		"swap":                        fails("swapoff -a", "", swapOn),
+		"swap in the log alone":       fails("journalctl", "swapoff", crashingWith("swap is on")),
+		"port of a service":           fails("disable --now k3s", "", exit(Exit{PortOwner: owner, PortUnit: "k3s.service"})),
+		"port of a process":           fails("process 9, k3s", "disable", exit(Exit{PortOwner: owner})),
+		"flag":                        fails("--x in /env", "", exit(Exit{Flag: "--x", FlagFile: "/env"})),
+		"program":                     fails("/bin/kubelet, is missing", "", exit(Exit{MissingProgram: "/bin/kubelet"})),
+		"configuration, with kubeadm": fails("kubeadm upgrade node", "", noConfig("kubeadm")),
+		"configuration, without":      fails("from a working node", "kubeadm", noConfig()),
+		"configuration before a join": fails("", "kubeadm", noConfig("kubeadm"), neverJoined),
 	})
 }

@@ -48,7 +48,7 @@ func (f *Facts) readExit(ctx context.Context) (e Exit) {
 		FindStringSubmatch(lastError); match != nil {
 		e.Flag, e.FlagFile = match[1], k.FileThatSets(host.Local, match[1])
 	}
-	if program := k.Program(); strings.HasPrefix(program, "/") && host.Local.LacksProgram(program, nil) {
+	if program := k.ProgramNotRun; strings.HasPrefix(program, "/") && host.Local.LacksProgram(program, nil) {
 		e.MissingProgram = program
 	}
 	return e
@@ -92,11 +92,14 @@ func (e Exit) portIsTaken() *cause {
 		"the kubelet, stop it and keep it from starting at boot", "systemctl disable --now "+unitWord(e.PortUnit)))
 }
 
+// kubeadmsConfig is where kubeadm writes the kubelet's configuration.
+const kubeadmsConfig = "/var/lib/kubelet/config.yaml"
+
 func (f *Facts) configIsUnusable() *cause {
 	err, file := f.Config.Err, f.Kubelet.Value.ConfigFile
 	lost := errors.Is(err, fs.ErrNotExist) || errors.Is(err, kubelet.ErrEmptyConfig)
 	// kubeadm reads the cluster's copy with the kubelet's credential, and fails unless there is a file to replace.
-	byKubeadm := f.distro().Renewal == distro.ByKubeadm && file == distro.KubeadmKubeletConfig
+	byKubeadm := f.distro().Renewal == distro.ByKubeadm && file == kubeadmsConfig
 	const fetch = "kubeadm upgrade node phase kubelet-config"
 	switch {
 	case lost && byKubeadm && f.ifPresent(fetch) != "":

@@ -12,7 +12,6 @@ func TestNodeReady(t *testing.T) {
 	notReady := func(f *Facts) {
 		f.Credential.Answer.Node.NotReady = &credential.Fault{Reason: finding.NodeNotReady, Message: "no network plugin"}
 	}
-	socket := func(path string) func(*Facts) { return func(f *Facts) { f.Config.Value.RuntimeSocket = path } }
 	testCheck(t, checkNodeReady, map[string]testCase{
 		"healthy":   {status: finding.Passed},
 		"no answer": {change: noAnswer, status: finding.Unknown},
@@ -21,23 +20,13 @@ func TestNodeReady(t *testing.T) {
 			status: finding.Failed, reason: finding.NodeNotReady,
 			says: "no network plugin", omits: "doctor",
 		},
-		"not Ready, without a runtime": {
-			change: all(notReady, runtimeDown),
+		"the runtime has just died": {
+			change: runtimeDown,
 			status: finding.Failed, reason: finding.NodeNotReady,
-			says: "systemctl restart containerd",
-		},
-		"CRI-O has just died": {
-			change: all(runtimeDown, socket("/var/run/crio/crio.sock")),
-			status: finding.Failed, reason: finding.NodeNotReady,
-			says: "systemctl restart crio",
-		},
-		"an unknown runtime has just died": {
-			change: all(runtimeDown, socket("/run/other.sock")),
-			status: finding.Failed, reason: finding.NodeNotReady,
-			says: "still says Ready", omits: "systemctl",
+			says: "still says Ready",
 		},
 		"the runtime's socket may not be opened": {
-			change: func(f *Facts) { f.RuntimeErr = syscall.EACCES },
+			change: func(f *Facts) { f.Runtime.Err = syscall.EACCES },
 			status: finding.Passed,
 		},
 	})

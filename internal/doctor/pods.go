@@ -73,7 +73,7 @@ func (failure *Failure) quote() string {
 	if failure == nil {
 		return ""
 	}
-	return fmt.Sprintf("; for the pod %s/%s, the kubelet says: %s", failure.Namespace, failure.Pod, failure.Error)
+	return fmt.Sprintf("; for the pod %s/%s, the kubelet says: %s", failure.Namespace, failure.Pod, failure.Quote)
 }
 
 func (f *Facts) missingProgram() *cause {

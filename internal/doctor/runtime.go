@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -41,7 +40,7 @@ func checkRuntime(f *Facts) finding.Result {
 	}
 
 	explains := []finding.Reason{finding.NodeNotReady, finding.HeartbeatStale}
-	if f.kubeletFailsForRuntime() {
+	if f.kubeletMayFailOf(`runtime|\bCRI\b|\.sock`) {
 		explains = append(explains, kubeletNotRunning)
 		if restart := f.stepToRestartKubelet(); !slices.Contains(found.steps, restart) {
 			found.steps = append(found.steps, restart)
@@ -66,12 +65,6 @@ func (f *Facts) withoutRuntime() finding.Result {
 // isDown reports whether nothing listens at the runtime's socket.
 func (r *Runtime) isDown() bool {
 	return r != nil && (errors.Is(r.Err, syscall.ECONNREFUSED) || errors.Is(r.Err, syscall.ENOENT))
-}
-
-// kubeletFailsForRuntime reports whether a fault of the runtime may be all that ends the kubelet.
-func (f *Facts) kubeletFailsForRuntime() bool {
-	aboutRuntime := regexp.MustCompile(`(?i)^$|runtime|\bCRI\b|\.sock`)
-	return f.kubeletFails() && f.exitCause() == nil && aboutRuntime.MatchString(f.LastError.Value)
 }
 
 func (f *Facts) runtimeFault() *cause {

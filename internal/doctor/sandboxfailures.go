@@ -19,7 +19,7 @@ const (
 	// networkErrors come from the network plugin, in the words of containerd and CRI-O.
 	networkErrors = `failed to setup network for sandbox|failed to create pod network sandbox`
 	// ownErrors are about something that only some pods ask for.
-	ownErrors = `(?i)multus|annotation|host ?port|portmap|bandwidth|sysctl|seccomp|runtime ?(class|handler)|` +
+	ownErrors = `(?i)multus|annotation|host ?port|portmap|bandwidth|sysctl|/proc/sys/|seccomp|runtime ?(class|handler)|` +
 		`no runtime for|sethostname|OOM-killed|memory limit`
 	// nodeErrors cannot come from what one pod asks for.
 	nodeErrors = `(?i)no IP addresses available|failed to assign an IP|already has an IP address|` +

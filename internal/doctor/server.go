@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
@@ -41,7 +40,6 @@ func (f *Facts) whereRequestEnded() *cause {
 	switch f.Credential.Outage.Server.Stage {
 	case apiserver.Resolving:
 		return because(fmt.Sprintf("; the name %s was not resolved", name),
-			finding.OnNode("see whether this node resolves the name", f.ifPresent("getent hosts "+advice.Quote(name))),
 			finding.OnNode("correct the name's record in DNS, or this node's /etc/resolv.conf or /etc/hosts", ""))
 	case apiserver.Connecting:
 		return because("; no TCP connection was made", finding.OnNode("check that the server's machine is up, "+

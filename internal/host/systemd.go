@@ -118,6 +118,9 @@ func (m Machine) FileThatOverrides(u Unit, flag string) (found string) {
 	// A setting is ExecStart or a variable, and never Environment, which holds the variables.
 	setting := regexp.MustCompile(`^\s*(?:Environment\s*=\s*["']?)?(\w+)\s*=`)
 	var holders []string
+	usesHolder := func(line string) bool {
+		return strings.Contains(line, "$"+holders[0]) || strings.Contains(line, "${"+holders[0])
+	}
 	for _, file := range append(u.files(), m.environmentFiles(u)...) {
 		text, _ := m.ReadFile(file)
 		for line := range strings.Lines(strings.ReplaceAll(text, "\\\n", " ")) {
@@ -125,7 +128,7 @@ func (m Machine) FileThatOverrides(u Unit, flag string) (found string) {
 			case match == nil:
 			case strings.Contains(line, flag):
 				holders, found = []string{match[1], "ExecStart"}, ""
-			case slices.Contains(holders, match[1]) && !strings.Contains(line, "$"+holders[0]):
+			case slices.Contains(holders, match[1]) && !usesHolder(line):
 				found = file
 			case match[1] == "ExecStart" && found == file: // The file has cleared the command, and sets a good one.
 				found = ""

@@ -9,14 +9,14 @@ import (
 // error, so this is the only way to learn which path it is waiting for.
 var reads sync.Map
 
-type read struct {
+type trackedRead struct {
 	path    Path
 	started time.Time
 }
 
 // Track notes that a read of p is under way, until done is called. A Reader does this for its own reads.
 func Track(p Path) (done func()) {
-	r := &read{p, time.Now()}
+	r := &trackedRead{p, time.Now()}
 	reads.Store(r, nil)
 	return func() { reads.Delete(r) }
 }
@@ -24,7 +24,7 @@ func Track(p Path) (done func()) {
 // Stuck returns the path of a read that began after since, and has lasted for limit. It returns "" if there is none.
 func Stuck(since time.Time, limit time.Duration) Path {
 	for key := range reads.Range {
-		if r := key.(*read); r.started.After(since) && time.Since(r.started) >= limit {
+		if r := key.(*trackedRead); r.started.After(since) && time.Since(r.started) >= limit {
 			return r.path
 		}
 	}

@@ -127,7 +127,7 @@ func (f Flags) override(files configFile) *Config {
 	c := &Config{
 		RotateCertificates: flagOr(f.rotateCertificates, files.RotateCertificates),
 		ServerTLSBootstrap: flagOr(f.rotateServerCertificates, files.ServerTLSBootstrap) && !given,
-		RuntimeEndpoint:    cmp.Or(f.runtimeEndpoint, files.ContainerRuntimeEndpoint),
+		RuntimeEndpoint:    cmp.Or(f.RuntimeEndpoint, files.ContainerRuntimeEndpoint),
 		ClientCAFile:       string(cmp.Or(f.clientCAFile, clientCAFile)),
 		PodLogsDir:         cmp.Or(files.PodLogsDir, "/var/log/pods"),
 		ResolvConf:         cmp.Or(f.resolvConf, files.ResolvConf),

@@ -36,6 +36,8 @@ type Details struct {
 	Failed bool
 	// WhyStopped is systemd's account of why it does not run, unless someone just stopped it.
 	WhyStopped string
+	// ProgramNotRun is the unit's program, if systemd could not execute that.
+	ProgramNotRun string
 	// These are the unit's files that set its HTTPS_PROXY, its --hostname-override and its --node-ip.
 	ProxyFile, NameFile, NodeIPFile string
 	// KubeconfigLostIn is the unit's file that overrides an earlier --kubeconfig, where the flags lack one.
@@ -47,12 +49,6 @@ type Details struct {
 // FileThatSets returns the last of the unit's files that has a flag, or "".
 func (d *Details) FileThatSets(m host.Machine, flag string) string {
 	return m.FileThatSets(d.unit, strings.ToLower(flag))
-}
-
-// Program returns the file that the unit runs.
-func (d *Details) Program() string {
-	program, _, _ := strings.Cut(d.unit.CommandLine(), " ")
-	return program
 }
 
 // Inspect returns the details of a kubelet that Find has returned.
@@ -73,6 +69,10 @@ func (k *Kubelet) Inspect(ctx context.Context, m host.Machine) *Details {
 		ProxyFile:      m.FileThatSets(u, "https_proxy="),
 		NodeIPFile:     m.FileThatSets(u, "--node-ip"),
 		NameFile:       m.FileThatSets(u, "--hostname-override"),
+	}
+	const couldNotExecute = 203 // This is one of the exit statuses that systemd keeps for itself.
+	if u.Number("ExecMainStatus") == couldNotExecute {
+		d.ProgramNotRun, _, _ = strings.Cut(u.CommandLine(), " ")
 	}
 	if k.LackKubeconfig() {
 		d.KubeconfigLostIn = m.FileThatOverrides(u, "--kubeconfig")

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
+
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 )
 
@@ -109,14 +111,18 @@ func TestRegistrationErrorEndsWithASuccess(t *testing.T) {
 
 func TestFlagsBeatDropInsWhichBeatTheConfiguration(t *testing.T) {
 	const files = "--kubeconfig=/a --config=/config --config-dir=/d"
-	for args, want := range map[string]*Config{
-		"--kubeconfig=/a":                      {},
+	type settings struct {
+		rotates, serverTLSBootstrap bool
+		socket                      string
+	}
+	for args, want := range map[string]*settings{
+		"--kubeconfig=/a":                      {socket: DefaultRuntimeSocket},
 		"--kubeconfig=/a --config=/config":     {true, false, "/a"},
 		files:                                  {true, true, "/c"},
 		files + " --rotate-certificates=false": {false, true, "/c"},
 		"--rotate-certificates --kubeconfig=/a --container-runtime-endpoint /x": {true, false, "/x"},
 		files + " --tls-cert-file=/crt":                                         {true, false, "/c"},
-		"--kubeconfig=/a --config=/capitals":                                    {},
+		"--kubeconfig=/a --config=/capitals":                                    {socket: DefaultRuntimeSocket},
 		"--kubeconfig=/a --config=/missing":                                     nil,
 		"--kubeconfig=/a --config=/d/notes":                                     nil,
 	} {
@@ -127,9 +133,30 @@ func TestFlagsBeatDropInsWhichBeatTheConfiguration(t *testing.T) {
 		l.write("/capitals", "RotateCertificates: true\nServerTLSBootstrap: true\n")
 		l.write("/d/notes", "not: [yaml")
 		l.start("7", process{args: args})
-		got, err := l.find().ReadConfig(l.Machine)
+		var got *settings
+		config, err := l.find().ReadConfig(l.Machine)
+		if config != nil {
+			got = &settings{config.RotateCertificates, config.ServerTLSBootstrap, config.RuntimeSocket()}
+		}
 		if !reflect.DeepEqual(got, want) || (err == nil) != (want != nil) {
 			t.Errorf("%s: got %+v and %v, want %+v", args, got, err, want)
+		}
+	}
+}
+
+func TestFileThatLosesTheKubeconfig(t *testing.T) {
+	const good = "Environment=\"ARGS=--kubeconfig=/a\"\nExecStart=\nExecStart=/bin/kubelet $ARGS\n"
+	for later, want := range map[string]string{
+		"Environment=ARGS=--v=2\n":                              "/later",
+		"ExecStart=\nExecStart=/bin/kubelet --v=2\n":            "/later",
+		"ExecStart=\nExecStart=/bin/kubelet \\\n  ${ARGS} -v\n": "",
+		"# Environment=ARGS=\nEnvironment=OTHER=1\n":            "",
+	} {
+		l := newLayout(t)
+		l.write("/first", good)
+		l.write("/later", later)
+		if got := l.FileThatOverrides(host.Unit{"DropInPaths": {"/first /later"}}, "--kubeconfig"); got != want {
+			t.Errorf("with %q: want %q, got %q", later, want, got)
 		}
 	}
 }

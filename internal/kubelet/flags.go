@@ -24,13 +24,15 @@ type Flags struct {
 	ConfigFile, RootDir hostfs.Path
 	// NodeIP may hold two addresses, with a comma between them.
 	NodeIP, CloudProvider string
+	// RuntimeEndpoint beats that of the configuration files, unless it is empty.
+	RuntimeEndpoint string
 
 	configDir hostfs.Path
 	// These beat the configuration files, unless they are empty.
-	clientCAFile                                           hostfs.Path
-	runtimeEndpoint, tlsCertFile, cgroupDriver, resolvConf string
-	rotateCertificates, rotateServerCertificates           string
-	cgroupsPerQOS, server, debuggingHandlers               string
+	clientCAFile                                 hostfs.Path
+	tlsCertFile, cgroupDriver, resolvConf        string
+	rotateCertificates, rotateServerCertificates string
+	cgroupsPerQOS, server, debuggingHandlers     string
 }
 
 // LackKubeconfig reports whether the flags could be seen, and name no kubeconfig.
@@ -68,7 +70,7 @@ func parseFlags(args []string, dir func() string) (_ Flags, ok bool) {
 	set.StringVar(&f.NodeIP, "node-ip", "", "")
 	set.StringVar(&f.cgroupDriver, "cgroup-driver", "", "")
 	set.StringVar(&f.tlsCertFile, "tls-cert-file", "", "")
-	set.StringVar(&f.runtimeEndpoint, "container-runtime-endpoint", "", "")
+	set.StringVar(&f.RuntimeEndpoint, "container-runtime-endpoint", "", "")
 	boolFlag(&f.rotateCertificates, "rotate-certificates")
 	boolFlag(&f.rotateServerCertificates, "rotate-server-certificates")
 	boolFlag(&f.cgroupsPerQOS, "cgroups-per-qos")

@@ -36,7 +36,6 @@ type SandboxFailure struct {
 
 // Rejection is about a caller of the kubelet's own API, whose certificate the kubelet did not trust.
 type Rejection struct {
-	Time time.Time
 	// IssuerKeyID is empty if the certificate does not give it.
 	IssuerKeyID string
 	Error       string
@@ -67,7 +66,7 @@ func parseRecentLog(entries []host.Entry) RecentLog {
 		case strings.Contains(entry.Text, "Unable to authenticate the request"):
 			if match := rejected.FindStringSubmatch(entry.Text); match != nil {
 				keyID, _ := hex.DecodeString(strings.ReplaceAll(match[1], ":", ""))
-				log.addRejection(Rejection{entry.Time, string(keyID), match[0]})
+				log.addRejection(Rejection{string(keyID), match[0]})
 			}
 		case strings.Contains(entry.Text, registered):
 			log.Registered = true

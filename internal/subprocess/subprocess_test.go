@@ -26,6 +26,9 @@ func TestRunReportsWhatTheProgramPrintedAndHowItEnded(t *testing.T) {
 		"line after a cut":    {longLine + `; printf '\nlast' >&2`, "", "last", "<nil>"},
 	} {
 		got, err := subprocess.Run(t.Context(), subprocess.Setting{}, "sh", "-c", c.script)
+		if errors.Is(err, subprocess.ErrTooMuchOutput) && len(got.Stdout) > 1<<19 {
+			got.Stdout = nil // How much came before the cap depends on the sizes of the writes.
+		}
 		if string(got.Stdout) != c.stdout || got.LastError != c.lastError || fmt.Sprint(err) != c.err {
 			t.Errorf("%s: got output %.40q, last error %.40q and %v", name, got.Stdout, got.LastError, err)
 		}

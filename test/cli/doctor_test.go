@@ -69,13 +69,29 @@ var changes = map[string]func(*machine){
 	"host renamed":      func(m *machine) { m.flags = append(m.flags, "--hostname-override=") },
 	"name overridden":   func(m *machine) { m.flags = append(m.flags, "--hostname-override=other") },
 	"named by a cloud":  func(m *machine) { m.flags = append(m.flags, "--cloud-provider=aws") },
-	"runtime stopped":   func(m *machine) { m.Remove(runtimeSocket) },
+	"runtime stopped":   func(m *machine) { m.runtime = nil },
 	"CRI-O stopped": func(m *machine) {
 		m.flags = append(m.flags, "--container-runtime-endpoint=unix:///var/run/crio/crio.sock")
 	},
 	"unknown runtime stopped": func(m *machine) {
 		m.flags = append(m.flags, "--container-runtime-endpoint=unix:///run/other.sock")
 	},
+
+	// The runtime and its pods.
+	"runtime hangs": func(m *machine) { m.runtime.Hangs = true },
+	"CRI off": func(m *machine) {
+		m.runtime.NoCRI = true
+		m.Write("/etc/containerd/config.toml", []byte("disabled_plugins = [\"cri\"]\n"))
+	},
+	"no sandbox image": func(m *machine) { m.runtime.Info = map[string]string{"config": `{"sandboxImage": "pause:3"}`} },
+	"pull fails":       func(m *machine) { m.failSandbox("failed to pull pause:3 from https://me:hunter2@mirror \x1b[2J") },
+	"no subnet file": func(m *machine) {
+		m.failSandbox("failed to setup network for sandbox: open /run/flannel/subnet.env: no such file or directory")
+	},
+	"subnet file is back": func(m *machine) { m.Write("/run/flannel/subnet.env", nil) },
+	"pod deleted":         func(m *machine) { m.Remove("/var/lib/kubelet/pods") },
+	"runtime skipped":     func(m *machine) { m.args = append(m.args, "--skip=runtime", "--skip", "disk,pressure") },
+	"host root":           func(m *machine) { m.Symlink("/", "/host"); m.args = append(m.args, "--host-root=/host") },
 
 	// The files.
 	"never joined":       func(m *machine) { m.Remove("/etc/kubernetes"); m.Remove(fixture.CertDir) },
@@ -273,7 +289,19 @@ unreadable drop-in
 unreadable drop-in, runtime stopped
 systemctl prints nonsense
 systemctl hangs, stopped, never joined
-serverTLSBootstrap, requests forbidden`
+serverTLSBootstrap, requests forbidden
+runtime hangs
+runtime hangs, runtime skipped
+runtime stopped, host root
+runtime stopped, expired store, bootstrap rejected
+CRI off
+CRI-O stopped
+no sandbox image
+no sandbox image, pull fails
+no subnet file
+no subnet file, subnet file is back
+no subnet file, pod deleted
+journalctl hangs`
 
 func changedMachine(t *testing.T, list string) *machine {
 	m := newMachine(t)
@@ -346,11 +374,12 @@ func TestDoctorDoesNotBlameTheServerForASlowSystemctl(t *testing.T) {
 	m := newMachine(t)
 	m.age = time.Second
 	changes["systemctl hangs"](m)
-	changes["Lease expired"](m)
+	changes["not Ready"](m)
+	m.lastHeartbeat(-10 * time.Second) // This one stays newer than the kubelet, however slowly the test starts.
 	m.layOut()
 	// Each look takes 5 s and a pause, so doctor's time runs out during the third.
 	report := m.start("doctor", "--request-timeout=1900ms", "--output=json").Exits(1).Report()
-	if report.Reason != probe.HeartbeatStale {
+	if report.Reason != probe.NodeNotReady {
 		t.Errorf("got %s: %s", report.Reason, report.Message)
 	}
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -16,6 +15,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standincri"
 )
 
 const (
@@ -42,6 +42,9 @@ type machine struct {
 	properties  string        // of its unit, as systemctl show prints them
 	journal     string
 
+	// runtime is nil if it does not run.
+	runtime *standincri.Runtime
+
 	// args are passed to kubelet-ready.
 	args []string
 }
@@ -54,15 +57,16 @@ func newMachine(t *testing.T) *machine {
 		"--kubeconfig=" + fixture.Kubeconfig, "--bootstrap-kubeconfig=" + fixture.Bootstrap,
 		"--config=" + kubeletConfig, "--hostname-override=" + fixture.NodeName,
 	}
+	m.runtime = &standincri.Runtime{}
 	m.Join()
 	m.Write(kubeletConfig, []byte("rotateCertificates: true\ncontainerRuntimeEndpoint: unix://"+runtimeSocket+"\n"))
+	fixture.Must(t, os.Chtimes(m.Path(kubeletConfig), time.Time{}, time.Now().Add(-2*m.age)))
 	m.Write("/dev/null", nil)
 	m.Write("/run/systemd/system/.keep", nil)
 	m.Write("/proc/sys/kernel/random/boot_id", []byte("ours\n"))
 	m.link(binary, "/usr/bin/kubelet-ready")
 	m.link(replay, systemctl)
 	m.link(replay, journalctl)
-	m.listen(runtimeSocket)
 	server.Change(func(s *standin.State) { s.Registered, s.Heartbeat, s.BootID = true, time.Now(), "ours" })
 	return m
 }
@@ -72,17 +76,25 @@ func (m *machine) link(file, path string) {
 	fixture.Must(m.t, os.Link(file, m.Path(path)))
 }
 
-// listen binds the socket under a short name first, since a socket's address holds only 107 bytes.
-func (m *machine) listen(path string) {
+// layOutRuntime starts the runtime, and makes this process look like containerd's.
+func (m *machine) layOutRuntime() {
+	m.Write(systemctl+".containerd.service.out", []byte("LoadState=loaded\nResult=success\n"))
+	m.Write(systemctl+".crio.service.out", []byte("LoadState=not-found\n"))
+	if m.runtime == nil {
+		return
+	}
+	// The socket is bound under a short name first, since its address holds only 107 bytes.
 	short := filepath.Join(filepath.Dir(binary), strings.TrimPrefix(m.URL, "https://"))
-	listener, err := new(net.ListenConfig).Listen(m.t.Context(), "unix", short)
-	fixture.Must(m.t, err)
-	m.t.Cleanup(func() { _ = listener.Close() })
-	m.link(short, path)
+	m.runtime.Serve(m.t, short)
+	m.link(short, runtimeSocket)
+	process := fmt.Sprintf("/proc/%d/", os.Getpid())
+	m.Write(process+"stat", []byte("1 (containerd) S"+strings.Repeat(" 0", 19)))
+	m.Write(process+"cgroup", []byte("0::/system.slice/containerd.service\n"))
 }
 
 // layOut writes what the kernel and systemd would show of the kubelet.
 func (m *machine) layOut() {
+	m.layOutRuntime()
 	command := append([]string{"/usr/bin/kubelet"}, m.flags...)
 	m.Write(dropIn, []byte(strings.Join(append(command, m.environment...), "\n")))
 	m.Write(systemctl+".out", fmt.Appendf(nil,
@@ -141,6 +153,13 @@ func (m *machine) log(line string) {
 	if line != "" {
 		m.journal += "E0101 00:00:00.1 7 run.go:72] " + line + "\n"
 	}
+}
+
+// failSandbox logs that a pod has got no sandbox just now. The pod stays on the node.
+func (m *machine) failSandbox(runtimeError string) {
+	err := fmt.Sprintf(`failed to "CreatePodSandbox" for "web_shop(1)" with CreatePodSandboxError: %q`, runtimeError)
+	m.journal += fmt.Sprintf("%d.0 node kubelet[7]: err=%q pod=\"shop/web\"\n", time.Now().Unix(), err)
+	m.Write("/var/lib/kubelet/pods/1/etc-hosts", nil)
 }
 
 // hideKubelet leaves a node on which nothing tells how the kubelet runs, as on k3s.

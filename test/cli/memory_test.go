@@ -113,8 +113,8 @@ func BenchmarkFootprint(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(size, "binary-MiB")
 	b.ReportMetric(peak, "wait-peak-MiB")
-	if size > 14 || peak > 20 {
-		b.Errorf("the binary is %.1f MiB and wait holds %.1f MiB, want at most 14 and 20", size, peak)
+	if size > 15 || peak > 20 {
+		b.Errorf("the binary is %.1f MiB and wait holds %.1f MiB, want at most 15 and 20", size, peak)
 	}
 }
 

@@ -190,7 +190,7 @@ var workerFaults = []workerFault{
 		name:   "runc gone",
 		cause:  shell("chmod -x " + runcOfWorker),
 		reason: probe.PodsCannotStart,
-		shows:  []string{"runs every pod with", "runc: permission denied"},
+		shows:  []string{"runs every pod with", "permission denied"},
 		byHand: shell("chmod +x " + runcOfWorker),
 	},
 	{

@@ -41,6 +41,7 @@ var volatile = []struct {
 	{regexp.MustCompile(`IP:\d+`), "IP:PORT"},
 	{regexp.MustCompile(`\d{4}-\d\d-\d\d[T-]\d\d[:-]\d\d[:-]\d\dZ?`), "TIME"},
 	{regexp.MustCompile(`\b\d+[ydhms](\d+[dhms])?( ago)?$|\b\d+[ydhms](\d+[dhms])? ago`), "DURATION"},
+	{regexp.MustCompile(`the fullest is .*`), "USAGE"},
 	{regexp.MustCompile(`uid \d+ may|owner \d+ and mode \d+`), "ACCESS"},
 	{regexp.MustCompile(`system:node:` + regexp.QuoteMeta(hostname()) + `$`), "system:node:HOST"},
 	{regexp.MustCompile(`(itself |NodeName:)` + regexp.QuoteMeta(hostname()) + `([, ])`), "${1}HOST$2"},
