@@ -143,14 +143,14 @@ func (m machine) failToJoin() {
 	if output, status := m.Try(joinScript(m.t)); status == 0 {
 		m.t.Fatalf("the script passed:\n%s", output)
 	}
-	screen := m.doctor(probe.KubeletNotRunning)
+	screen := m.doctor(probe.RuntimeNotReady)
 	fixture.Contains(m.t, screen, "containerd.sock")
 	output, status := m.Try(cloudInitCommand(m.t))
-	if status != 1 || !strings.Contains(output, "NODE NOT WORKING: KubeletNotRunning") {
+	if status != 1 || !strings.Contains(output, "NODE NOT WORKING: RuntimeNotReady") {
 		m.t.Errorf("cloud-init's command exited %d:\n%s", status, output)
 	}
 	cluster.Eventually(m.t, "the reason on the console", func() bool {
-		return strings.Contains(m.Console(), "NODE NOT WORKING: KubeletNotRunning")
+		return strings.Contains(m.Console(), "NODE NOT WORKING: RuntimeNotReady")
 	})
 	m.Run("cp /tmp/join.yaml " + cluster.JoinConfigPath + "; systemctl stop kubelet; " +
 		"rm -rf /etc/kubernetes/* /var/lib/kubelet/*; systemctl start containerd")

@@ -29,6 +29,8 @@ type fault struct {
 	unseen bool
 	// twice is set for the repair of a credential, which is pasted a second time once it has worked.
 	twice bool
+	// withPod tries a new pod after the fault and after its repair, and pastes that repair twice. A pod is slow here.
+	withPod bool
 }
 
 const (
@@ -103,6 +105,10 @@ func joinScriptFails(m machine) {
 	}
 }
 
+func setDriver(name string) string {
+	return fmt.Sprintf("sed -i 's/^cgroupDriver: .*/cgroupDriver: %s/' %s", name, cluster.KubeletConfigPath)
+}
+
 var faults = []fault{
 	{
 		name:   "stopped",
@@ -123,17 +129,33 @@ var faults = []fault{
 		unseen: true,
 	},
 	{
-		name:   "swap",
-		cause:  script("head -c 8M /dev/zero | install -m 600 /dev/stdin /swap; mkswap /swap; swapon /swap; " + restart),
-		reason: probe.KubeletNotRunning,
-		shows:  []string{"again and again", "running with swap on is not supported"},
-		byHand: "swapoff -a",
+		name:    "swap",
+		cause:   script("head -c 8M /dev/zero | install -m 600 /dev/stdin /swap; mkswap /swap; swapon /swap; " + restart),
+		reason:  probe.KubeletNotRunning,
+		shows:   []string{"again and again", "running with swap on is not supported", "swapoff -a"},
+		withPod: true,
+	},
+	{
+		name:    "configuration gone",
+		cause:   script("rm " + cluster.KubeletConfigPath + "; " + restart),
+		reason:  probe.KubeletNotRunning,
+		shows:   []string{"config.yaml does not exist", "kubeadm upgrade node phase kubelet-config"},
+		withPod: true,
+	},
+	{
+		name:    "cgroup drivers",
+		cause:   script(setDriver("cgroupfs") + "; " + restart + "; kubelet-ready wait --require=heartbeat"),
+		reason:  probe.PodsCannotStart,
+		shows:   []string{"cgroupDriver: cgroupfs", "SystemdCgroup = true", "expected cgroupsPath"},
+		byHand:  setDriver("systemd"),
+		unseen:  true,
+		withPod: true,
 	},
 	{
 		name:   "unknown flag",
 		cause:  script("echo KUBELET_EXTRA_ARGS=--network-plugin=cni >/etc/default/kubelet; " + restart),
 		reason: probe.KubeletNotRunning,
-		shows:  []string{"unknown flag: --network-plugin"},
+		shows:  []string{"unknown flag: --network-plugin", "in /etc/default/kubelet"},
 		unseen: true,
 		byHand: "rm /etc/default/kubelet",
 	},
@@ -154,8 +176,8 @@ var faults = []fault{
 	{
 		name:   "runtime stopped",
 		cause:  stopRuntime,
-		reason: probe.NodeNotReady,
-		shows:  []string{"container runtime is down"},
+		reason: probe.RuntimeNotReady,
+		shows:  []string{"containerd.service is stopped", "failed   node-ready"},
 		broken: joinScriptFails,
 	},
 	{
@@ -184,7 +206,7 @@ var faults = []fault{
 			m.await("the kubelet to try", "journalctl -u kubelet -n 400 | grep -q 'not today'")
 		},
 		reason: probe.NodeNotRegistered,
-		shows:  []string{"Unable to register node", "not today"},
+		shows:  []string{"Unable to register node", "not today", "that fault is the cluster's"},
 		byHand: "rm /etc/default/kubelet; " + restart,
 	},
 	{
@@ -334,6 +356,10 @@ func (f fault) causeAndRepair(m machine) {
 	if f.broken != nil {
 		f.broken(m)
 	}
+	pods := oracle{m.t, m.cluster, 90 * time.Second}
+	if f.withPod {
+		pods.await(false)
+	}
 	screen := m.doctor(f.reason)
 	fixture.Contains(m.t, screen, f.shows...)
 	for _, text := range f.hides {
@@ -345,9 +371,14 @@ func (f fault) causeAndRepair(m machine) {
 	m.Run(listKeys + " >/tmp/keys")
 	m.follow(screen, f.byHand, m.Run)
 	m.awaitHealthy()
-	if f.twice {
+	if f.twice || f.withPod {
 		m.follow(screen, "", m.runAndGoOn)
 		m.awaitHealthy()
+	}
+	if f.withPod {
+		pods.await(true)
+		m.Run("kubelet-ready doctor")
+		pods.clear()
 	}
 	if lost := m.Run(listKeys + " | comm -13 - /tmp/keys"); lost != "" {
 		m.t.Error("a file of the pki directory has lost its contents")

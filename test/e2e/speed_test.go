@@ -39,8 +39,8 @@ type contender struct {
 }
 
 // compareSpeeds runs each contender once a round, in random order, and prints its times beside those of the first. It
-// returns the first one's median, in milliseconds.
-func compareSpeeds(b *testing.B, rounds int, contenders ...contender) float64 {
+// returns their medians, in milliseconds.
+func compareSpeeds(b *testing.B, rounds int, contenders ...contender) (medians []float64) {
 	times := make([][]time.Duration, len(contenders))
 	for range rounds {
 		for _, i := range rand.Perm(len(contenders)) {
@@ -57,9 +57,10 @@ func compareSpeeds(b *testing.B, rounds int, contenders ...contender) float64 {
 		fmt.Printf("  %-34s %8.2f %8.2f %8.2f %8.2f %8.2f\n",
 			c.name, milliseconds(i, 25), milliseconds(i, 50), milliseconds(i, 95),
 			milliseconds(i, 50)/milliseconds(0, 50), milliseconds(i, 95)/milliseconds(0, 95))
+		medians = append(medians, milliseconds(i, 50))
 	}
 	b.ReportMetric(0, "ns/op")
-	return milliseconds(0, 50)
+	return medians
 }
 
 func untilExit(p *program.Process, start time.Time) time.Duration {
@@ -140,39 +141,6 @@ func BenchmarkSpeedOfTheGate(b *testing.B) {
 	})
 }
 
-// BenchmarkSpeedOfCheck times whole processes on a node whose kubelet runs under systemd.
-func BenchmarkSpeedOfCheck(b *testing.B) {
-	n := newReadyNode(b)
-	if r := n.run("check", "--output=json").Exits(0).Report(); r.KubeconfigSource != "kubelet" {
-		b.Fatalf("the kubelet was not seen: %+v", r)
-	}
-	// One shell beside systemd starts them all, so that entering its namespaces is not timed.
-	command := n.Beside("sh")
-	shell := program.Command(b, command[0], command[1:]...)
-	shell.Stdout = nil
-	input, err := shell.StdinPipe()
-	fixture.Must(b, err)
-	output, err := shell.StdoutPipe()
-	fixture.Must(b, err)
-	shell.Go()
-	whole := func(name string, command ...string) contender {
-		return contender{name, func() time.Duration {
-			start := time.Now()
-			_, err := fmt.Fprintln(input, strings.Join(command, " "), ">/dev/null; echo $?")
-			fixture.Must(b, err)
-			var status int
-			if _, err := fmt.Fscanln(output, &status); err != nil || status != 0 {
-				b.Fatalf("%s: status %d, error %v", name, status, err)
-			}
-			return time.Since(start)
-		}}
-	}
-	compareSpeeds(b, *rounds,
-		whole("kubelet-ready check", binary, "check"),
-		whole("kubelet-ready doctor", binary, "doctor"),
-		whole("kubectl auth whoami", whoami(b)...))
-}
-
 // BenchmarkSpeedOfTheHeartbeat times from the creation of the Lease to the exit of a
 // gate that has waited for about 6 s, and counts that gate's requests and connections.
 func BenchmarkSpeedOfTheHeartbeat(b *testing.B) {
@@ -233,7 +201,7 @@ func BenchmarkSpeedOfNodeReady(b *testing.B) {
 	if *baseline != "" {
 		contenders = append(contenders, waiter("baseline", *baseline))
 	}
-	if median := compareSpeeds(b, max(*rounds/5, 1), contenders...); median > 300 {
+	if median := compareSpeeds(b, max(*rounds/5, 1), contenders...)[0]; median > 300 {
 		b.Errorf("the median is %.0f ms, want at most 300", median)
 	}
 }
