@@ -34,7 +34,6 @@ type Config struct {
 type Line struct {
 	File   string
 	Number int
-	Text   string
 	// Whole is set if the line holds all of the setting, and disables nothing but the CRI.
 	Whole bool
 }
@@ -68,7 +67,7 @@ func ReadConfig(m host.Machine, args []string) (Config, error) {
 
 	c := Config{File: *main, Root: "/var/lib/containerd", State: "/run/containerd"}
 	files := []string{c.File}
-	for i := 0; i < min(len(files), maxFiles); i++ {
+	for i := 0; i < len(files) && i < maxFiles; i++ {
 		imports, err := c.addFile(m, files[i])
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return Config{File: c.File}, err
@@ -123,5 +122,5 @@ func findDisabledPlugins(file, text string) *Line {
 	var alone configFile
 	_ = toml.Unmarshal([]byte(lines[at]+"\n"), &alone) // The start of a longer list gives no plugin.
 	whole := len(alone.DisabledPlugins) == 1 && strings.HasSuffix(strings.TrimSpace(lines[at]), "]")
-	return &Line{file, at + 1, strings.TrimSpace(lines[at]), whole}
+	return &Line{file, at + 1, whole}
 }

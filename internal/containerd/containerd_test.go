@@ -29,14 +29,14 @@ func TestReadConfig(t *testing.T) {
 				main:                          "imports = ['d/*.toml']\nroot = '/first'",
 				"/etc/containerd/d/more.toml": "imports = ['" + main + "']\nroot = '/last'\ndisabled_plugins = ['cri']",
 			},
-			want: "/last /run/containerd &{/etc/containerd/d/more.toml 3 disabled_plugins = ['cri'] true}",
+			want: "/last /run/containerd &{/etc/containerd/d/more.toml 3 true}",
 		},
 		"Windows' line ends, and a comment": {
 			files: map[string]string{main: "\ufeff#disabled_plugins = []\r\ndisabled_plugins=[\"cri\"]\r\n"},
-			want:  `2 disabled_plugins=["cri"] true}`,
+			want:  " 2 true}",
 		},
 		"other plugins too":  {files: map[string]string{main: "disabled_plugins = ['zfs', 'cri']"}, want: "false}"},
-		"a list of 3 lines":  {files: map[string]string{main: "disabled_plugins = [\n'cri',\n]"}, want: "1 disabled_plugins = [ false}"},
+		"a list of 3 lines":  {files: map[string]string{main: "disabled_plugins = [\n'cri',\n]"}, want: " 1 false}"},
 		"only other plugins": {files: map[string]string{main: "disabled_plugins = ['zfs']"}, want: "<nil> <nil>"},
 		"not TOML":           {files: map[string]string{main: "version = 2\n[oops\n"}, want: "cannot be parsed at line 2"},
 	} {

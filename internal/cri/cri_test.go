@@ -81,7 +81,8 @@ func TestFailures(t *testing.T) {
 		t.Errorf("without the CRI: %v", err)
 	}
 	own := errors.New("not yet: 100% büsy")
-	if _, err := clientOf(t, &standincri.Runtime{Err: own}).Version(t.Context()); err == nil || err.Error() != own.Error() {
+	_, err := clientOf(t, &standincri.Runtime{Err: own}).Version(t.Context())
+	if err == nil || err.Error() != own.Error() {
 		t.Errorf("with an error of its own: %v", err)
 	}
 	soon, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)

@@ -3,12 +3,15 @@ package cri
 import (
 	"cmp"
 	"encoding/json"
+	"path"
 	"slices"
 )
 
 // Settings are those that a running runtime tells. They are no part of the API, so a field is zero for a runtime that
 // does not give it as containerd does.
 type Settings struct {
+	// Dirs are those in which it keeps its files.
+	Dirs         []string
 	SandboxImage string
 	// CgroupDriver is "systemd" or "cgroupfs", and Programs names what runs a pod that has no runtime class.
 	CgroupDriver string
@@ -24,14 +27,17 @@ type Settings struct {
 // parseSettings reads the entries of a verbose status. One that cannot be parsed tells nothing.
 func parseSettings(info func(key string) []byte) Settings {
 	var config struct {
-		SandboxImage string
-		Containerd   struct {
+		SandboxImage, ContainerdRootDir, StateDir string
+		Containerd                                struct {
 			DefaultRuntimeName string
 			Runtimes           map[string]handler
 		}
 	}
 	_ = json.Unmarshal(info("config"), &config)
 	s := Settings{SandboxImage: config.SandboxImage}
+	if config.ContainerdRootDir != "" && config.StateDir != "" {
+		s.Dirs = []string{config.ContainerdRootDir, path.Dir(config.StateDir)} // StateDir is that of the CRI alone.
+	}
 	s.addHandler(config.Containerd.Runtimes[config.Containerd.DefaultRuntimeName])
 	s.addNetworks(info("cniconfig"))
 	if status := string(info("lastCNILoadStatus")); status != "OK" {

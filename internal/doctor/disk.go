@@ -107,7 +107,7 @@ func (f *Facts) failOnHungRead() finding.Result {
 
 // stepsToMakeRoom deletes nothing, since only a person can tell what may go.
 func (f *Facts) stepsToMakeRoom(dir Dir) []finding.Step {
-	list := "du -xh -d 3 %s | sort -h | tail -n 20"
+	list := "du -axh -d 3 %s | sort -h | tail -n 20"
 	if dir.freeShareOfInodes() < dir.freeShareOfBytes() {
 		list = "du -x --inodes -d 3 %s | sort -n | tail -n 20"
 	}

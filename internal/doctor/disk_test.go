@@ -14,7 +14,7 @@ func TestDisk(t *testing.T) {
 	testCheck(t, checkDisk, map[string]testCase{
 		"healthy":       {status: finding.Passed, says: "/var: 50% is used"},
 		"never visible": {change: kubeletUnseen, status: finding.Skipped, says: "can be seen"},
-		"full":          {change: diskFull, status: finding.Failed, reason: diskUnusable, says: "du -xh -d 3 /var"},
+		"full":          {change: diskFull, status: finding.Failed, reason: diskUnusable, says: "du -axh -d 3 /var"},
 		"full for all but root": {
 			change: dir(func(d *Dir) { d.Free, d.FreeForRoot = 0, 5<<30 }), status: finding.Passed,
 		},

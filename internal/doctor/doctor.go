@@ -17,11 +17,9 @@ type Check struct {
 	Run func(*Facts) finding.Result
 	// Needs names an earlier check that must pass, or else this one is reported as blocked.
 	Needs string
-	// RepairFirst is set for what the kubelet itself runs on. No other repair can end well before this one.
-	RepairFirst bool
 }
 
-// checks is in the order of the report, which is otherwise also the order in which to repair faults.
+// checks is in the order of the report. Faults of one urgency are also repaired in this order.
 var checks = []Check{
 	{Name: finding.KubeconfigCheck, Run: checkKubeconfig},
 	{Name: finding.CertificateCheck, Run: checkCertificate},
@@ -32,8 +30,8 @@ var checks = []Check{
 	{Name: finding.HeartbeatCheck, Run: checkHeartbeat, Needs: finding.NodeCheck},
 	{Name: finding.NodeReadyCheck, Run: checkNodeReady, Needs: finding.HeartbeatCheck},
 	{Name: finding.ServingCertificateCheck, Run: checkServingCertificate, Needs: finding.NodeReadyCheck},
-	{Name: diskCheck, Run: checkDisk, RepairFirst: true},
-	{Name: runtimeCheck, Run: checkRuntime, RepairFirst: true},
+	{Name: diskCheck, Run: checkDisk},
+	{Name: runtimeCheck, Run: checkRuntime},
 	{Name: "pressure", Run: checkPressure, Needs: finding.HeartbeatCheck},
 	{Name: podsCheck, Run: checkPods},
 	{Name: "kubelet-api", Run: checkKubeletAPI},
@@ -53,7 +51,6 @@ func Judge(f *Facts) finding.Judgement {
 		}
 	}
 	passed := map[string]bool{}
-	var first, later []finding.Result
 	for _, check := range checks {
 		r := check.Run(f)
 		switch {
@@ -71,14 +68,10 @@ func Judge(f *Facts) finding.Judgement {
 		if r.Warning != nil {
 			j.Warnings = append(j.Warnings, *r.Warning)
 		}
-		if check.RepairFirst && r.Status == finding.Failed {
-			first = append(first, r)
-		} else {
-			later = append(later, r)
-		}
 	}
 
-	causes := rootCauses(append(first, later...))
+	byUrgency := func(a, b finding.Result) int { return f.urgency(b) - f.urgency(a) }
+	causes := rootCauses(slices.SortedStableFunc(slices.Values(j.Checks), byUrgency))
 	if f.Credential.Files.Options.Strict {
 		var r finding.Result
 		if len(causes) == 0 {
@@ -96,6 +89,19 @@ func Judge(f *Facts) finding.Judgement {
 		j.Headline, j.Also = causes[0], causes[1:]
 	}
 	return j
+}
+
+// urgency is above zero for a fault in what the kubelet itself runs on, since other repairs need the kubelet to run.
+func (f *Facts) urgency(r finding.Result) int {
+	switch {
+	case r.Reason == diskUnusable:
+		return 3
+	case r.Reason == runtimeNotReady:
+		return 2
+	case r.Reason == kubeletNotRunning && f.exitCause() != nil:
+		return 1
+	}
+	return 0
 }
 
 func (f *Facts) describeWorkingNode() string {

@@ -65,7 +65,7 @@ func TestSeveralFaults(t *testing.T) {
 		},
 		"a runtime ends the kubelet":    {all(crashingWith("no runtime"), runtimeDown), "RuntimeNotReady"},
 		"a runtime does not stop it":    {all(stopped, runtimeDown), "RuntimeNotReady KubeletNotRunning"},
-		"swap is not the certificate's": {all(crashing, swapOn, certificateExpired), "CertificateExpired KubeletNotRunning"},
+		"swap is not the certificate's": {all(crashing, swapOn, certificateExpired), "KubeletNotRunning CertificateExpired"},
 		"nor is an unknown error":       {all(crashing, certificateExpired), "CertificateExpired KubeletNotRunning"},
 		"a restart brings no certificate": {
 			all(crashingWith("no certificate"), certificateExpired, canBootstrap, rejectedToken), "CertificateExpired",

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -36,26 +37,34 @@ type Options struct {
 // was seen a moment ago, earlier holds what was seen then.
 func Gather(ctx context.Context, opts Options, earlier *kubelet.Details) *Facts {
 	opts.RequireNode, opts.RequireHeartbeat, opts.RequireNodeReady = true, true, true
-	f, hung := unlessHung(opts.HostRoot, func() *Facts { return readFiles(ctx, opts, earlier) })
+	f, hung := unlessHung(opts.HostRoot, answerTime, func() *Facts { return readFiles(ctx, opts, earlier) })
 	if hung != nil {
 		unread := credential.Files{Snapshot: &kubeconfig.Snapshot{Err: errNotRead}, Options: &opts.Options}
 		return &Facts{Skip: opts.Skip, Hung: hung, Credential: credential.Evidence{Files: unread, Now: time.Now()}}
 	}
-	var services sync.WaitGroup
+	// Each side works on a copy, so that one which is left behind shares nothing that is still written.
+	forServices, forServer := *f, *f
+	var services Services
+	var asking sync.WaitGroup
 	if f.Kubelet.Value != nil {
-		soFar := *f // A read that is left behind must share nothing that is still written.
-		services.Go(func() {
-			f.Services, f.Hung = unlessHung(opts.HostRoot, func() Services { return soFar.askServices(ctx) })
+		asking.Go(func() {
+			services, hung = unlessHung(opts.HostRoot, answerTime, func() Services { return forServices.askServices(ctx) })
 		})
 	}
-	f.askServer(ctx)
-	services.Wait()
+	// A read that hangs on the other side must not cut the server's time short.
+	answered, lateHung := unlessHung(opts.HostRoot, max(opts.RequestTimeout, answerTime), func() *Facts {
+		forServer.askServer(ctx)
+		return &forServer
+	})
+	asking.Wait()
+	f = cmp.Or(answered, f)
+	f.Services, f.Hung = services, cmp.Or(hung, lateHung)
 	return f
 }
 
-// unlessHung returns the result of read, unless a file that it reads does not answer. It then leaves read behind, since
-// nothing can cancel a read on a dead mount.
-func unlessHung[T any](hostRoot string, read func() T) (result T, _ *Hung) {
+// unlessHung returns the result of read, unless a file that is read meanwhile does not answer within the limit. It then
+// leaves read behind, since nothing can cancel a read on a dead mount.
+func unlessHung[T any](hostRoot string, limit time.Duration, read func() T) (result T, _ *Hung) {
 	started, done := time.Now(), make(chan T, 1)
 	go func() { done <- read() }()
 	// A path has to be stuck at two looks, since this whole process may have been paused before the first.
@@ -66,7 +75,7 @@ func unlessHung[T any](hostRoot string, read func() T) (result T, _ *Hung) {
 			return result, nil
 		case <-time.After(100 * time.Millisecond):
 		}
-		stuck := hostfs.Stuck(started, answerTime)
+		stuck := hostfs.Stuck(started, limit)
 		if stuck != "" && stuck == suspect {
 			mounts, _ := host.Local.Mounts(os.Getpid())
 			return result, &Hung{string(stuck), mounts.Below(hostRoot).Of(string(stuck))}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/cri"
@@ -122,9 +123,11 @@ func sandboxImage(r *Runtime, failures []kubelet.SandboxFailure) string {
 	return ""
 }
 
-// stillFailing leaves out the pods that have gone from the node, or have been given a sandbox since.
+// stillFailing leaves out the pods that have gone from the node or have been given a sandbox since, and those whose
+// error names a missing file that is back.
 func (f *Facts) stillFailing(logged []kubelet.SandboxFailure, sandboxes []cri.Sandbox) (failures []Failure) {
-	missing := regexp.MustCompile(`(/[\w./-]+): (?:connect: )?no such file or directory`)
+	noFile := regexp.MustCompile(`(/[\w./-]+): (?:connect: )?no such file or directory`)
+	noPlugin := regexp.MustCompile(`failed to find plugin "([\w.-]+)" in path \[(/[^\]]*)\]`)
 	for _, failure := range logged {
 		started := slices.ContainsFunc(sandboxes, func(s cri.Sandbox) bool {
 			return s.PodUID == failure.UID && (s.Ready || s.Created.After(failure.Last))
@@ -133,10 +136,17 @@ func (f *Facts) stillFailing(logged []kubelet.SandboxFailure, sandboxes []cri.Sa
 			continue
 		}
 		var file string
-		if match := missing.FindStringSubmatch(failure.Error); match != nil {
-			if file = match[1]; !host.Local.Lacks(file) {
-				continue // The cause has gone.
+		if match := noPlugin.FindStringSubmatch(failure.Error); match != nil {
+			dirs := strings.Fields(match[2])
+			if !host.Local.LacksProgram(match[1], dirs) {
+				continue
 			}
+			file = path.Join(dirs[0], match[1])
+		} else if match := noFile.FindStringSubmatch(failure.Error); match != nil {
+			if !host.Local.Lacks(match[1]) {
+				continue
+			}
+			file = match[1]
 		}
 		failures = append(failures, Failure{failure, f.withoutSecrets(failure.Error), file})
 	}

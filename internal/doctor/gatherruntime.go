@@ -70,7 +70,8 @@ func (f *Facts) findRuntime(ctx context.Context) *Runtime {
 		inUse.NextSocket = r.Socket
 		return inUse
 	}
-	r.EndpointFile = cmp.Or(k.FileThatSets(host.Local, "--container-runtime-endpoint"), string(k.ConfigFile))
+	r.EndpointFile = cmp.Or(k.FileThatSets(host.Local, "--container-runtime-endpoint"),
+		config.File("containerRuntimeEndpoint"))
 	return r
 }
 
@@ -90,7 +91,8 @@ func runtimeAt(ctx context.Context, socket string) *Runtime {
 	return r
 }
 
-// readUnit fills in the usual service of a socket at which nothing listens, if the node has it, and returns its command.
+// readUnit fills in the usual service of a socket at which nothing listens, if the node has it. It returns that
+// service's command.
 func (r *Runtime) readUnit(ctx context.Context) []string {
 	for _, usual := range usualRuntimes {
 		if !sameSocket(usual.socket, r.Socket) {

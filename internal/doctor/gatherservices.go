@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path"
 	"slices"
@@ -46,8 +47,12 @@ func (f *Facts) askServices(ctx context.Context) (s Services) {
 		s.Runtime, s.Pods = f.askRuntime(ctx, *runtime, log)
 	}
 	asking.Wait()
-	if s.Dirs != nil && s.Runtime != nil {
-		s.Dirs = append(s.Dirs, readDirs(writer{s.Runtime.Process.PID, runtimesFiles, s.Runtime.ImageDirs})...)
+	if r := s.Runtime; s.Dirs != nil && r != nil {
+		// What a running runtime says beats its files, which may have changed since its start.
+		if r.Status.Dirs != nil {
+			s.Dirs = slices.DeleteFunc(s.Dirs, func(dir Dir) bool { return dir.Holds == runtimesFiles })
+		}
+		s.Dirs = append(s.Dirs, readDirs(writer{r.Process.PID, runtimesFiles, slices.Concat(r.Status.Dirs, r.ImageDirs)})...)
 	}
 	return s
 }
@@ -63,8 +68,11 @@ func (f *Facts) kubeletDirs() []string {
 }
 
 func (f *Facts) readLog(ctx context.Context) Fact[kubelet.RecentLog] {
-	if !f.kubeletRuns() || f.Kubelet.Value.PID == 0 {
+	switch {
+	case !f.kubeletRuns():
 		return fact(kubelet.RecentLog{Empty: true}, nil)
+	case f.Kubelet.Value.PID == 0 || len(f.distro().Units) > 0: // Those distributions' own programs take its output.
+		return fact(kubelet.RecentLog{Empty: true}, errors.New("its lines cannot be told in the journal"))
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()

@@ -27,7 +27,7 @@ func checkKubeletAPI(f *Facts) finding.Result {
 	if f.Log.Err != nil {
 		r.NotSeen = f.describeLogErr()
 	}
-	for _, look := range []func() (*cause, bool){f.serverOff, f.wrongAddress, f.wrongClientCA} {
+	for _, look := range []func() (*cause, bool){f.serverOff, f.wrongAddress, f.wrongClientCA, f.listensElsewhere} {
 		switch found, proven := look(); {
 		case found != nil && proven:
 			return fail("", kubeletUnreachable, "kubectl logs and exec fail: "+found.message, f.thenWait(found.steps...)...)
@@ -43,8 +43,7 @@ func (f *Facts) serverOff() (_ *cause, proven bool) {
 	if setting == "" {
 		return nil, false
 	}
-	edit := fmt.Sprintf("unless that is on purpose, set %s: true in %s, and remove the kubelet's flag of that name",
-		setting, f.Kubelet.Value.ConfigFile)
+	edit := fmt.Sprintf("unless that is on purpose, set %s to true", f.Config.Value.Place(setting))
 	return because(fmt.Sprintf("the kubelet has %s: false", setting), finding.OnNode(edit, ""), f.stepToRestartKubelet()),
 		!f.configIsNewer()
 }
@@ -67,6 +66,21 @@ func (f *Facts) wrongAddress() (_ *cause, proven bool) {
 		finding.OnNode(edit, ""), stepToReload, f.stepToRestartKubelet())
 	registered := f.Credential.Authenticated() && f.Credential.Answer.Node.Known && f.heartbeatIsLive()
 	return found, registered && !slices.ContainsFunc(f.Node().Addresses, f.isLocal)
+}
+
+// listensElsewhere is never proven, since a tunnel may lead to that address.
+func (f *Facts) listensElsewhere() (_ *cause, proven bool) {
+	address, err := netip.ParseAddr(f.Config.Value.Address)
+	ofNode := f.Node().Addresses
+	if err != nil || address.IsUnspecified() || f.distro().ServesLoopback {
+		return nil, false
+	}
+	if len(ofNode) == 0 || slices.Contains(ofNode, address.String()) {
+		return nil, false
+	}
+	edit := "unless a tunnel leads there, remove " + f.Config.Value.Place("address")
+	return because(fmt.Sprintf("the kubelet listens only at %s, which is no address of its Node", address),
+		finding.OnNode(edit, ""), f.stepToRestartKubelet()), false
 }
 
 // wrongClientCA needs a rejected caller for a proof, since the API server's certificate for kubelets may have a CA of

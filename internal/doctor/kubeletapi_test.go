@@ -35,7 +35,9 @@ func TestKubeletAPI(t *testing.T) {
 			f.Kubelet.Value.NodeIP, f.Credential.Answer.Node.Addresses = flag, ofNode
 		}
 	}
+	listens := func(address string) func(*Facts) { return func(f *Facts) { f.Config.Value.Address = address } }
 	serverOff := func(f *Facts) { f.Config.Value.ServerOff = "enableServer" }
+	inCloud := func(f *Facts) { f.Kubelet.Value.CloudProvider = "external" }
 	const kubeadm = string(distro.KubeadmCA)
 
 	testCheck(t, checkKubeletAPI, map[string]testCase{
@@ -53,7 +55,10 @@ func TestKubeletAPI(t *testing.T) {
 		"any address":                    passes(nodeIP("::")),
 		"an address of no interface":     fails("10.0.0.9", nodeIP("10.0.0.9", "node-1")),
 		"the Node keeps a good address":  warns(nodeIP("10.0.0.9", "10.0.0.1")),
-		"a cloud's address":              passes(nodeIP("10.0.0.9"), func(f *Facts) { f.Kubelet.Value.CloudProvider = "external" }),
+		"a cloud's address":              passes(nodeIP("10.0.0.9"), inCloud),
+
+		"it listens on loopback":   warns(nodeIP("", "10.0.0.1"), listens("127.0.0.1")),
+		"it listens at the Node's": passes(nodeIP("", "10.0.0.1"), listens("10.0.0.1")),
 
 		"the server is off":            fails("enableServer: false", serverOff),
 		"the server is off from later": warns(serverOff, configChanged),

@@ -99,7 +99,7 @@ func (f *Facts) configIsUnusable() *cause {
 	err, file := f.Config.Err, f.Kubelet.Value.ConfigFile
 	lost := errors.Is(err, fs.ErrNotExist) || errors.Is(err, kubelet.ErrEmptyConfig)
 	// kubeadm reads the cluster's copy with the kubelet's credential, and fails unless there is a file to replace.
-	byKubeadm := f.distro().Renewal == distro.ByKubeadm && file == kubeadmsConfig
+	byKubeadm := f.distro().Renewal == distro.ByKubeadm && file == kubeadmsConfig && f.Credential.Authenticated()
 	const fetch = "kubeadm upgrade node phase kubelet-config"
 	switch {
 	case lost && byKubeadm && f.ifPresent(fetch) != "":

@@ -30,7 +30,7 @@ func notes(f *Facts) (notes []string) {
 			advice.Quote(f.Credential.Answer.NodeName()))
 	}
 	if running := f.Pods.Running.Value; node.MaxPods > 0 && running >= node.MaxPods {
-		notes = append(notes, fmt.Sprintf("the node runs %d pods, and has room for %d", running, node.MaxPods))
+		notes = append(notes, fmt.Sprintf("the node runs as many pods as it may: %d of %d", running, node.MaxPods))
 	}
 	for _, taint := range node.Taints {
 		keepsAway := taint.Effect == "NoSchedule" || taint.Effect == "NoExecute"

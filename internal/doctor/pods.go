@@ -128,8 +128,7 @@ func (f *Facts) driversThatCannotWork() *cause {
 		return because("the kubelet still uses the cgroup driver cgroupfs, though its files now say systemd"+
 			failure.quote(), f.stepToRestartKubelet())
 	}
-	edit := fmt.Sprintf("set cgroupDriver: systemd in %s, and remove any --cgroup-driver from the kubelet's flags",
-		f.Kubelet.Value.ConfigFile)
+	edit := fmt.Sprintf("set %s to systemd", f.Config.Value.Place("cgroupDriver"))
 	return because(f.describeDrivers("cgroupfs", true)+failure.quote(), finding.OnNode(edit, ""), f.stepToRestartKubelet())
 }
 
@@ -143,9 +142,8 @@ func (f *Facts) driversThatDiffer() *cause {
 }
 
 func (f *Facts) describeDrivers(ofKubelet string, systemdCgroup bool) string {
-	return fmt.Sprintf("the cgroup drivers differ: the kubelet has cgroupDriver: %s (%s), "+
-		"and containerd has SystemdCgroup = %t (%s)",
-		ofKubelet, f.Kubelet.Value.ConfigFile, systemdCgroup, f.Runtime.Config.Value.File)
+	return fmt.Sprintf("the cgroup drivers differ: %s is %s, and containerd has SystemdCgroup = %t in %s",
+		f.Config.Value.Place("cgroupDriver"), ofKubelet, systemdCgroup, f.Runtime.Config.Value.File)
 }
 
 func (f *Facts) missingNetworkPrograms() *cause {
@@ -159,11 +157,12 @@ func (f *Facts) missingNetworkPrograms() *cause {
 		return because(message, finding.OnNode("install them again: the standard ones come in a package such as "+
 			"kubernetes-cni, and a network plugin's own are put there when its pod starts", ""), f.stepToListPods())
 	}
-	command := "install -D -t " + advice.Quote(dirs[0])
+	command := []string{"install -D --compare --backup=numbered -t", advice.Quote(dirs[0])}
 	for _, program := range missing {
-		command += " " + advice.Quote(path.Join(f.Pods.NetworkProgramsAt, program))
+		command = append(command, advice.Quote(path.Join(f.Pods.NetworkProgramsAt, program)))
 	}
-	return because(message, finding.OnNode(fmt.Sprintf("copy them from %s, which has them", f.Pods.NetworkProgramsAt), command))
+	text := fmt.Sprintf("copy them from %s, which has them", f.Pods.NetworkProgramsAt)
+	return because(message, finding.OnNode(text, strings.Join(command, " ")))
 }
 
 // networkNotReady waits for a heartbeat, since a network plugin is often a pod, which comes only after that.
@@ -183,7 +182,8 @@ func (f *Facts) networkNotReady() *cause {
 			finding.OnControlPlane("if that pod is not there, install a network plugin; if it fails, read its log; "+
 				"if it runs, delete it, so that a new one writes the configuration again", ""))
 	case strings.Contains(status.NetworkError, "no network config found"):
-		message += fmt.Sprintf("; it has not noticed %s, as happens once that directory has been removed", slices.Min(configs))
+		message += fmt.Sprintf("; it has not noticed %s, as happens once that directory has been removed",
+			slices.Min(configs))
 		return because(message, f.Runtime.stepToRestart())
 	}
 	return because(message+"; it cannot load the configuration: "+status.NetworkError,

@@ -30,6 +30,7 @@ func TestPods(t *testing.T) {
 		return testCase{change: all(changes...), status: finding.Passed, omits: "warning"}
 	}
 	noImage := func(f *Facts) { f.Pods.MissingImage = "pause:3" }
+	noPrograms := func(f *Facts) { f.Pods.MissingNetworkPrograms = []string{"ptp"} }
 	drivers := func(ofKubelet, ofRuntime string) func(*Facts) {
 		return func(f *Facts) {
 			f.Config.Value.CgroupDriver, f.Runtime.Status.CgroupDriver = ofKubelet, ofRuntime
@@ -55,7 +56,7 @@ func TestPods(t *testing.T) {
 		"no network plugin":           fails("spec.nodeName=node-1", noNetwork("no network config found")),
 		"network file not noticed":    fails("restart containerd", noNetwork("no network config found", "/a.conf")),
 		"network file broken":         fails("correct /a.conf", noNetwork("bad JSON", "/b.conf", "/a.conf")),
-		"CNI programs in no place":    fails("kubernetes-cni", func(f *Facts) { f.Pods.MissingNetworkPrograms = []string{"a"} }),
+		"CNI programs in no place":    fails("kubernetes-cni", noPrograms),
 		"image never asked for":       warns("the sandbox image", noImage),
 		"image that cannot be pulled": fails("cannot be pulled", noImage, sandboxFails("a", "failed to pull pause:3")),
 
@@ -65,16 +66,18 @@ func TestPods(t *testing.T) {
 		"drivers corrected without a restart": fails("still uses",
 			drivers("systemd", "systemd"), sandboxFails("a", "expected cgroupsPath to be of format")),
 
-		"one pod's network":         warns("a pod gets no sandbox", sandboxFails("web-1", networkError)),
-		"one workload's network":    warns("a pod", sandboxFails("web-1", networkError), sandboxFails("web-2", networkError)),
-		"two workloads' network":    fails("new pods get no sandbox", twoWorkloads(networkError)),
-		"beside the host network":   fails("", twoWorkloads(networkError), started(time.Second)),
-		"while others start":        passes(twoWorkloads(networkError), startedWithNetwork),
-		"their second networks":     passes(twoWorkloads(networkError + `plugin type="multus"`)),
-		"their runtime class":       passes(twoWorkloads(`no runtime for "kata" is configured`)),
-		"an error of no known kind": warns("a pod", twoWorkloads("something new")),
-		"no addresses":              fails("", sandboxFails("a", networkError+"no IP addresses available"), startedWithNetwork),
-		"an error that has ended":   passes(sandboxFails("a", "too many open files"), started(time.Second)),
+		"one pod's network":       warns("a pod gets no sandbox", sandboxFails("web-1", networkError)),
+		"one workload's network":  warns("a pod", sandboxFails("web-1", networkError), sandboxFails("web-2", networkError)),
+		"two workloads' network":  fails("new pods get no sandbox", twoWorkloads(networkError)),
+		"beside the host network": fails("", twoWorkloads(networkError), started(time.Second)),
+		"while others start":      passes(twoWorkloads(networkError), startedWithNetwork),
+		"their second networks":   passes(twoWorkloads(networkError + `plugin type="multus"`)),
+		"their runtime class":     passes(twoWorkloads(`no runtime for "kata" is configured`)),
+		"one unknown error":       fails("", sandboxFails("web-1", "task 1f: new"), sandboxFails("db-0", "task e2a: new")),
+		"two unknown errors":      warns("a pod", sandboxFails("web-1", "this"), sandboxFails("db-0", "that")),
+		"no addresses":            fails("larger range", sandboxFails("a", "no IP addresses available"), started(time.Minute)),
+		"an error that has ended": passes(sandboxFails("a", "too many open files"), started(time.Second)),
+		"a network that is back":  passes(twoWorkloads(networkError + "cni plugin not initialized")),
 		"an old error": passes(sandboxFails("a", "too many open files"),
 			func(f *Facts) { f.Pods.Failures[0].Last = now.Add(-time.Hour) }),
 		"the plugin's file": fails("needs /run/flannel/env", sandboxFails("a", networkError), lacks("/run/flannel/env")),

@@ -18,15 +18,16 @@ func checkPressure(f *Facts) finding.Result {
 	if len(pressures) == 0 {
 		return pass("none")
 	}
-	message := fmt.Sprintf("the Node reports %s, so it evicts pods and turns new ones away",
-		strings.Join(pressures, " and "))
+	message := []string{
+		fmt.Sprintf("the Node reports %s, so it evicts pods and turns new ones away", strings.Join(pressures, " and ")),
+	}
 	var steps []finding.Step
 	for _, pressure := range pressures {
 		found := f.explainPressure(pressure)
-		message += found.message
-		steps = append(steps, found.steps...)
+		message, steps = append(message, found.message), append(steps, found.steps...)
 	}
-	return fail(strings.Join(pressures, ", "), nodeUnderPressure, message, append(steps, f.waitForPressureToEnd())...)
+	steps = append(steps, f.waitForPressureToEnd())
+	return fail(strings.Join(pressures, ", "), nodeUnderPressure, strings.Join(message, ""), steps...)
 }
 
 // explainPressure returns the end of a message, and the steps that end one kind of pressure.

@@ -136,7 +136,7 @@ func (r *Runtime) whyNoCRI() *cause {
 	message := fmt.Sprintf("the program at %s answers, but does not serve the CRI", r.Socket)
 	switch line := r.Config.Value.CRIOff; {
 	case line != nil:
-		message += fmt.Sprintf(": line %d of %s turns it off: %s", line.Number, line.File, line.Text)
+		message += fmt.Sprintf(": disabled_plugins turns it off, at line %d of %s", line.Number, line.File)
 		step := finding.OnNode("take the CRI out of disabled_plugins in "+line.File, "")
 		if line.Whole {
 			// This changes the line only while it is the same, so a second run does nothing.

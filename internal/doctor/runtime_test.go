@@ -23,6 +23,8 @@ func TestRuntime(t *testing.T) {
 		return runtime(func(r *Runtime) { r.Err, r.Config.Value.CRIOff = cri.ErrUnimplemented, line })
 	}
 	other := runtime(func(r *Runtime) { r.Other = "/run/crio/crio.sock" })
+	masked := runtime(func(r *Runtime) { r.Masked = true })
+	disabled := runtime(func(r *Runtime) { r.Disabled = true })
 	oldAPI := runtime(func(r *Runtime) { r.OldAPI = true })
 	testCheck(t, checkRuntime, map[string]testCase{
 		"healthy":       {status: finding.Passed, says: "containerd v1"},
@@ -34,8 +36,8 @@ func TestRuntime(t *testing.T) {
 		"stopped beside another":   fails("systemctl restart containerd", "crio", runtimeDown, other),
 		"absent":                   fails("or install one", "systemctl", runtimeDown, noUnit),
 		"absent beside another":    fails("unix:///run/crio/crio.sock", "restart containerd", runtimeDown, noUnit, other),
-		"masked":                   fails("unmask containerd", "", runtimeDown, runtime(func(r *Runtime) { r.Masked = true })),
-		"disabled":                 fails("enable containerd", "", runtimeDown, runtime(func(r *Runtime) { r.Disabled = true })),
+		"masked":                   fails("unmask containerd", "", runtimeDown, masked),
+		"disabled":                 fails("enable containerd", "", runtimeDown, disabled),
 		"ending the kubelet":       fails("restart kubelet", "", runtimeDown, crashingWith("dial containerd.sock")),
 		"beside a bad flag":        fails("", "restart kubelet", runtimeDown, crashingWith("unknown flag: --x")),
 		"hung":                     fails("hangs", "kubelet\n", err(cri.ErrNoAnswer)),

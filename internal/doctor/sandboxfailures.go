@@ -18,14 +18,54 @@ const (
 
 	// networkErrors come from the network plugin, in the words of containerd and CRI-O.
 	networkErrors = `failed to setup network for sandbox|failed to create pod network sandbox`
+	// settledErrors have causes that the runtime's answers show. If those show none, the cause has gone.
+	settledErrors = `cni plugin not initialized|failed to get sandbox image.*failed to pull|expected cgroupsPath|` +
+		`connection error: desc|binary not installed|retrieve OCI runtime error.*(exec: |fork/exec .*permission denied)`
 	// ownErrors are about something that only some pods ask for.
-	ownErrors = `(?i)multus|annotation|host ?port|portmap|bandwidth|sysctl|/proc/sys/|seccomp|runtime ?(class|handler)|` +
-		`no runtime for|sethostname|OOM-killed|memory limit`
-	// nodeErrors cannot come from what one pod asks for.
-	nodeErrors = `(?i)no IP addresses available|failed to assign an IP|already has an IP address|` +
-		`connection is unauthorized|incompatible CNI version|too many open files|disk quota exceeded|` +
-		`read-only file system`
+	ownErrors = `(?i)multus|annotation|host ?port|portmap|bandwidth|sysctl|/proc/sys/|seccomp profile|sethostname|` +
+		`OOM-killed|memory limit|user ?namespace|idmap|runtime ?(class|handler)|no runtime for|kata|runsc|nvidia|wasm`
 )
+
+// nodeErrors cannot come from what one pod asks for. Their advice has no command, since only a log line speaks for it.
+var nodeErrors = []struct{ pattern, advice string }{
+	{`no IP addresses available|failed to assign an IP`,
+		"the node has no address left for a pod: give it a larger range, or free those that no sandbox holds, " +
+			"which host-local keeps as files in /var/lib/cni/networks or its dataDir"},
+	{`already has an IP address`,
+		"that bridge is left from another pod network: drain the node, and delete the bridge with ip link delete"},
+	{`incompatible CNI version`,
+		"upgrade the CNI programs, or set cniVersion in the network's configuration to one that they support"},
+	{`connection is unauthorized`,
+		"the network plugin's token has expired: delete its pod on this node, so that a new one writes another"},
+	{`failed to locate iptables`, "install iptables"},
+	{`exec format error`, "replace that program with one that was built for this machine's processor"},
+	{`runc did not terminate successfully`, "run runc --version, and install runc and its libraries again if that fails"},
+	{`too many open files`,
+		"raise LimitNOFILE in the container runtime's unit or, for an error of inotify, fs.inotify.max_user_instances"},
+	{`disk quota exceeded`, "raise that quota or, for an error of a keyring, kernel.keys.maxkeys and kernel.keys.maxbytes"},
+	{`failed to stat parent|error unpacking image`,
+		"the runtime's copy of the sandbox image is damaged: remove that image, so that it is pulled again"},
+	{`sandbox hosts file`, "restore /etc/hosts, which the runtime copies into every pod"},
+}
+
+// nodeAdvice returns what to do about an error that is one of nodeErrors, and otherwise "".
+func (failure Failure) nodeAdvice() string {
+	for _, known := range nodeErrors {
+		if failure.matches(known.pattern) {
+			return known.advice
+		}
+	}
+	return ""
+}
+
+// kind is the same for failures that may have one cause: all of the network, or those whose errors differ only in IDs.
+func (failure Failure) kind() string {
+	if failure.matches(networkErrors) {
+		return "network"
+	}
+	ids := regexp.MustCompile(regexp.QuoteMeta(failure.Pod) + `|[0-9a-f-]*\d[0-9a-f-]*`)
+	return ids.ReplaceAllString(failure.Error, "")
+}
 
 func (failure Failure) matches(pattern string) bool {
 	return regexp.MustCompile(pattern).MatchString(failure.Error)
@@ -39,9 +79,9 @@ func (failure Failure) workload() string {
 
 // suspectFailures returns the failures that go on, and that may be the node's.
 func (f *Facts) suspectFailures() []Failure {
-	own := regexp.MustCompile(ownErrors)
+	harmless := regexp.MustCompile(settledErrors + "|" + ownErrors)
 	return slices.DeleteFunc(slices.Clone(f.Pods.Failures), func(failure Failure) bool {
-		return f.Credential.Now.Sub(failure.Last) > retryTime || own.MatchString(failure.Error) ||
+		return f.Credential.Now.Sub(failure.Last) > retryTime || harmless.MatchString(failure.Error) ||
 			f.startedSince(failure.Last, failure)
 	})
 }
@@ -54,26 +94,27 @@ func (f *Facts) startedSince(then time.Time, failure Failure) bool {
 	return f.Pods.LastStart.After(then)
 }
 
-// failureOfTheNode needs one of three proofs: an error that no pod can cause, a missing file that every pod needs, or a
-// network that has failed two workloads and has served none in between.
+// failureOfTheNode needs one of three proofs: a missing file that every pod needs, an error that no pod can cause, or
+// one kind of failure in two workloads while no pod has started.
 func (f *Facts) failureOfTheNode() *cause {
-	workloads := map[string]bool{}
+	workloadOf := map[string]string{}
 	for _, failure := range f.suspectFailures() {
-		ofNetwork := failure.matches(networkErrors)
 		disproved := f.startedSince(failure.First, failure)
-		if ofNetwork && !disproved {
-			workloads[failure.workload()] = true
+		var shared bool
+		if kind := failure.kind(); !disproved {
+			shared = workloadOf[kind] != "" && workloadOf[kind] != failure.workload()
+			workloadOf[kind] = failure.workload()
 		}
 		switch file := failure.MissingFile; {
 		case file != "" && file == f.Config.Value.ResolvConf:
-			text := fmt.Sprintf("start the service that writes %s, or set resolvConf in %s to a file that exists "+
-				"and restart the kubelet", file, f.Kubelet.Value.ConfigFile)
+			text := fmt.Sprintf("start the service that writes %s, or set %s to a file that exists and restart the kubelet",
+				file, f.Config.Value.Place("resolvConf"))
 			return because(fmt.Sprintf("the kubelet's resolvConf, %s, does not exist", file)+failure.quote(),
 				finding.OnNode(text, ""))
-		case file != "" && ofNetwork && !disproved && !strings.HasPrefix(file, "/proc/"):
+		case file != "" && failure.matches(networkErrors) && !disproved && !strings.HasPrefix(file, "/proc/"):
 			return because(fmt.Sprintf("the network plugin needs %s, which does not exist", file)+failure.quote(),
 				f.stepsAfterFailure(failure)...)
-		case failure.matches(nodeErrors) || len(workloads) > 1:
+		case failure.nodeAdvice() != "" || shared:
 			return because("new pods get no sandbox"+failure.quote(), f.stepsAfterFailure(failure)...)
 		}
 	}
@@ -91,9 +132,16 @@ func (f *Facts) unprovenFailure() *cause {
 }
 
 func (f *Facts) stepsAfterFailure(failure Failure) []finding.Step {
+	if text := failure.nodeAdvice(); text != "" {
+		return []finding.Step{finding.OnNode(text, "")}
+	}
 	if failure.matches(networkErrors) {
-		return []finding.Step{f.stepToListPods(), finding.OnControlPlane("read that pod's log, and correct what it "+
-			"and the kubelet's error name; then delete that pod, so that a new one sets the node up again", "")}
+		return []finding.Step{
+			f.stepToListPods(),
+			finding.OnControlPlane("if there is one, read its log, and then delete it, "+
+				"so that a new one sets the node up again", ""),
+			finding.OnNode("if there is none, or that does not help, correct what the kubelet's error names", ""),
+		}
 	}
 	const text = "correct what that error names; the container runtime's log has more"
 	return []finding.Step{finding.OnNode(text, f.Runtime.stepToReadLog().Command)}

@@ -28,7 +28,8 @@ func checkServer(f *Facts) finding.Result {
 		r.Steps = f.stepsToEditUnit("set HTTPS_PROXY in the kubelet's unit to the kubeconfig's proxy-url")
 	case proxy == "" && !f.Credential.Outage.Server.Refused:
 		if found := f.whereRequestEnded(); found != nil {
-			r.Message, r.Steps = r.Message+found.message, append(found.steps, f.Credential.AdviceFacts().Wait())
+			r.Message, r.Steps = r.Message+found.message, found.steps
+			r.Steps = append(r.Steps, f.Credential.AdviceFacts().Wait())
 		}
 	}
 	return r

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"testing"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
 
@@ -40,5 +41,18 @@ func TestServer(t *testing.T) {
 			status: finding.Failed, reason: finding.ServerUnreachable,
 			omits: "ignores",
 		},
+	})
+}
+
+func TestServerSaysHowFarTheRequestGot(t *testing.T) {
+	at := func(stage apiserver.Stage, says string) testCase {
+		change := all(serverDown, func(f *Facts) { f.Credential.Outage.Server.Stage = stage })
+		return testCase{change: change, status: finding.Failed, reason: finding.ServerUnreachable, says: says}
+	}
+	testCheck(t, checkServer, map[string]testCase{
+		"name":       at(apiserver.Resolving, "the name api was not resolved"),
+		"connection": at(apiserver.Connecting, "firewall"),
+		"handshake":  at(apiserver.Handshaking, "MTU"),
+		"answer":     at(apiserver.Asking, "got no answer"),
 	})
 }

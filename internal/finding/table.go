@@ -235,12 +235,13 @@ var Table = []Group{
 		Fix:   "Change it back before the kubelet's next start",
 	}, {
 		Name: "PodsCannotStart",
-		Cause: "In `doctor`, without proof: a sandbox fails and none has started since, the sandbox image is not on the node, " +
-			"or the kubelet uses the cgroup driver `systemd` and containerd does not",
+		Cause: "In `doctor`, without proof: a sandbox fails and none has started since, " +
+			"the sandbox image is not on the node, or the kubelet uses the cgroup driver `systemd` and containerd does not",
 		Fix: "Start a pod on the node, which settles it",
 	}, {
 		Name: "KubeletUnreachable",
 		Cause: "In `doctor`, without proof: kubeadm's `clientCAFile` lacks the cluster's CA, " +
+			"the kubelet listens at no address of its Node, " +
 			"or `--node-ip` is on no interface while the Node keeps an older address",
 		Fix: "Run `kubectl logs` for a pod on the node, which settles it",
 	}}},

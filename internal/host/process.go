@@ -43,7 +43,8 @@ func (m Machine) Process(pid int) (Process, error) {
 	started, _ := strconv.Atoi(fields[startField])
 	age := Uptime() - time.Duration(started)*tick // In an LXC container, /proc/uptime counts from another moment.
 	state := fields[stateField]
-	return Process{PID: pid, Name: name, Zombie: state == "Z", Paused: strings.EqualFold(state, "T"), Age: max(age, 0)}, nil
+	paused := strings.EqualFold(state, "T")
+	return Process{PID: pid, Name: name, Zombie: state == "Z", Paused: paused, Age: max(age, 0)}, nil
 }
 
 func (m Machine) readProcess(pid int, file string) (string, error) {
@@ -101,8 +102,8 @@ func (m Machine) PortOwner(port int) Process {
 	if err != nil {
 		return Process{}
 	}
-	v4, _ := proc.NetTCP()
-	v6, _ := proc.NetTCP6()
+	v4, _ := proc.NetTCP()  //nolint:staticcheck // netlink is faster, but this is read once, after a failure
+	v6, _ := proc.NetTCP6() //nolint:staticcheck // as above
 	var sockets []string
 	for _, socket := range slices.Concat(v4, v6) {
 		if socket.St == listening && socket.LocalPort == uint64(port) {

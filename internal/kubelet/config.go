@@ -2,6 +2,7 @@ package kubelet
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,8 +23,7 @@ import (
 // DefaultRuntimeSocket is where a kubelet of 1.27 or later looks for the container runtime, unless it is told.
 const DefaultRuntimeSocket = "/run/containerd/containerd.sock"
 
-// ErrEmptyConfig is in ReadConfig's error for a main file without any content, and ErrBadConfig in that for a file which
-// cannot be parsed.
+// ReadConfig's error holds one of these if the main file has no content, or if any file cannot be parsed.
 var (
 	ErrEmptyConfig = errors.New("is empty")
 	ErrBadConfig   = errors.New("cannot be parsed")
@@ -37,12 +37,30 @@ type Config struct {
 	// CgroupDriver is empty if the kubelet makes no cgroups for pods.
 	CgroupDriver                         string
 	ClientCAFile, PodLogsDir, ResolvConf string
+	// Address is the one at which the kubelet listens, if the configuration names one.
+	Address string
 	// ServerOff names the setting that keeps the kubelet from serving logs, if one does.
 	ServerOff string
 	// EvictionHard holds the thresholds that are set, by the names of their signals.
 	EvictionHard map[string]string
 	// Changed is when one of the files was last written.
 	Changed time.Time
+
+	// flags and files hold where a setting gets its value, by its name in lower case. The file of "" is the main one.
+	flags, files map[string]string
+}
+
+// File returns the last file that has a setting, or else the main one.
+func (c *Config) File(setting string) string {
+	return cmp.Or(c.files[strings.ToLower(setting)], c.files[""])
+}
+
+// Place names a setting where a change of it takes effect: as a flag, if one is given, and otherwise in its file.
+func (c *Config) Place(setting string) string {
+	if flag := c.flags[strings.ToLower(setting)]; flag != "" {
+		return "the kubelet's flag " + flag
+	}
+	return setting + " in " + cmp.Or(c.File(setting), "the kubelet's configuration")
 }
 
 // RuntimeSocket returns the path of the container runtime's socket, or "" if the endpoint is of another kind.
@@ -63,6 +81,7 @@ type configFile struct {
 	CgroupsPerQOS            bool              `json:"cgroupsPerQOS"`
 	EnableServer             bool              `json:"enableServer"`
 	EnableDebuggingHandlers  bool              `json:"enableDebuggingHandlers"`
+	Address                  string            `json:"address"`
 	PodLogsDir               string            `json:"podLogsDir"`
 	ResolvConf               string            `json:"resolvConf"`
 	EvictionHard             map[string]string `json:"evictionHard"`
@@ -95,9 +114,12 @@ func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
 	if f.Kubeconfig == "" {
 		return nil, errors.New("its flags are hidden")
 	}
-	merged := configFile{CgroupsPerQOS: true, EnableServer: true, EnableDebuggingHandlers: true, ResolvConf: "/etc/resolv.conf"}
+	merged := configFile{
+		CgroupsPerQOS: true, EnableServer: true, EnableDebuggingHandlers: true, ResolvConf: "/etc/resolv.conf",
+	}
 	var unreadDropIn error
 	var changed time.Time
+	files := map[string]string{"": string(f.ConfigFile)}
 	for _, file := range f.configFiles(m) {
 		text, err := m.ReadFile(file)
 		switch isMain := file == string(f.ConfigFile); {
@@ -110,12 +132,17 @@ func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
 		case merged.read([]byte(text), isMain) != nil:
 			return nil, fmt.Errorf("%s %w", file, ErrBadConfig)
 		}
+		var settings map[string]json.RawMessage
+		_ = yaml.Unmarshal([]byte(text), &settings) // It has been parsed above, or is empty.
+		for setting := range settings {
+			files[strings.ToLower(setting)] = file
+		}
 		if written := m.Changed(file); written.After(changed) {
 			changed = written
 		}
 	}
 	c := f.override(merged)
-	c.Changed = changed
+	c.Changed, c.files = changed, files
 	return c, unreadDropIn
 }
 
@@ -129,9 +156,19 @@ func (f Flags) override(files configFile) *Config {
 		ServerTLSBootstrap: flagOr(f.rotateServerCertificates, files.ServerTLSBootstrap) && !given,
 		RuntimeEndpoint:    cmp.Or(f.RuntimeEndpoint, files.ContainerRuntimeEndpoint),
 		ClientCAFile:       string(cmp.Or(f.clientCAFile, clientCAFile)),
+		Address:            cmp.Or(f.address, files.Address),
 		PodLogsDir:         cmp.Or(files.PodLogsDir, "/var/log/pods"),
 		ResolvConf:         cmp.Or(f.resolvConf, files.ResolvConf),
+		flags:              map[string]string{},
 		EvictionHard:       files.EvictionHard,
+	}
+	for flag, value := range map[string]string{
+		"--address": f.address, "--cgroup-driver": f.cgroupDriver, "--resolv-conf": f.resolvConf,
+		"--enable-server": f.server, "--enable-debugging-handlers": f.debuggingHandlers,
+	} {
+		if value != "" {
+			c.flags[strings.ReplaceAll(flag, "-", "")] = flag
+		}
 	}
 	if flagOr(f.cgroupsPerQOS, files.CgroupsPerQOS) {
 		c.CgroupDriver = cmp.Or(f.cgroupDriver, files.CgroupDriver, "cgroupfs")

@@ -144,6 +144,26 @@ func TestFlagsBeatDropInsWhichBeatTheConfiguration(t *testing.T) {
 	}
 }
 
+func TestPlaceOfASettingIsTheOneThatWins(t *testing.T) {
+	l := newLayout(t)
+	l.write("/config", "enableServer: true\ncgroupDriver: systemd\n")
+	l.write("/d/1.conf", `{"EnableServer": false}`)
+	l.start("7", process{args: "--kubeconfig=/a --config=/config --config-dir=/d --cgroup-driver=cgroupfs"})
+	config, err := l.find().ReadConfig(l.Machine)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for setting, want := range map[string]string{
+		"enableServer": "enableServer in /d/1.conf",
+		"cgroupDriver": "the kubelet's flag --cgroup-driver",
+		"address":      "address in /config",
+	} {
+		if got := config.Place(setting); got != want {
+			t.Errorf("want %q, got %q", want, got)
+		}
+	}
+}
+
 func TestFileThatLosesTheKubeconfig(t *testing.T) {
 	const good = "Environment=\"ARGS=--kubeconfig=/a\"\nExecStart=\nExecStart=/bin/kubelet $ARGS\n"
 	for later, want := range map[string]string{

@@ -29,10 +29,10 @@ type Flags struct {
 
 	configDir hostfs.Path
 	// These beat the configuration files, unless they are empty.
-	clientCAFile                                 hostfs.Path
-	tlsCertFile, cgroupDriver, resolvConf        string
-	rotateCertificates, rotateServerCertificates string
-	cgroupsPerQOS, server, debuggingHandlers     string
+	clientCAFile                                   hostfs.Path
+	tlsCertFile, cgroupDriver, resolvConf, address string
+	rotateCertificates, rotateServerCertificates   string
+	cgroupsPerQOS, server, debuggingHandlers       string
 }
 
 // LackKubeconfig reports whether the flags could be seen, and name no kubeconfig.
@@ -67,6 +67,7 @@ func parseFlags(args []string, dir func() string) (_ Flags, ok bool) {
 	pathFlag(&f.configDir, "config-dir")
 	set.StringVar(&f.CloudProvider, "cloud-provider", "", "")
 	set.StringVar(&f.resolvConf, "resolv-conf", "", "")
+	set.StringVar(&f.address, "address", "", "")
 	set.StringVar(&f.NodeIP, "node-ip", "", "")
 	set.StringVar(&f.cgroupDriver, "cgroup-driver", "", "")
 	set.StringVar(&f.tlsCertFile, "tls-cert-file", "", "")

@@ -50,8 +50,7 @@ func (k *Kubelet) RecentLog(ctx context.Context, m host.Machine) (RecentLog, err
 // parseRecentLog takes the newest entry first.
 func parseRecentLog(entries []host.Entry) RecentLog {
 	log := RecentLog{Empty: len(entries) == 0}
-	// Each layer of an error quotes the one inside it again.
-	unescape := strings.NewReplacer(`\\n`, " ", `\n`, " ", `\`, "").Replace
+	escapes := regexp.MustCompile(`\\+.`)
 	failed := regexp.MustCompile(`"CreatePodSandbox" for "([^"_]+)_([^"(]+)\(([\w-]+)\)" with CreatePodSandboxError: ` +
 		`"(?:Failed to create sandbox for pod "[^"]*": )?(?:rpc error: code = \w+ desc = )?(.*?)""(?: pod=|,"|}|$)`)
 	sandboxID := regexp.MustCompile(` "[0-9a-f]{64}"`)
@@ -59,7 +58,7 @@ func parseRecentLog(entries []host.Entry) RecentLog {
 	for _, entry := range entries {
 		switch {
 		case strings.Contains(entry.Text, "CreatePodSandboxError"):
-			if match := failed.FindStringSubmatch(unescape(entry.Text)); match != nil {
+			if match := failed.FindStringSubmatch(escapes.ReplaceAllStringFunc(entry.Text, unescape)); match != nil {
 				text := sandboxID.ReplaceAllString(match[4], "")
 				log.addFailure(SandboxFailure{match[2], match[1], match[3], entry.Time, entry.Time, text})
 			}
@@ -73,6 +72,18 @@ func parseRecentLog(entries []host.Entry) RecentLog {
 		}
 	}
 	return log
+}
+
+// unescape takes a character and the backslashes before it, of which each layer of an error has added more.
+func unescape(escape string) string {
+	switch character := strings.TrimLeft(escape, `\`); character {
+	case `"`:
+		return character
+	case "n":
+		return " "
+	default:
+		return `\` + character
+	}
 }
 
 func (l *RecentLog) addFailure(older SandboxFailure) {

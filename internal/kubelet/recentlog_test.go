@@ -31,7 +31,8 @@ func TestRecentLog(t *testing.T) {
 		})
 		want := RecentLog{
 			Failures: []SandboxFailure{{
-				"shop", "web-1", "12-ab", time.Unix(1, 0), time.Unix(4, 0), `failed to setup network for sandbox: plugin type="ptp"`,
+				"shop", "web-1", "12-ab", time.Unix(1, 0), time.Unix(4, 0),
+				`failed to setup network for sandbox: plugin type="ptp"`,
 			}},
 			Rejections: []Rejection{{"AB", rejected}},
 		}

@@ -20,7 +20,9 @@ func TestTextIsWrappedAndCommandsAreNot(t *testing.T) {
 			},
 			{Text: "wait", On: "node"},
 		},
-		Also:      []probe.Fault{{Reason: probe.NodeUnderPressure, Message: "no memory", Steps: []probe.Step{{Text: "free some"}}}},
+		Also: []probe.Fault{
+			{Reason: probe.NodeUnderPressure, Message: "no memory", Steps: []probe.Step{{Text: "free some"}}},
+		},
 		Notes:     []string{"the Node is cordoned, so no new pod is scheduled to it"},
 		CheckedAt: time.Unix(0, 0),
 		Version:   "v1",

@@ -86,7 +86,7 @@ func TestLibraryLinksNoMetricsOrClientset(t *testing.T) {
 	p.Env = os.Environ()
 	dependencies := p.Go().Exits(0).Out.String()
 	fixture.Contains(t, dependencies, "k8s.io/client-go/rest")
-	for _, unwanted := range []string{"prometheus", "client-go/kubernetes"} {
+	for _, unwanted := range []string{"prometheus/client_", "prometheus/common", "client-go/kubernetes", "grpc"} {
 		if strings.Contains(dependencies, unwanted) {
 			t.Errorf("probe depends on %s", unwanted)
 		}

@@ -84,7 +84,7 @@ var changes = map[string]func(*machine){
 		m.Write("/etc/containerd/config.toml", []byte("disabled_plugins = [\"cri\"]\n"))
 	},
 	"no sandbox image": func(m *machine) { m.runtime.Info = map[string]string{"config": `{"sandboxImage": "pause:3"}`} },
-	"pull fails":       func(m *machine) { m.failSandbox("failed to pull pause:3 from https://me:hunter2@mirror \x1b[2J") },
+	"pull fails":       func(m *machine) { m.failSandbox("cannot pull pause:3 at https://me:hunter2@mirror \x1b[2J") },
 	"no subnet file": func(m *machine) {
 		m.failSandbox("failed to setup network for sandbox: open /run/flannel/subnet.env: no such file or directory")
 	},
@@ -133,6 +133,10 @@ var changes = map[string]func(*machine){
 
 	// The way to the server.
 	"server down": func(m *machine) { m.server.Stop() },
+	"server silent": func(m *machine) {
+		m.server.Fail(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+		m.args = append(m.args, "--request-timeout=3s")
+	},
 	"dead proxy": func(m *machine) {
 		// Go never proxies loopback. The unspecified address is proxied, and reaches only this machine.
 		m.environment = append(m.environment, "https_proxy=http://me:hunter2@"+program.FreeAddress())
@@ -301,7 +305,8 @@ no sandbox image, pull fails
 no subnet file
 no subnet file, subnet file is back
 no subnet file, pod deleted
-journalctl hangs`
+journalctl hangs
+server silent`
 
 func changedMachine(t *testing.T, list string) *machine {
 	m := newMachine(t)

@@ -60,9 +60,10 @@ var oddities = []oddity{
 	},
 	{name: "pods that fail for their own reasons", show: startFailingPods, undo: kubectl("delete", "pods", "--all")},
 	{
-		name: "tunnel to a kubelet on loopback",
-		show: each(shell("iptables-legacy -A "+toLoopback), extraArgs("--address=127.0.0.1"), restartKubelet),
-		undo: each(shell("iptables-legacy -D "+toLoopback), noExtraArgs, restartKubelet),
+		name:    "tunnel to a kubelet on loopback",
+		show:    each(shell("iptables-legacy -A "+toLoopback), extraArgs("--address=127.0.0.1"), restartKubelet),
+		undo:    each(shell("iptables-legacy -D "+toLoopback), noExtraArgs, restartKubelet),
+		warning: probe.KubeletUnreachable,
 	},
 	{
 		name: "second CA",
@@ -88,6 +89,13 @@ var oddities = []oddity{
 		name: "wrong node IP beside the Node's old address",
 		show: each(extraArgs("--node-ip=192.0.2.99"), restartKubelet), undo: each(noExtraArgs, restartKubelet),
 		warning: probe.KubeletUnreachable,
+	},
+	{
+		name: "runtime's root changed to a full disk without a restart",
+		show: each(shell("mkdir /opt/next; mount -t tmpfs -o size=4k tmpfs /opt/next"),
+			replace(cluster.ContainerdConfigPath, "/var/lib/containerd", "/opt/next")),
+		undo: each(shell("umount /opt/next; rmdir /opt/next"),
+			replace(cluster.ContainerdConfigPath, "/opt/next", "/var/lib/containerd")),
 	},
 	{
 		name:    "endpoint changed without a restart",

@@ -146,7 +146,7 @@ var faults = []fault{
 		name:    "cgroup drivers",
 		cause:   script(setDriver("cgroupfs") + "; " + restart + "; kubelet-ready wait --require=heartbeat"),
 		reason:  probe.PodsCannotStart,
-		shows:   []string{"cgroupDriver: cgroupfs", "SystemdCgroup = true", "expected cgroupsPath"},
+		shows:   []string{"config.yaml is cgroupfs", "SystemdCgroup = true", "expected cgroupsPath"},
 		byHand:  setDriver("systemd"),
 		unseen:  true,
 		withPod: true,
