@@ -95,9 +95,10 @@ func setUpProcess() {
 	// Libraries log what a server sent, and that can hold a token.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	log.SetOutput(io.Discard)
-	// Collect at 2 MiB, not 4, to leave room for the binary's own pages. The runtime's own memory grows with its
-	// processors.
-	debug.SetGCPercent(50)
+	// The first collection comes at 3 MiB, not 4; any sooner and one attempt would not fit before it. Later ones come at
+	// 2 MiB, which leaves room for the binary's own pages. The runtime's own memory grows with its processors.
+	debug.SetGCPercent(75)
+	runtime.AddCleanup(new(*int), func(percent int) { debug.SetGCPercent(percent) }, 50)
 	debug.SetMemoryLimit(24 << 20)
 	if runtime.GOMAXPROCS(0) > 2 {
 		runtime.GOMAXPROCS(2)

@@ -44,7 +44,8 @@ func TestFieldsAreThoseOfTheAPI(t *testing.T) {
 			"config": `{"sandboxImage": "pause", "containerd": {"defaultRuntimeName": "b", "runtimes": {"a": {},
 				"b": {"runtimeType": "io.containerd.runc.v2", "options": {"SystemdCgroup": true, "BinaryName": "crun"}}}}}`,
 			"cniconfig": `{"PluginDirs": ["/bin"], "PluginConfDir": "/net.d", "Networks": [{"Config": {"Plugins": [
-				{"Network": {"type": "ptp", "ipam": {"type": "dhcp"}}}, {"Network": {"type": "ptp"}}]}}]}`,
+				{"Network": {"type": "ptp", "ipam": {"type": "dhcp"}}}, {"Network": {"type": "ptp"}},
+				{"Network": {"type": "own", "ipam": {"type": "built-in"}}}]}}]}`,
 			"lastCNILoadStatus": "OK",
 		},
 		Sandboxes: []*api.PodSandbox{
@@ -59,7 +60,8 @@ func TestFieldsAreThoseOfTheAPI(t *testing.T) {
 	want(t, Version{Name: "containerd", Version: "v1.7.0"})(c.Version(ctx))
 	want(t, Status{NetworkFault: "NoPlugin: none", Settings: Settings{
 		SandboxImage: "pause", CgroupDriver: "systemd", Programs: []string{"containerd-shim-runc-v2", "crun"},
-		NetworkConfigDir: "/net.d", NetworkPrograms: []string{"ptp", "dhcp"}, NetworkProgramDirs: []string{"/bin"},
+		NetworkConfigDir: "/net.d", NetworkPrograms: []string{"ptp", "dhcp", "own"},
+		NetworkProgramDirs: []string{"/bin"},
 	}})(c.Status(ctx))
 	want(t, []Sandbox{{"a", "1", true, time.Unix(0, 5)}, {"b", "", false, time.Unix(0, 6)}})(c.Sandboxes(ctx))
 	want(t, true)(c.HasOwnNetwork(ctx, "a"))

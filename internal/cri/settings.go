@@ -66,6 +66,9 @@ func (s *Settings) addHandler(h handler) {
 	}
 }
 
+// standardPlugins run the type of their IPAM as a program. Another plugin may have that type built in.
+var standardPlugins = []string{"bridge", "ipvlan", "macvlan", "ptp"}
+
 func (s *Settings) addNetworks(info []byte) {
 	var config struct {
 		PluginDirs    []string
@@ -85,7 +88,11 @@ func (s *Settings) addNetworks(info []byte) {
 	s.NetworkConfigDir, s.NetworkProgramDirs = config.PluginConfDir, config.PluginDirs
 	for _, network := range config.Networks {
 		for _, plugin := range network.Config.Plugins {
-			for _, program := range []string{plugin.Network.Type, plugin.Network.IPAM.Type} {
+			programs := []string{plugin.Network.Type}
+			if slices.Contains(standardPlugins, plugin.Network.Type) {
+				programs = append(programs, plugin.Network.IPAM.Type)
+			}
+			for _, program := range programs {
 				if program != "" && !slices.Contains(s.NetworkPrograms, program) {
 					s.NetworkPrograms = append(s.NetworkPrograms, program)
 				}

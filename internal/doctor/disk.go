@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 const (
@@ -94,7 +95,8 @@ func (f *Facts) failOnHungRead() finding.Result {
 	message := fmt.Sprintf("reading %s hangs: there was no answer in %v", f.Hung.Path, answerTime)
 	where := "that path"
 	if mount := f.Hung.Mount; mount.Point != "" {
-		message += fmt.Sprintf("; it is on the mount %s, of the type %s from %s", mount.Point, mount.Type, mount.Source)
+		source := redact.Secrets{}.QuoteLog(mount.Source) // It may be a URL with a password.
+		message += fmt.Sprintf("; it is on the mount %s, of the type %s from %s", mount.Point, mount.Type, source)
 		where = mount.Point
 	}
 	r := fail("", diskUnusable, message, f.thenWait(

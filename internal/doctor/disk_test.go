@@ -39,8 +39,10 @@ func TestDisk(t *testing.T) {
 			status: finding.Failed, reason: diskUnusable, says: "systemctl restart kubelet",
 		},
 		"hung": {
-			change: func(f *Facts) { f.Hung = &Hung{"/data/x", host.Mount{Point: "/data", Type: "nfs", Source: "s:/"}} },
-			status: finding.Failed, reason: diskUnusable, says: "the mount /data, of the type nfs",
+			change: func(f *Facts) {
+				f.Hung = &Hung{"/data/x", host.Mount{Point: "/data", Type: "fuse", Source: "https://me:hunter2@store"}}
+			},
+			status: finding.Failed, reason: diskUnusable, says: "the mount /data, of the type fuse", omits: "hunter2",
 		},
 	})
 }

@@ -53,6 +53,9 @@ type Facts struct {
 	Services
 	// Commands holds those of optionalCommands that the node has.
 	Commands []string
+
+	// awaitLog is for Gather alone, and returns what becomes Log.
+	awaitLog func() Fact[kubelet.RecentLog]
 }
 
 // Services is what the kubelet needs to run a pod, beside the API server.

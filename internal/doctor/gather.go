@@ -57,6 +57,7 @@ func Gather(ctx context.Context, opts Options, earlier *kubelet.Details) *Facts 
 		return &forServer
 	})
 	asking.Wait()
+	f.awaitLog() // No journalctl may outlive the look, even if nothing has needed its lines.
 	f = cmp.Or(answered, f)
 	f.Services, f.Hung = services, cmp.Or(hung, lateHung)
 	return f
@@ -89,6 +90,7 @@ func readFiles(ctx context.Context, opts Options, earlier *kubelet.Details) *Fac
 	source := credential.NewSource(ctx, &opts.Options)
 	f := &Facts{
 		Skip:      opts.Skip,
+		awaitLog:  startReadingLog(ctx, source.Kubelet),
 		BootID:    fact(host.Local.BootID()),
 		MachineID: fact(host.Local.MachineID()),
 		Addresses: fact(host.Addresses()),

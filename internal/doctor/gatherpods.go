@@ -34,8 +34,8 @@ type Pods struct {
 	NetworkProgramsAt      string
 	// NetworkConfigs are the files in the runtime's directory for them. They are read only if the network is not ready.
 	NetworkConfigs []string
-	// DriversDiffer is set if the kubelet's settings name another cgroup driver than the runtime's, and it goes by them.
-	DriversDiffer bool
+	// RuntimeTellsDriver is set if a kubelet can take its cgroup driver from the runtime.
+	RuntimeTellsDriver bool
 }
 
 // Failure is a pod whose sandbox fails.
@@ -50,7 +50,7 @@ type Failure struct {
 // usualNetworkProgramDirs are where packages and network plugins put the CNI programs.
 var usualNetworkProgramDirs = []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}
 
-func (f *Facts) readPods(ctx context.Context, client *cri.Client, r *Runtime, log func() Fact[kubelet.RecentLog]) Pods {
+func (f *Facts) readPods(ctx context.Context, client *cri.Client, r *Runtime) Pods {
 	var p Pods
 	if slices.Contains(f.Skip, podsCheck) {
 		return p
@@ -63,11 +63,11 @@ func (f *Facts) readPods(ctx context.Context, client *cri.Client, r *Runtime, lo
 	}
 
 	// The log comes first, so that a sandbox which is made between the two clears its pod's failure.
-	failures := log().Value.Failures
+	failures := f.awaitLog().Value.Failures
 	ctx, cancel := context.WithTimeout(ctx, answerTime/2)
 	defer cancel()
-	if ours, theirs := f.Config.Value.CgroupDriver, r.Status.CgroupDriver; ours != "" && theirs != "" && ours != theirs {
-		p.DriversDiffer = !client.TellsCgroupDriver(ctx)
+	if f.Config.Value.CgroupDriver != r.Status.CgroupDriver {
+		p.RuntimeTellsDriver = client.TellsCgroupDriver(ctx)
 	}
 	if image := sandboxImage(r, failures); image != "" {
 		if present, err := client.HasImage(ctx, image); err == nil && !present {
@@ -88,8 +88,8 @@ func (f *Facts) readPods(ctx context.Context, client *cri.Client, r *Runtime, lo
 
 func (p *Pods) readPrograms(r *Runtime) {
 	if search := subprocess.Getenv(host.Local.Variables(r.Process.PID), "PATH"); search != "" {
-		// containerd also looks beside its own program.
-		dirs := append(filepath.SplitList(search), path.Dir(host.Local.Program(r.Process.PID)))
+		// containerd also looks beside its own program, and in the directory of its plugin opt.
+		dirs := append(filepath.SplitList(search), path.Dir(host.Local.Program(r.Process.PID)), "/opt/containerd/bin")
 		if missing := missingPrograms(r.Status.Programs, dirs); len(missing) > 0 {
 			p.MissingProgram = missing[0]
 		}
@@ -143,10 +143,12 @@ func (f *Facts) stillFailing(logged []kubelet.SandboxFailure, sandboxes []cri.Sa
 			}
 			file = path.Join(dirs[0], match[1])
 		} else if match := noFile.FindStringSubmatch(failure.Error); match != nil {
-			if !host.Local.Lacks(match[1]) {
+			// A program that exists fails with the same words if its loader is missing.
+			if host.Local.Lacks(match[1]) {
+				file = match[1]
+			} else if !strings.Contains(failure.Error, "fork/exec "+match[1]) {
 				continue
 			}
-			file = match[1]
 		}
 		failures = append(failures, Failure{failure, f.withoutSecrets(failure.Error), file})
 	}

@@ -34,7 +34,7 @@ type Runtime struct {
 
 	// The fields below are read only if Err is set.
 
-	Masked, Disabled, Failed bool
+	Active, Masked, Disabled, Failed bool
 	// LastError is the line of its log that says why it has failed, or why it has no CRI. It holds no secret.
 	LastError string
 	// Other is a socket at which a runtime does answer, and EndpointFile the file that gives the kubelet Socket.
@@ -101,6 +101,7 @@ func (r *Runtime) readUnit(ctx context.Context) []string {
 		u, _ := host.Local.Unit(ctx, usual.unit)
 		if state := u.Get("LoadState"); state != "" && state != "not-found" {
 			r.Unit, r.Masked, r.Disabled = usual.unit, state == "masked", u.Get("UnitFileState") == "disabled"
+			r.Active = u.Get("ActiveState") == "active"
 			r.Failed = cmp.Or(u.Get("Result"), "success") != "success"
 		}
 		return strings.Fields(u.CommandLine())
@@ -131,7 +132,7 @@ func otherSocket(ctx context.Context, not string) string {
 }
 
 // askRuntime makes all calls to the runtime, within one answerTime.
-func (f *Facts) askRuntime(ctx context.Context, r Runtime, log func() Fact[kubelet.RecentLog]) (*Runtime, Pods) {
+func (f *Facts) askRuntime(ctx context.Context, r Runtime) (*Runtime, Pods) {
 	calls, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
 	client := cri.New(r.Socket)
@@ -150,7 +151,7 @@ func (f *Facts) askRuntime(ctx context.Context, r Runtime, log func() Fact[kubel
 		*text = f.withoutSecrets(*text)
 	}
 	r.ImageDirs, _ = client.ImageDirs(calls) // The settings name the main directories without it.
-	return &r, f.readPods(ctx, client, &r, log)
+	return &r, f.readPods(ctx, client, &r)
 }
 
 func (r *Runtime) readLastError(ctx context.Context) string {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 )
@@ -28,9 +29,6 @@ type Dir struct {
 func (f *Facts) askServices(ctx context.Context) (s Services) {
 	k := f.Kubelet.Value
 	var asking sync.WaitGroup
-	log := sync.OnceValue(func() Fact[kubelet.RecentLog] { return f.readLog(ctx) })
-	asking.Go(func() { s.Log = log() })
-
 	runtime := f.findRuntime(ctx)
 	if !slices.Contains(f.Skip, diskCheck) {
 		writers := []writer{{k.PID, "the kubelet's files", f.kubeletDirs()}}
@@ -44,9 +42,10 @@ func (f *Facts) askServices(ctx context.Context) (s Services) {
 		asking.Go(func() { s.Dirs = readDirs(writers...) })
 	}
 	if runtime != nil {
-		s.Runtime, s.Pods = f.askRuntime(ctx, *runtime, log)
+		s.Runtime, s.Pods = f.askRuntime(ctx, *runtime)
 	}
 	asking.Wait()
+	s.Log = f.awaitLog()
 	if r := s.Runtime; s.Dirs != nil && r != nil {
 		// What a running runtime says beats its files, which may have changed since its start.
 		if r.Status.Dirs != nil {
@@ -67,16 +66,22 @@ func (f *Facts) kubeletDirs() []string {
 	return []string{string(root), string(root.Join("pods"))}
 }
 
-func (f *Facts) readLog(ctx context.Context) Fact[kubelet.RecentLog] {
-	switch {
-	case !f.kubeletRuns():
-		return fact(kubelet.RecentLog{Empty: true}, nil)
-	case f.Kubelet.Value.PID == 0 || len(f.distro().Units) > 0: // Those distributions' own programs take its output.
-		return fact(kubelet.RecentLog{Empty: true}, errors.New("its lines cannot be told in the journal"))
-	}
-	ctx, cancel := context.WithTimeout(ctx, answerTime)
-	defer cancel()
-	return fact(f.Kubelet.Value.RecentLog(ctx, host.Local))
+// startReadingLog returns a function that waits for the kubelet's recent log. journalctl is the slowest part of a look
+// at a healthy node, so it is started first.
+func startReadingLog(ctx context.Context, k *kubelet.Kubelet) func() Fact[kubelet.RecentLog] {
+	read := sync.OnceValue(func() Fact[kubelet.RecentLog] {
+		switch {
+		case k == nil || k.State != kubelet.Running:
+			return fact(kubelet.RecentLog{Empty: true}, nil)
+		case k.PID == 0 || len(distro.InUnit(k.Unit, "").Units) > 0: // Those distributions' own programs take its output.
+			return fact(kubelet.RecentLog{Empty: true}, errors.New("its lines cannot be told in the journal"))
+		}
+		ctx, cancel := context.WithTimeout(ctx, answerTime)
+		defer cancel()
+		return fact(k.RecentLog(ctx, host.Local))
+	})
+	go read()
+	return read
 }
 
 // A writer is a program, and directories that it writes to. Its pid is zero if it does not run.

@@ -32,13 +32,15 @@ type Exit struct {
 
 func (f *Facts) readExit(ctx context.Context) (e Exit) {
 	k, lastError := f.Kubelet.Value, f.LastError.Value
-	if strings.Contains(strings.ToLower(lastError), "swap") {
+	if strings.Contains(strings.ToLower(lastError), "running with swap on") {
 		e.Swaps = host.Local.Swaps()
 	}
 	if match := regexp.MustCompile(`:(\d+): bind: address already in use`).FindStringSubmatch(lastError); match != nil {
 		e.Port, _ = strconv.Atoi(match[1])
 		e.PortOwner = host.Local.PortOwner(e.Port)
-		if service := host.Local.ServiceOf(e.PortOwner.PID); service != "" {
+		if service := host.Local.ServiceOf(e.PortOwner.PID); service == k.Unit {
+			e.PortOwner = host.Process{} // The port has been freed, and the kubelet's next run has it.
+		} else if service != "" {
 			if u, _ := host.Local.Unit(ctx, service); u.Number("MainPID") == e.PortOwner.PID {
 				e.PortUnit = service
 			}

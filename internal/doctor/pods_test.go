@@ -34,8 +34,10 @@ func TestPods(t *testing.T) {
 	drivers := func(ofKubelet, ofRuntime string) func(*Facts) {
 		return func(f *Facts) {
 			f.Config.Value.CgroupDriver, f.Runtime.Status.CgroupDriver = ofKubelet, ofRuntime
-			f.Pods.DriversDiffer = ofKubelet != ofRuntime
 		}
+	}
+	runtimeTells := func(version string) func(*Facts) {
+		return func(f *Facts) { f.Pods.RuntimeTellsDriver, f.Credential.Answer.Node.KubeletVersion = true, version }
 	}
 	noNetwork := func(loadError string, configs ...string) func(*Facts) {
 		return func(f *Facts) {
@@ -61,6 +63,8 @@ func TestPods(t *testing.T) {
 		"image that cannot be pulled": fails("cannot be pulled", noImage, sandboxFails("a", "failed to pull pause:3")),
 
 		"drivers that cannot work":  fails("SystemdCgroup = true", drivers("cgroupfs", "systemd")),
+		"drivers of a 1.31 kubelet": passes(drivers("cgroupfs", "systemd"), runtimeTells("v1.31.0-eks")),
+		"drivers of a 1.30 kubelet": fails("", drivers("cgroupfs", "systemd"), runtimeTells("v1.30.9")),
 		"drivers of a later start":  passes(drivers("cgroupfs", "systemd"), configChanged),
 		"drivers that work for now": warns("the cgroup drivers differ", drivers("systemd", "cgroupfs")),
 		"drivers corrected without a restart": fails("still uses",
@@ -71,11 +75,12 @@ func TestPods(t *testing.T) {
 		"two workloads' network":  fails("new pods get no sandbox", twoWorkloads(networkError)),
 		"beside the host network": fails("", twoWorkloads(networkError), started(time.Second)),
 		"while others start":      passes(twoWorkloads(networkError), startedWithNetwork),
-		"their second networks":   passes(twoWorkloads(networkError + `plugin type="multus"`)),
+		"their second networks":   warns("a pod", twoWorkloads(networkError+`type="multus"`)),
 		"their runtime class":     passes(twoWorkloads(`no runtime for "kata" is configured`)),
 		"one unknown error":       fails("", sandboxFails("web-1", "task 1f: new"), sandboxFails("db-0", "task e2a: new")),
 		"two unknown errors":      warns("a pod", sandboxFails("web-1", "this"), sandboxFails("db-0", "that")),
-		"no addresses":            fails("larger range", sandboxFails("a", "no IP addresses available"), started(time.Minute)),
+		"no addresses":            fails("larger range", sandboxFails("a", "no IP addresses available")),
+		"a plugin's daemon":       fails("", twoWorkloads(networkError+"connection error: desc = refused")),
 		"an error that has ended": passes(sandboxFails("a", "too many open files"), started(time.Second)),
 		"a network that is back":  passes(twoWorkloads(networkError + "cni plugin not initialized")),
 		"an old error": passes(sandboxFails("a", "too many open files"),

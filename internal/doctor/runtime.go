@@ -98,7 +98,9 @@ func (f *Facts) whyRuntimeIsDown() *cause {
 	if f.Config.Value.RuntimeEndpoint == "" {
 		message += ", which is the kubelet's default endpoint"
 	}
-	if r.Unit == "" && r.Other != "" {
+	// Starting a runtime that is out of use, beside one that runs, would make each pod a second time.
+	outOfUse := r.Unit == "" || r.Masked || r.Disabled
+	if outOfUse && r.Other != "" {
 		text := fmt.Sprintf("set the kubelet's runtime endpoint to unix://%s in %s", r.Other, r.EndpointFile)
 		return because(message+"; one does answer at "+r.Other, finding.OnNode(text, ""), stepToReload,
 			f.stepToRestartKubelet())
@@ -120,8 +122,13 @@ func (f *Facts) whyRuntimeIsDown() *cause {
 	case r.LastError != "":
 		message += fmt.Sprintf("; %s has failed", r.Unit)
 		steps = append(steps, finding.OnNode("correct what its error names; its log has more", r.stepToReadLog().Command))
+	case r.Active:
+		message += fmt.Sprintf("; %s runs, so its socket has been deleted or is at another path", r.Unit)
 	default:
 		message += fmt.Sprintf("; %s is stopped", r.Unit)
+	}
+	if r.Other != "" {
+		message += "; another runtime does answer at " + r.Other
 	}
 	if r.LastError != "" {
 		message += "; its last error is: " + r.LastError
@@ -139,7 +146,7 @@ func (r *Runtime) whyNoCRI() *cause {
 		message += fmt.Sprintf(": disabled_plugins turns it off, at line %d of %s", line.Number, line.File)
 		step := finding.OnNode("take the CRI out of disabled_plugins in "+line.File, "")
 		if line.Whole {
-			// This changes the line only while it is the same, so a second run does nothing.
+			// A comment loses nothing, so it needs no copy of the file, and a second run finds nothing to change.
 			script := fmt.Sprintf(`%d s/^\s*disabled_plugins/# &/`, line.Number)
 			step = finding.OnNode("make that line a comment",
 				fmt.Sprintf("sed -i --follow-symlinks %s %s", advice.Quote(script), advice.Quote(line.File)))

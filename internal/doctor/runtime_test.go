@@ -33,7 +33,8 @@ func TestRuntime(t *testing.T) {
 		"an old API":    {change: oldAPI, status: finding.Passed},
 
 		"stopped":                  fails("systemctl restart containerd", "restart kubelet", runtimeDown),
-		"stopped beside another":   fails("systemctl restart containerd", "crio", runtimeDown, other),
+		"stopped beside another":   fails("systemctl restart containerd", "unix:", runtimeDown, other),
+		"unused beside another":    fails("unix:///run/crio", "restart containerd", runtimeDown, disabled, other),
 		"absent":                   fails("or install one", "systemctl", runtimeDown, noUnit),
 		"absent beside another":    fails("unix:///run/crio/crio.sock", "restart containerd", runtimeDown, noUnit, other),
 		"masked":                   fails("unmask containerd", "", runtimeDown, masked),

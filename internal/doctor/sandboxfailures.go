@@ -16,19 +16,21 @@ const (
 	// retryTime is longer than the kubelet's pause between two tries of one sandbox, with a try that times out.
 	retryTime = 3 * time.Minute
 
-	// networkErrors come from the network plugin, in the words of containerd and CRI-O.
-	networkErrors = `failed to setup network for sandbox|failed to create pod network sandbox`
+	// networkErrors come from the network plugin, in the words of containerd, CRI-O and cri-dockerd.
+	networkErrors = `failed to setup network for sandbox|failed to create pod network sandbox|networkPlugin cni failed`
 	// settledErrors have causes that the runtime's answers show. If those show none, the cause has gone.
 	settledErrors = `cni plugin not initialized|failed to get sandbox image.*failed to pull|expected cgroupsPath|` +
-		`connection error: desc|binary not installed|retrieve OCI runtime error.*(exec: |fork/exec .*permission denied)`
+		`^connection error: desc|binary not installed|retrieve OCI runtime error.*(exec: |fork/exec .*permission denied)`
 	// ownErrors are about something that only some pods ask for.
-	ownErrors = `(?i)multus|annotation|host ?port|portmap|bandwidth|sysctl|/proc/sys/|seccomp profile|sethostname|` +
-		`OOM-killed|memory limit|user ?namespace|idmap|runtime ?(class|handler)|no runtime for|kata|runsc|nvidia|wasm`
+	ownErrors = `(?i)annotation|host ?port|portmap|bandwidth|sysctl|/proc/sys/|seccomp profile|sethostname|OOM-killed|` +
+		`memory limit|user ?namespace|idmap|runtime ?(class|handler)|no runtime for|network-?attachment`
+	// ambiguousErrors come from a program that may serve all pods, or only those that ask for it.
+	ambiguousErrors = `(?i)multus|kata|runsc|nvidia|wasm`
 )
 
 // nodeErrors cannot come from what one pod asks for. Their advice has no command, since only a log line speaks for it.
 var nodeErrors = []struct{ pattern, advice string }{
-	{`no IP addresses available|failed to assign an IP`,
+	{`no IP addresses available`,
 		"the node has no address left for a pod: give it a larger range, or free those that no sandbox holds, " +
 			"which host-local keeps as files in /var/lib/cni/networks or its dataDir"},
 	{`already has an IP address`,
@@ -39,10 +41,11 @@ var nodeErrors = []struct{ pattern, advice string }{
 		"the network plugin's token has expired: delete its pod on this node, so that a new one writes another"},
 	{`failed to locate iptables`, "install iptables"},
 	{`exec format error`, "replace that program with one that was built for this machine's processor"},
-	{`runc did not terminate successfully`, "run runc --version, and install runc and its libraries again if that fails"},
+	{`runc did not terminate successfully: exit status 127`,
+		"run runc --version, and install runc and its libraries again if that fails"},
 	{`too many open files`,
 		"raise LimitNOFILE in the container runtime's unit or, for an error of inotify, fs.inotify.max_user_instances"},
-	{`disk quota exceeded`, "raise that quota or, for an error of a keyring, kernel.keys.maxkeys and kernel.keys.maxbytes"},
+	{`disk quota exceeded`, "raise that quota or, for an error of a keyring, kernel.keys.maxkeys and maxbytes"},
 	{`failed to stat parent|error unpacking image`,
 		"the runtime's copy of the sandbox image is damaged: remove that image, so that it is pulled again"},
 	{`sandbox hosts file`, "restore /etc/hosts, which the runtime copies into every pod"},
@@ -63,8 +66,8 @@ func (failure Failure) kind() string {
 	if failure.matches(networkErrors) {
 		return "network"
 	}
-	ids := regexp.MustCompile(regexp.QuoteMeta(failure.Pod) + `|[0-9a-f-]*\d[0-9a-f-]*`)
-	return ids.ReplaceAllString(failure.Error, "")
+	text := strings.NewReplacer(failure.Pod, "", failure.Namespace, "").Replace(failure.Error)
+	return regexp.MustCompile(`[0-9a-f-]*\d[0-9a-f-]*`).ReplaceAllString(text, "")
 }
 
 func (failure Failure) matches(pattern string) bool {
@@ -77,44 +80,44 @@ func (failure Failure) workload() string {
 	return failure.Namespace + "/" + name
 }
 
-// suspectFailures returns the failures that go on, and that may be the node's.
+// suspectFailures returns the failures that may be the node's: they go on, and no pod has got further since they began.
 func (f *Facts) suspectFailures() []Failure {
 	harmless := regexp.MustCompile(settledErrors + "|" + ownErrors)
 	return slices.DeleteFunc(slices.Clone(f.Pods.Failures), func(failure Failure) bool {
 		return f.Credential.Now.Sub(failure.Last) > retryTime || harmless.MatchString(failure.Error) ||
-			f.startedSince(failure.Last, failure)
+			f.disproves(failure)
 	})
 }
 
-// startedSince reports whether, since then, another pod has got past the point at which this one fails.
-func (f *Facts) startedSince(then time.Time, failure Failure) bool {
+// disproves reports whether another pod has got past the point at which this one fails, since it began to.
+func (f *Facts) disproves(failure Failure) bool {
 	if failure.matches(networkErrors) {
-		return f.Pods.LastStartWithNetwork.After(then)
+		return f.Pods.LastStartWithNetwork.After(failure.First)
 	}
-	return f.Pods.LastStart.After(then)
+	return f.Pods.LastStart.After(failure.First)
 }
 
 // failureOfTheNode needs one of three proofs: a missing file that every pod needs, an error that no pod can cause, or
-// one kind of failure in two workloads while no pod has started.
+// one kind of failure in two workloads.
 func (f *Facts) failureOfTheNode() *cause {
 	workloadOf := map[string]string{}
 	for _, failure := range f.suspectFailures() {
-		disproved := f.startedSince(failure.First, failure)
-		var shared bool
-		if kind := failure.kind(); !disproved {
-			shared = workloadOf[kind] != "" && workloadOf[kind] != failure.workload()
-			workloadOf[kind] = failure.workload()
+		if failure.matches(ambiguousErrors) {
+			continue
 		}
+		kind := failure.kind()
+		shared := workloadOf[kind] != "" && workloadOf[kind] != failure.workload()
+		workloadOf[kind] = failure.workload()
 		switch file := failure.MissingFile; {
 		case file != "" && file == f.Config.Value.ResolvConf:
 			text := fmt.Sprintf("start the service that writes %s, or set %s to a file that exists and restart the kubelet",
 				file, f.Config.Value.Place("resolvConf"))
 			return because(fmt.Sprintf("the kubelet's resolvConf, %s, does not exist", file)+failure.quote(),
 				finding.OnNode(text, ""))
-		case file != "" && failure.matches(networkErrors) && !disproved && !strings.HasPrefix(file, "/proc/"):
+		case file != "" && failure.matches(networkErrors) && !strings.HasPrefix(file, "/proc/"):
 			return because(fmt.Sprintf("the network plugin needs %s, which does not exist", file)+failure.quote(),
 				f.stepsAfterFailure(failure)...)
-		case failure.nodeAdvice() != "" || shared:
+		case shared || failure.nodeAdvice() != "":
 			return because("new pods get no sandbox"+failure.quote(), f.stepsAfterFailure(failure)...)
 		}
 	}
@@ -122,13 +125,12 @@ func (f *Facts) failureOfTheNode() *cause {
 }
 
 func (f *Facts) unprovenFailure() *cause {
-	for _, failure := range f.suspectFailures() {
-		if !f.startedSince(failure.First, failure) {
-			const message = "a pod gets no sandbox, and no other has started since, so the fault may be the node's"
-			return because(message+failure.quote(), f.stepsAfterFailure(failure)...)
-		}
+	failures := f.suspectFailures()
+	if len(failures) == 0 {
+		return nil
 	}
-	return nil
+	const message = "a pod gets no sandbox, and no other has started since, so the fault may be the node's"
+	return because(message+failures[0].quote(), f.stepsAfterFailure(failures[0])...)
 }
 
 func (f *Facts) stepsAfterFailure(failure Failure) []finding.Step {

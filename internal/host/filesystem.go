@@ -20,8 +20,6 @@ type FileSystem struct {
 	// Size, Free and FreeForRoot are in bytes. Size and Inodes are zero on a file system that has no such limit.
 	Size, Free, FreeForRoot uint64
 	Inodes, FreeInodes      uint64
-	// ReadOnly is as this process sees it.
-	ReadOnly bool
 }
 
 // FileSystem asks the file system that holds dir, or would hold it. It does not return while that hangs.
@@ -35,13 +33,11 @@ func (m Machine) FileSystem(dir string) (FileSystem, error) {
 	if err == nil {
 		err = unix.Statfs(resolved, &stat)
 	}
-	const readOnlyFlag = 1 // This is ST_RDONLY, which has another name on other systems.
 	block := uint64(stat.Bsize)
 	return FileSystem{
 		Path: path.Join("/", strings.TrimPrefix(resolved, m.Root)),
 		Size: stat.Blocks * block, Free: stat.Bavail * block, FreeForRoot: stat.Bfree * block,
 		Inodes: stat.Files, FreeInodes: stat.Ffree,
-		ReadOnly: stat.Flags&readOnlyFlag != 0,
 	}, err
 }
 

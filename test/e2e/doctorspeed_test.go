@@ -107,11 +107,12 @@ func (w worker) becomeBusy(pods, lines int) {
 	conn, err := net.ListenUnixgram("unixgram", &net.UnixAddr{})
 	fixture.Must(w.t, err)
 	defer func() { _ = conn.Close() }()
+	journal := &net.UnixAddr{Name: "/run/systemd/journal/socket", Net: "unixgram"}
 	for i := range lines {
 		failure := fmt.Sprintf(`failed to "CreatePodSandbox" for "gone-%d_shop(%[1]d)" with CreatePodSandboxError: %q`,
 			i, "failed to setup network for sandbox: "+strings.Repeat("and so on ", 10))
 		entry := fmt.Sprintf("MESSAGE=\"Error syncing pod, skipping\" err=%q pod=\"shop/gone\"\n", failure)
-		_, _, err := conn.WriteMsgUnix([]byte(entry), asKubelet, &net.UnixAddr{Name: "/run/systemd/journal/socket"})
+		_, _, err := conn.WriteMsgUnix([]byte(entry), asKubelet, journal)
 		fixture.Must(w.t, err)
 	}
 	cluster.Eventually(w.t, "the journal to hold them", func() bool {

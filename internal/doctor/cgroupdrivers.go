@@ -1,0 +1,48 @@
+package doctor
+
+import (
+	"fmt"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+)
+
+// This file is the part of the check pods that is about the cgroup drivers of the kubelet and of containerd.
+
+// driversDiffer reports whether the kubelet goes by a setting that names another cgroup driver than the runtime's.
+func (f *Facts) driversDiffer() bool {
+	ours, theirs := f.Config.Value.CgroupDriver, f.Runtime.Status.CgroupDriver
+	var minor int
+	_, err := fmt.Sscanf(f.Node().KubeletVersion, "v1.%d", &minor)
+	mayAskRuntime := err != nil || minor >= 31
+	goesBySetting := !f.Pods.RuntimeTellsDriver || !mayAskRuntime
+	return ours != "" && theirs != "" && ours != theirs && goesBySetting
+}
+
+// driversThatCannotWork is about the pair of cgroup drivers with which runc refuses every sandbox.
+func (f *Facts) driversThatCannotWork() *cause {
+	failure := f.failureWith("expected cgroupsPath to be of format")
+	bySettings := f.driversDiffer() && !f.configIsNewer()
+	switch {
+	case f.Runtime.Status.CgroupDriver != "systemd" || (!bySettings && failure == nil):
+		return nil
+	case f.Config.Value.CgroupDriver == "systemd":
+		return because("the kubelet still uses the cgroup driver cgroupfs, though its files now say systemd"+
+			failure.quote(), f.stepToRestartKubelet())
+	}
+	edit := fmt.Sprintf("set %s to systemd", f.Config.Value.Place("cgroupDriver"))
+	return because(f.describeDrivers("cgroupfs", true)+failure.quote(), finding.OnNode(edit, ""), f.stepToRestartKubelet())
+}
+
+// driversThatEndPods is about the other pair, with which pods do start.
+func (f *Facts) driversThatEndPods() *cause {
+	if !f.driversDiffer() || f.Runtime.Status.CgroupDriver != "cgroupfs" {
+		return nil
+	}
+	return because(f.describeDrivers("systemd", false)+", so pods may be ended again and again",
+		finding.OnNode("set SystemdCgroup = true in the options of containerd's runtime runc", ""), f.Runtime.stepToRestart())
+}
+
+func (f *Facts) describeDrivers(ofKubelet string, systemdCgroup bool) string {
+	return fmt.Sprintf("the cgroup drivers differ: %s is %s, and containerd has SystemdCgroup = %t in %s",
+		f.Config.Value.Place("cgroupDriver"), ofKubelet, systemdCgroup, f.Runtime.Config.Value.File)
+}
