@@ -46,8 +46,9 @@ var nodeErrors = []struct{ pattern, advice string }{
 	{`too many open files`,
 		"raise LimitNOFILE in the container runtime's unit or, for an error of inotify, fs.inotify.max_user_instances"},
 	{`disk quota exceeded`, "raise that quota or, for an error of a keyring, kernel.keys.maxkeys and maxbytes"},
-	{`failed to stat parent|error unpacking image`,
-		"the runtime's copy of the sandbox image is damaged: remove that image, so that it is pulled again"},
+	{`failed to stat parent`,
+		"files of the runtime's images are gone: drain the node, and pull or import its images again, " +
+			"or else replace it"},
 	{`sandbox hosts file`, "restore /etc/hosts, which the runtime copies into every pod"},
 }
 
