@@ -132,7 +132,7 @@ func rootCauses(results []finding.Result) (causes []finding.Result) {
 		return causes
 	}
 	for _, r := range results {
-		if !r.Passes() && r.Reason != "" {
+		if r.Status == finding.Unknown && r.Reason != "" {
 			return []finding.Result{r}
 		}
 	}

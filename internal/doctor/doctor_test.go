@@ -74,6 +74,7 @@ func TestSeveralFaults(t *testing.T) {
 		"but not that of memory":      {all(diskFull, pressure("MemoryPressure")), "DiskUnusable NodeUnderPressure"},
 		"one is skipped":              {all(diskFull, leaseExpired, skip("disk")), "HeartbeatStale"},
 		"all are skipped":             {all(noAnswer, skip(finding.DoctorsChecks...)), "Ready"},
+		"a runtime that starts":       {all(runtimeDown, func(f *Facts) { f.Runtime.Activating = true }), "Starting"},
 		"a kubelet that starts":       {young(time.Second), "Starting"},
 	} {
 		f := healthy()

@@ -35,6 +35,8 @@ type Runtime struct {
 	// The fields below are read only if Err is set.
 
 	Active, Masked, Disabled, Failed bool
+	// Activating is set while systemd waits for the unit's first start to end.
+	Activating bool
 	// LastError is the line of its log that says why it has failed, or why it has no CRI. It holds no secret.
 	LastError string
 	// Other is a socket at which a runtime does answer, and EndpointFile the file that gives the kubelet Socket.
@@ -102,6 +104,7 @@ func (r *Runtime) readUnit(ctx context.Context) []string {
 		if state := u.Get("LoadState"); state != "" && state != "not-found" {
 			r.Unit, r.Masked, r.Disabled = usual.unit, state == "masked", u.Get("UnitFileState") == "disabled"
 			r.Active = u.Get("ActiveState") == "active"
+			r.Activating = u.Get("SubState") == "start" && u.Number("NRestarts") == 0
 			r.Failed = cmp.Or(u.Get("Result"), "success") != "success"
 		}
 		return strings.Fields(u.CommandLine())

@@ -47,8 +47,18 @@ func checkRuntime(f *Facts) finding.Result {
 		}
 	}
 	result := fail(r.Socket, runtimeNotReady, found.message, f.thenWait(found.steps...)...)
+	if r.isStarting() {
+		const message = "the container runtime is still starting"
+		result = finding.Result{Reason: finding.Starting, Message: message, Steps: f.thenWait(), NotSeen: message}
+	}
 	result.Explains = explains
 	return result
+}
+
+// isStarting reports whether the runtime is still loading its containers, which a restart would only begin again.
+func (r *Runtime) isStarting() bool {
+	young := r.Process.Age > 0 && r.Process.Age < slowStartTime
+	return r.Activating || (young && r.Err != nil && strings.Contains(r.Err.Error(), "not initialized yet"))
 }
 
 // withoutRuntime returns the result of a check that needs the runtime, where none was asked.

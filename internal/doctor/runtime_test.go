@@ -4,6 +4,7 @@ import (
 	"errors"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/containerd"
 	"github.com/kubelet-ready/kubelet-ready/internal/cri"
@@ -25,11 +26,15 @@ func TestRuntime(t *testing.T) {
 	other := runtime(func(r *Runtime) { r.Other = "/run/crio/crio.sock" })
 	masked := runtime(func(r *Runtime) { r.Masked = true })
 	disabled := runtime(func(r *Runtime) { r.Disabled = true })
+	loadingFor := func(age time.Duration) func(*Facts) {
+		return runtime(func(r *Runtime) { r.Err, r.Process.Age = errors.New("server is not initialized yet"), age })
+	}
 	oldAPI := runtime(func(r *Runtime) { r.OldAPI = true })
 	testCheck(t, checkRuntime, map[string]testCase{
 		"healthy":       {status: finding.Passed, says: "containerd v1"},
 		"never visible": {change: kubeletUnseen, status: finding.Skipped},
 		"not root":      {change: err(syscall.EACCES), status: finding.Unknown, reason: finding.Undetermined},
+		"loading":       {change: loadingFor(time.Second), status: finding.Unknown, reason: finding.Starting, omits: "restart"},
 		"an old API":    {change: oldAPI, status: finding.Passed},
 
 		"stopped":                  fails("systemctl restart containerd", "restart kubelet", runtimeDown),
@@ -43,7 +48,7 @@ func TestRuntime(t *testing.T) {
 		"beside a bad flag":        fails("", "restart kubelet", runtimeDown, crashingWith("unknown flag: --x")),
 		"hung":                     fails("hangs", "kubelet\n", err(cri.ErrNoAnswer)),
 		"hung in an unknown unit":  fails("hangs", "systemctl", err(cri.ErrNoAnswer), noUnit),
-		"with an error":            fails("not initialized", "", err(errors.New("not initialized"))),
+		"with an error":            fails("not initialized", "", loadingFor(time.Hour)),
 		"CRI off in a line":        fails(`'/etc/my config.toml'`, "", criOff(true)),
 		"CRI off in a longer list": fails("line 3 of", "sed", criOff(false)),
 		"too old for the kubelet":  fails("upgrade containerd", "", oldAPI, crashingWith("unknown service runtime.v1.Run")),

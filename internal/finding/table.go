@@ -12,7 +12,7 @@ var Table = []Group{
 	}, {
 		Name: Starting, Traits: Outage,
 		Cause: "The files are in order, and the server has not answered about them, or not lately. " +
-			"Or kubelet-ready itself is short of resources. In `doctor`, the kubelet may also be still starting",
+			"Or kubelet-ready itself is short of resources. In `doctor`, the kubelet or its runtime may be still starting",
 		Fix: "Wait, or raise its limits",
 	}}},
 

@@ -60,6 +60,7 @@ func TestWorker(t *testing.T) {
 		part(o.name, o.showAndUndo)
 	}
 	part("slow start", worker.startSlowly)
+	part("slow start of the runtime", worker.startRuntimeSlowly)
 	part("expired certificate and stopped runtime", worker.repairTwoFaultsFromOneScreen)
 	for _, pair := range choosePairs(*pairSeed, *pairCount) {
 		part(fmt.Sprintf("pair of %s and %s", pair[0].name, pair[1].name), func(w worker) { w.repairPair(pair) })
@@ -165,12 +166,24 @@ func (w worker) startSlowly() {
 	w.Run(`systemctl restart kubelet
 		until grep -qx kubelet /proc/$(systemctl show --value -p MainPID kubelet)/comm; do :; done
 		systemctl kill --signal=STOP kubelet`)
+	w.wantStarting("systemctl kill --signal=CONT kubelet")
+}
+
+// startRuntimeSlowly holds containerd before it listens, while systemd waits for it.
+func (w worker) startRuntimeSlowly() {
+	w.Run(`systemctl stop containerd; cd /etc/containerd; mv config.toml real.toml; mkfifo config.toml
+		systemctl start --no-block containerd`)
+	w.wantStarting("cd /etc/containerd; cat real.toml >config.toml; mv real.toml config.toml")
+}
+
+// wantStarting requires that doctor only asks for patience, and that this is enough once the script has been run.
+func (w worker) wantStarting(goOn string) {
 	w.oracle().await(false)
 	r := w.doctor()
 	if r.Verdict != probe.VerdictUnknown || r.Reason != probe.Starting || strings.Contains(r.Hint, "restart") {
 		w.t.Fatalf("got %s and %s: %s", r.Verdict, r.Reason, r.Hint)
 	}
-	w.Run("systemctl kill --signal=CONT kubelet")
+	w.Run(goOn)
 	fixture.Must(w.t, w.follow(r.Steps, nil))
 	w.awaitWorking()
 }
