@@ -60,6 +60,16 @@ func (o oracle) create(pod *corev1.Pod) (name string) {
 	return name
 }
 
+// awaitReadyNode returns once no taint of a kubelet's restart keeps pods away. A pod that fails then does so for the
+// fault that a test has caused.
+func (o oracle) awaitReadyNode() {
+	o.t.Helper()
+	cluster.Eventually(o.t, "the Node to take pods", func() bool {
+		taints := o.cluster.Kubectl("get", "nodes", "-o=jsonpath={..taints}")
+		return !strings.Contains(taints, corev1.TaintNodeNotReady) && !strings.Contains(taints, corev1.TaintNodeUnreachable)
+	})
+}
+
 // try returns nil if the node works. It leaves its pod there, as one that a user waits for would be.
 func (o oracle) try() error {
 	o.t.Helper()

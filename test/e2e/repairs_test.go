@@ -105,6 +105,8 @@ func joinScriptFails(m machine) {
 	}
 }
 
+func (m machine) oracle() oracle { return oracle{m.t, m.cluster, 100 * time.Second} }
+
 func setDriver(name string) string {
 	return fmt.Sprintf("sed -i 's/^cgroupDriver: .*/cgroupDriver: %s/' %s", name, cluster.KubeletConfigPath)
 }
@@ -143,8 +145,12 @@ var faults = []fault{
 		withPod: true,
 	},
 	{
-		name:    "cgroup drivers",
-		cause:   script(setDriver("cgroupfs") + "; " + restart + "; kubelet-ready wait --require=heartbeat"),
+		name: "cgroup drivers",
+		cause: func(m machine) {
+			m.Run(setDriver("cgroupfs") + "; " + restart + "; kubelet-ready wait --require=heartbeat")
+			cluster.Eventually(m.t, "the Node to be Ready", m.isSettled)
+			m.oracle().awaitReadyNode()
+		},
 		reason:  probe.PodsCannotStart,
 		shows:   []string{"config.yaml is cgroupfs", "SystemdCgroup = true", "expected cgroupsPath"},
 		byHand:  setDriver("systemd"),
@@ -356,7 +362,7 @@ func (f fault) causeAndRepair(m machine) {
 	if f.broken != nil {
 		f.broken(m)
 	}
-	pods := oracle{m.t, m.cluster, 90 * time.Second}
+	pods := m.oracle()
 	if f.withPod {
 		pods.await(false)
 	}

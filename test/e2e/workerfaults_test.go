@@ -34,9 +34,9 @@ type nodePart int
 
 const (
 	alone nodePart = iota
+	clientCA
 	images
 	podNetwork
-	clientCA
 	kubeletProcess
 	runtimeProcess
 	logDisk
@@ -61,8 +61,9 @@ func extraArgs(args string) func(worker) {
 }
 
 var (
-	// restartKubelet returns once the new kubelet has reported, and replaceKubelet as soon as it has begun.
-	restartKubelet = shell("systemctl restart kubelet; kubelet-ready wait --require=heartbeat")
+	// restartKubelet returns once the new kubelet takes pods, and replaceKubelet as soon as it has begun.
+	restartKubelet = each(replaceKubelet, shell("kubelet-ready wait --require=heartbeat,node-ready"),
+		func(w worker) { w.oracle().awaitReadyNode() })
 	replaceKubelet = shell("systemctl restart kubelet")
 	noExtraArgs    = shell("rm -f " + cluster.ExtraArgsPath)
 	fillDisk       = func(dir string) func(worker) { return shell("cat /dev/zero >" + dir + "/filler || true") }
@@ -264,8 +265,7 @@ var workerFaults = []workerFault{
 	{
 		name: "node IP on no interface",
 		cause: each(shell("systemctl stop kubelet"), extraArgs("--node-ip=192.0.2.99"),
-			func(w worker) { w.cluster.Kubectl("delete", "node", cluster.NodeName) }, restartKubelet,
-			shell("kubelet-ready wait --require=node-ready")),
+			func(w worker) { w.cluster.Kubectl("delete", "node", cluster.NodeName) }, restartKubelet),
 		reason: probe.KubeletUnreachable, takesTime: true,
 		shows:  []string{"logs and exec fail", "192.0.2.99", cluster.ExtraArgsPath},
 		byHand: noExtraArgs,
