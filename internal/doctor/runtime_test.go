@@ -34,7 +34,7 @@ func TestRuntime(t *testing.T) {
 		"healthy":       {status: finding.Passed, says: "containerd v1"},
 		"never visible": {change: kubeletUnseen, status: finding.Skipped},
 		"not root":      {change: err(syscall.EACCES), status: finding.Unknown, reason: finding.Undetermined},
-		"loading":       {change: loadingFor(time.Second), status: finding.Unknown, reason: finding.Starting, omits: "restart"},
+		"loading":       {loadingFor(time.Second), finding.Unknown, finding.Starting, "starting", "restart"},
 		"an old API":    {change: oldAPI, status: finding.Passed},
 
 		"stopped":                  fails("systemctl restart containerd", "restart kubelet", runtimeDown),
