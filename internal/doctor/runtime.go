@@ -163,8 +163,9 @@ func (r *Runtime) whyNoCRI() *cause {
 		}
 		return because(message, step, r.stepToRestart())
 	case r.LastError != "":
+		const text = "correct what that error names, which may be a setting or a damaged file; its log has more"
 		return because(message+"; its log says: "+r.LastError,
-			finding.OnNode("correct what that error names, in "+r.Config.Value.File, ""), r.stepToRestart())
+			finding.OnNode(text, r.stepToReadLog().Command), r.stepToRestart())
 	}
 	return because(message, finding.OnNode("restart it, in case its settings have been corrected since it started",
 		r.stepToRestart().Command), finding.OnNode("if that does not help, look for the CRI's error in its log",

@@ -23,6 +23,9 @@ func TestRuntime(t *testing.T) {
 		line := &containerd.Line{File: "/etc/my config.toml", Number: 3, Whole: whole}
 		return runtime(func(r *Runtime) { r.Err, r.Config.Value.CRIOff = cri.ErrUnimplemented, line })
 	}
+	criFailed := runtime(func(r *Runtime) {
+		r.Err, r.LastError, r.Config.Value.File = cri.ErrUnimplemented, "invalid database", "/config.toml"
+	})
 	other := runtime(func(r *Runtime) { r.Other = "/run/crio/crio.sock" })
 	masked := runtime(func(r *Runtime) { r.Masked = true })
 	disabled := runtime(func(r *Runtime) { r.Disabled = true })
@@ -49,6 +52,7 @@ func TestRuntime(t *testing.T) {
 		"hung":                     fails("hangs", "kubelet\n", err(cri.ErrNoAnswer)),
 		"hung in an unknown unit":  fails("hangs", "systemctl", err(cri.ErrNoAnswer), noUnit),
 		"with an error":            fails("not initialized", "", loadingFor(time.Hour)),
+		"CRI that did not load":    fails("invalid database", "/config.toml", criFailed),
 		"CRI off in a line":        fails(`'/etc/my config.toml'`, "", criOff(true)),
 		"CRI off in a longer list": fails("line 3 of", "sed", criOff(false)),
 		"too old for the kubelet":  fails("upgrade containerd", "", oldAPI, crashingWith("unknown service runtime.v1.Run")),
