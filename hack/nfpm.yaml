@@ -17,6 +17,8 @@ contents:
     dst: /usr/bin/kubelet-ready
   - src: deploy/systemd/*.service
     dst: /usr/lib/systemd/system/
+  - src: deploy/systemd/*.timer
+    dst: /usr/lib/systemd/system/
   - src: deploy/systemd/*.preset
     dst: /usr/lib/systemd/system-preset/
   - dst: /usr/share/kubelet-ready

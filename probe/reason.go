@@ -64,18 +64,21 @@ const (
 	ServingCertificateNotReady Reason = "ServingCertificateNotReady"
 )
 
-// Reasons that only Diagnose gives. The last two are warnings.
+// Reasons that only Diagnose gives. The last three are warnings.
 const (
-	KubeletNotRunning    Reason = "KubeletNotRunning"
-	NodeNameMismatch     Reason = "NodeNameMismatch"
-	DiskUnusable         Reason = "DiskUnusable"
-	RuntimeNotReady      Reason = "RuntimeNotReady"
-	NodeUnderPressure    Reason = "NodeUnderPressure"
-	PodsCannotStart      Reason = "PodsCannotStart"
-	KubeletUnreachable   Reason = "KubeletUnreachable"
-	Undetermined         Reason = "Undetermined"
-	RotationOff          Reason = "RotationOff"
-	NodeClaimedElsewhere Reason = "NodeClaimedElsewhere"
+	KubeletNotRunning              Reason = "KubeletNotRunning"
+	NodeNameMismatch               Reason = "NodeNameMismatch"
+	DiskUnusable                   Reason = "DiskUnusable"
+	RuntimeNotReady                Reason = "RuntimeNotReady"
+	NodeUnderPressure              Reason = "NodeUnderPressure"
+	PodsCannotStart                Reason = "PodsCannotStart"
+	KubeletUnreachable             Reason = "KubeletUnreachable"
+	ControlPlaneCertificateExpired Reason = "ControlPlaneCertificateExpired"
+	ControlPlaneDown               Reason = "ControlPlaneDown"
+	Undetermined                   Reason = "Undetermined"
+	RotationOff                    Reason = "RotationOff"
+	NodeClaimedElsewhere           Reason = "NodeClaimedElsewhere"
+	ExpiresSoon                    Reason = "ExpiresSoon"
 )
 
 // Warnings. With Options.Strict, the first one is the verdict.

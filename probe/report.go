@@ -44,7 +44,10 @@ type Report struct {
 	Certificate *Certificate `json:"certificate,omitempty"`
 	// ServingCertificate is filled in by Watch, and where one is required, if it can be read.
 	ServingCertificate *Certificate `json:"servingCertificate,omitempty"`
-	Identity           *Identity    `json:"identity,omitempty"`
+	// CA is the kubeconfig's, without paths. Of several, it is the last to end of those that issued Certificate, or else
+	// of all.
+	CA       *Certificate `json:"ca,omitempty"`
+	Identity *Identity    `json:"identity,omitempty"`
 	// NodeName is Options.NodeName, or else the name that the server saw.
 	NodeName string `json:"nodeName,omitempty"`
 	// Node is looked up by Check, and when a node or a heartbeat is required.
@@ -81,7 +84,7 @@ type Step struct {
 type CheckResult struct {
 	// Name is kubeconfig, certificate, server, authentication, or, if asked
 	// for, kubelet, node, heartbeat, node-ready, serving-certificate or warnings.
-	// Diagnose adds disk, runtime, pressure, pods and kubelet-api.
+	// Diagnose adds disk, runtime, pressure, pods and kubelet-api, and on a kubeadm control plane control-plane.
 	Name   string `json:"name"`
 	Status Status `json:"status"`
 	// Reason and Message are set if the check failed. Otherwise, Message may say

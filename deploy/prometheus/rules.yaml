@@ -63,3 +63,16 @@ groups:
         annotations:
           summary: "The kubelet's serving certificate on {{ or $labels.node $labels.instance }} expires within a week, or has expired."
           description: "Look for a request to approve: kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving"
+      # Nothing renews a CA by itself, and replacing one takes planning.
+      - alert: KubeletCAExpiresSoon
+        expr: |
+          (kubelet_ready_ca_expiration_timestamp_seconds - time()) < 30 * 86400
+          unless
+          (kubelet_ready_ca_expiration_timestamp_seconds - time()) * 10
+            > kubelet_ready_ca_expiration_timestamp_seconds - kubelet_ready_ca_not_before_timestamp_seconds
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "The CA in the kubelet's kubeconfig on {{ or $labels.node $labels.instance }} expires within 30 days, or has expired."
+          description: *doctor

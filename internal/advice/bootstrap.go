@@ -67,3 +67,26 @@ func RequestPending(name, requester string, pending int) Repair {
 	text := fmt.Sprintf("if %s is this node's requester, approve it", requester)
 	return always(onControlPlane(text, "kubectl certificate approve "+name))
 }
+
+// ThenApproveAll adds the binding that approves the requests of a group, which is empty if it is not known. It has a
+// command only for kubeadm, which makes that binding by default.
+func ThenApproveAll(first Repair, group string) Repair {
+	return func(f Facts) []step {
+		const role = "system:certificates.k8s.io:certificatesigningrequests:nodeclient"
+		bind := onControlPlane("only if every machine with such a token is meant to join without approval, "+
+			"bind the role "+role+" to the token's group", "")
+		if group != "" && f.Distribution.Renewal == distro.ByKubeadm {
+			bind.Text = "only if every machine with such a token is meant to join without approval, allow that"
+			bind.Command = fmt.Sprintf("kubectl create clusterrolebinding kubelet-autoapprove --clusterrole=%s --group=%s",
+				role, Quote(group))
+		}
+		return slices.Concat(first(f), []step{bind})
+	}
+}
+
+// JoinGaveUp is the repair where a kubelet may still wait for a request that it made with a file that is now gone.
+func JoinGaveUp(f Facts) []finding.Step {
+	look := onControlPlane("if this node's request is pending, check its requester, approve it and stop here",
+		"kubectl get csr")
+	return after(look, missingCertificate)(f)
+}

@@ -44,3 +44,21 @@ func OldEmbeddedCA(f Facts) []finding.Step {
 	text := fmt.Sprintf("put the CA from %s into the kubeconfig", distro.KubeadmCA)
 	return f.thenRestart(onNode(text, editInPlace(f.Kubeconfig, "--ca "+Quote(distro.KubeadmCA))))
 }
+
+// EndingCA returns the repair where the kubeconfig's CA has expired, or soon will. fileIsNewer says that kubeadm's CA
+// file already holds its successor.
+func EndingCA(fileIsNewer bool) Repair {
+	renew := onControlPlane("check that the cluster's CA has been renewed, and have that done first if it has not", "")
+	return kubeletOnly(func(f Facts) []step {
+		switch {
+		case f.Distribution.Renewal != distro.ByKubeadm:
+			replace := fmt.Sprintf("put the renewed CA in place of the one that %s holds or names, "+
+				"or have the node's provisioner do so", f.Kubeconfig)
+			return f.thenRestart(renew, onNode(replace, ""))
+		case fileIsNewer:
+			return OldEmbeddedCA(f)
+		}
+		fetch := onNode(fmt.Sprintf("copy %s from that control plane to the same path here", distro.KubeadmCA), "")
+		return append([]step{renew, fetch}, OldEmbeddedCA(f)...)
+	})
+}

@@ -2,11 +2,13 @@ package apiserver
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/hex"
 	"encoding/pem"
 	"errors"
+	"iter"
 	"time"
 )
 
@@ -21,11 +23,21 @@ func Leaf(certPEM []byte) *x509.Certificate {
 	return nil
 }
 
+// certificates yields those in certPEM that can be parsed.
+func certificates(certPEM []byte) iter.Seq[*x509.Certificate] {
+	return func(yield func(*x509.Certificate) bool) {
+		for block, rest := pem.Decode(certPEM); block != nil; block, rest = pem.Decode(rest) {
+			if cert, err := x509.ParseCertificate(block.Bytes); err == nil && !yield(cert) {
+				return
+			}
+		}
+	}
+}
+
 // NextEnd returns the first NotAfter in certPEM that lies after now. It is zero if there is none.
 func NextEnd(certPEM []byte, now time.Time) (end time.Time) {
-	for block, rest := pem.Decode(certPEM); block != nil; block, rest = pem.Decode(rest) {
-		cert, err := x509.ParseCertificate(block.Bytes)
-		if err == nil && cert.NotAfter.After(now) && (end.IsZero() || cert.NotAfter.Before(end)) {
+	for cert := range certificates(certPEM) {
+		if cert.NotAfter.After(now) && (end.IsZero() || cert.NotAfter.Before(end)) {
 			end = cert.NotAfter
 		}
 	}
@@ -34,12 +46,47 @@ func NextEnd(certPEM []byte, now time.Time) (end time.Time) {
 
 // KeyIDs returns the identifiers of the keys in caPEM, by which a certificate names its issuer.
 func KeyIDs(caPEM []byte) (ids []string) {
-	for block, rest := pem.Decode(caPEM); block != nil; block, rest = pem.Decode(rest) {
-		if ca, err := x509.ParseCertificate(block.Bytes); err == nil && len(ca.SubjectKeyId) > 0 {
+	for ca := range certificates(caPEM) {
+		if len(ca.SubjectKeyId) > 0 {
 			ids = append(ids, string(ca.SubjectKeyId))
 		}
 	}
 	return ids
+}
+
+// Authority returns the certificate in caPEM whose end matters, or nil if there is none. That is the last to end of
+// those that leaf names as its issuer or, failing that, of all. So an old CA that is kept beside its successor does not
+// count once it is out of use. leaf may be nil.
+func Authority(caPEM []byte, leaf *x509.Certificate) *x509.Certificate {
+	var ofAll, ofIssuers *x509.Certificate
+	for ca := range certificates(caPEM) {
+		if ofAll == nil || ca.NotAfter.After(ofAll.NotAfter) {
+			ofAll = ca
+		}
+		issued := leaf != nil && bytes.Equal(ca.RawSubject, leaf.RawIssuer) &&
+			bytes.Equal(ca.SubjectKeyId, leaf.AuthorityKeyId)
+		if issued && (ofIssuers == nil || ca.NotAfter.After(ofIssuers.NotAfter)) {
+			ofIssuers = ca
+		}
+	}
+	return cmp.Or(ofIssuers, ofAll)
+}
+
+// Succeeds reports whether caPEM holds the CA old, signed again with a later end that has not yet come.
+func Succeeds(caPEM []byte, old *x509.Certificate, now time.Time) bool {
+	next := Authority(caPEM, nil)
+	return next != nil && next.NotAfter.After(old.NotAfter) && next.NotAfter.After(now) &&
+		bytes.Equal(next.RawSubjectPublicKeyInfo, old.RawSubjectPublicKeyInfo)
+}
+
+// Holds reports whether cert is one of those in certPEM.
+func Holds(certPEM []byte, cert *x509.Certificate) bool {
+	for held := range certificates(certPEM) {
+		if held.Equal(cert) {
+			return true
+		}
+	}
+	return false
 }
 
 // Fingerprint returns the hash by which an API server identifies a certificate.
@@ -70,11 +117,9 @@ func ChainsTo(caPEM, certPEM []byte) bool {
 // IssuedBy reports whether an authority in caPEM has the name of cert's issuer,
 // and whether one has signed cert.
 func IssuedBy(caPEM []byte, cert *x509.Certificate) (named, signed bool) {
-	for block, rest := pem.Decode(caPEM); block != nil; block, rest = pem.Decode(rest) {
-		if ca, err := x509.ParseCertificate(block.Bytes); err == nil {
-			named = named || bytes.Equal(ca.RawSubject, cert.RawIssuer)
-			signed = signed || cert.CheckSignatureFrom(ca) == nil
-		}
+	for ca := range certificates(caPEM) {
+		named = named || bytes.Equal(ca.RawSubject, cert.RawIssuer)
+		signed = signed || cert.CheckSignatureFrom(ca) == nil
 	}
 	return named, signed
 }

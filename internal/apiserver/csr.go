@@ -88,10 +88,10 @@ func (c *Client) SigningRequests(ctx context.Context, signer, subject string) ([
 	return nil, &Error{Kind: TooMany, message: "the cluster has too many signing requests to read them all"}
 }
 
-// MayNotRequestCertificates reports whether the server says that the caller may
-// not create a signing request.
-func (c *Client) MayNotRequestCertificates(ctx context.Context) bool {
-	r, err := c.call(ctx, mayRequestCertificates(ctx))
+// MayNotCreateRequests reports whether the server says that the caller may not create a signing request or, if one is
+// named, that subresource of it.
+func (c *Client) MayNotCreateRequests(ctx context.Context, subresource string) bool {
+	r, err := c.call(ctx, mayRequestCertificates(ctx, subresource))
 	if err != nil || !r.ok() {
 		return false
 	}
@@ -99,10 +99,11 @@ func (c *Client) MayNotRequestCertificates(ctx context.Context) bool {
 	return err == nil && !allowed
 }
 
-func mayRequestCertificates(ctx context.Context) request {
+func mayRequestCertificates(ctx context.Context, subresource string) request {
 	return review(ctx, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
 		`{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectAccessReview","spec":{"resourceAttributes":`+
-			`{"group":"certificates.k8s.io","resource":"certificatesigningrequests","verb":"create"}}}`)
+			`{"group":"certificates.k8s.io","resource":"certificatesigningrequests",`+
+			`"subresource":"`+subresource+`","verb":"create"}}}`)
 }
 
 func (c *Client) signingRequestPage(ctx context.Context, query url.Values) (page signingRequestList, _ error) {

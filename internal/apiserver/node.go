@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strconv"
 	"time"
@@ -96,6 +97,20 @@ func (c *Client) Lease(ctx context.Context, name string) (Lease, error) {
 	const leases = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/"
 	object, err := get[struct{ Spec Lease }](ctx, c, leases, "Lease", name)
 	return object.Spec, err
+}
+
+// Servers returns the addresses of the cluster's API servers that are up. Every node may read them.
+func (c *Client) Servers(ctx context.Context) (addresses []string, _ error) {
+	type endpoints struct {
+		Subsets []struct{ Addresses []struct{ IP netip.Addr } }
+	}
+	object, err := get[endpoints](ctx, c, "/api/v1/namespaces/default/endpoints/", "Endpoints", "kubernetes")
+	for _, subset := range object.Subsets {
+		for _, address := range subset.Addresses {
+			addresses = append(addresses, address.IP.String())
+		}
+	}
+	return addresses, err
 }
 
 func get[T any](ctx context.Context, c *Client, collection, kind, name string) (object T, _ error) {

@@ -119,11 +119,11 @@ func TestSigningRequestsAreListedWholeOrNotAtAll(t *testing.T) {
 func TestOnlyADenialMeansThatCertificatesMayNotBeRequested(t *testing.T) {
 	server, config := start(t, standin.State{OpenReviews: true})
 	node, stranger := newClient(t, config), newClient(t, apiserver.WithoutCredentials(config))
-	if node.MayNotRequestCertificates(t.Context()) || !stranger.MayNotRequestCertificates(t.Context()) {
+	if node.MayNotCreateRequests(t.Context(), "") || !stranger.MayNotCreateRequests(t.Context(), "") {
 		t.Error("want a denial for the caller without credentials, and none for the node")
 	}
 	server.Fail(standin.Status(403, "forbidden"))
-	if stranger.MayNotRequestCertificates(t.Context()) {
+	if stranger.MayNotCreateRequests(t.Context(), "") {
 		t.Error("a forbidden review was taken for a denial")
 	}
 }

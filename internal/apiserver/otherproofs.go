@@ -41,7 +41,7 @@ func (c *Client) proveWithoutReview(ctx context.Context) error {
 // node may. Some clusters answer that question for anyone, so the answer counts too.
 // It returns false and no error if the replies prove nothing.
 func (c *Client) proveByAccessReview(ctx context.Context) (proved bool, _ error) {
-	question := mayRequestCertificates(ctx)
+	question := mayRequestCertificates(ctx, "")
 	r, err := c.call(ctx, question)
 	switch {
 	case r.anonymous():

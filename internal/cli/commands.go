@@ -16,7 +16,7 @@ import (
 const about = `kubelet-ready says whether a Kubernetes node and its kubelet's credential work, and why not.
 It only looks: it changes no file, and stores nothing in the cluster.
 
-Each flag of doctor, check, wait and serve has an environment variable, such as
+Each flag of doctor, check, wait, serve and boot-report has an environment variable, such as
 KUBELET_READY_HOST_ROOT. The flag wins.
 Bad usage exits 2, and signal N exits 128+N.`
 
@@ -47,7 +47,7 @@ func newRoot(version string, chosen func(*command)) *cobra.Command {
 	}
 	// After an unknown command, the error is about that command and not about its flags.
 	root.FParseErrWhitelist.UnknownFlags = true
-	for _, v := range []verb{doctorVerb, checkVerb, waitVerb, serveVerb} {
+	for _, v := range []verb{doctorVerb, checkVerb, waitVerb, serveVerb, bootReportVerb} {
 		root.AddCommand(newVerb(v, version, chosen))
 	}
 	root.AddCommand(newExplain(), newEditKubeconfig(), &cobra.Command{

@@ -23,13 +23,14 @@ Exit status: 0 the node works; 1 it does not; 3 cannot tell, as without root.`,
 	run: (*command).doctor,
 }
 
+func (c *command) diagnose(ctx context.Context, opts probe.Options) (probe.Report, error) {
+	report, err := probe.Diagnose(ctx, opts)
+	report.Version = buildVersion(c.version)
+	return report, err
+}
+
 func (c *command) doctor(ctx context.Context, stdout io.Writer) int {
-	diagnose := func(ctx context.Context, opts probe.Options) (probe.Report, error) {
-		report, err := probe.Diagnose(ctx, opts)
-		report.Version = buildVersion(c.version)
-		return report, err
-	}
-	report, status := c.reportOnce(ctx, stdout, diagnose, screen.Doctor)
+	report, status := c.reportOnce(ctx, stdout, c.diagnose, screen.Doctor)
 	if report.Verdict == probe.VerdictUnknown {
 		return exitCannotTell
 	}

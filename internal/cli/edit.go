@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +18,7 @@ import (
 type failure struct{ error }
 
 func newEditKubeconfig() *cobra.Command {
-	var token, certificate, ca string
+	var token, certificate, ca, server string
 	cmd := &cobra.Command{
 		Use:   "edit-kubeconfig FILE",
 		Short: "Print a kubeconfig with one change, for a repair",
@@ -30,17 +31,22 @@ than FILE. With --token, only its owner may read it. Exits 0, or 1 if nothing co
 			"  kubelet-ready edit-kubeconfig /etc/kubernetes/kubelet.conf --ca ca.crt >new.conf",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			// No error quotes an argument, since a token may have been put in the wrong place.
-			if len(args) != 1 || cmd.Flags().NFlag() != 1 || token+certificate+ca == "" {
-				return errors.New("edit-kubeconfig takes one file, and one of --token, --certificate and --ca")
+			if len(args) != 1 || cmd.Flags().NFlag() != 1 || token+certificate+ca+server == "" {
+				return errors.New("edit-kubeconfig takes one file, and one of --token, --certificate, --ca and --server")
 			}
 			if token == "TOKEN" {
 				return errors.New("put the token itself in place of the word TOKEN")
 			}
 			edit, allowed := kubeedit.UseToken(token), fs.FileMode(0o600)
-			if certificate != "" {
+			switch {
+			case certificate != "":
 				edit, allowed = kubeedit.UseCertificate(absolute(certificate)), fs.ModePerm
-			} else if ca != "" {
+			case ca != "":
 				edit, allowed = kubeedit.EmbedCA(absolute(ca)), fs.ModePerm
+			case strings.HasPrefix(strings.ToLower(server), "https://"):
+				edit, allowed = kubeedit.UseServer(server), fs.ModePerm
+			case server != "":
+				return errors.New("--server must begin with https://")
 			}
 			if err := printEdited(cmd.OutOrStdout(), absolute(args[0]), edit, allowed); err != nil {
 				return failure{err}
@@ -51,6 +57,7 @@ than FILE. With --token, only its owner may read it. Exits 0, or 1 if nothing co
 	cmd.Flags().StringVar(&token, "token", "", "make `TOKEN` the user's only credential")
 	cmd.Flags().StringVar(&certificate, "certificate", "", "read the user's certificate and key from `PATH`")
 	cmd.Flags().StringVar(&ca, "ca", "", "embed the certificates in `PATH` as the cluster's CA")
+	cmd.Flags().StringVar(&server, "server", "", "make `URL` the cluster's server")
 	return cmd
 }
 

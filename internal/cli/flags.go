@@ -89,7 +89,7 @@ func (c *command) defineFlags(cmd *cobra.Command) {
 		f.Func("exit-after", "exit 1 after `TIME` without a usable credential", atLeast(&c.GiveUpAfter, 0))
 	}
 
-	if c.name == "doctor" {
+	if c.name == "doctor" || c.name == "boot-report" {
 		f.Func("skip", "leave out these `CHECKS`, such as pressure,kubelet-api", c.skip)
 		_ = cmd.RegisterFlagCompletionFunc("skip", completeList(finding.DoctorsChecks))
 	}

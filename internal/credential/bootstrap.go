@@ -3,6 +3,7 @@ package credential
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -45,6 +47,11 @@ type BootstrapStatus struct {
 // IsHopeless reports whether a kubelet that runs would still get no certificate. It is false for nil.
 func (s *BootstrapStatus) IsHopeless() bool {
 	return s != nil && (s.State == credentialRejected || s.State == requestForbidden)
+}
+
+// WasAnswered reports whether the server has listed the node's requests. It is false for nil.
+func (s *BootstrapStatus) WasAnswered() bool {
+	return s != nil && (s.State == noRequest || s.Request != nil)
 }
 
 // AskBootstrap asks the server about a certificate that is missing or expired.
@@ -89,6 +96,8 @@ func (f Files) BootstrapFiles() Files {
 // askForRequests lists this node's signing requests with the bootstrap credential.
 func (f Files) askForRequests(ctx context.Context, bootstrap Files, now time.Time) BootstrapStatus {
 	switch {
+	case bootstrap.Path == "" && f.mayStillBeJoining():
+		return BootstrapStatus{State: noBootstrapKubeconfig, Message: f.noBootstrapMessage(), repair: advice.JoinGaveUp}
 	case bootstrap.Path == "":
 		return BootstrapStatus{State: noBootstrapKubeconfig, Message: f.noBootstrapMessage()}
 	case f.Options.Offline:
@@ -110,7 +119,7 @@ func (f Files) askForRequests(ctx context.Context, bootstrap Files, now time.Tim
 	subject := apiserver.NodePrefix + cmp.Or(f.Options.NodeName, override, nodeOf(f.Sent.Certificate), host.Name())
 	requests, err := client.SigningRequests(ctx, apiserver.ClientSigner, subject)
 	switch {
-	case apiserver.KindOf(err) == apiserver.Forbidden && client.MayNotRequestCertificates(ctx):
+	case apiserver.KindOf(err) == apiserver.Forbidden && client.MayNotCreateRequests(ctx, ""):
 		who, _ := client.Identify(ctx)
 		return bootstrapForbidden(who)
 	case apiserver.KindOf(err) == apiserver.Rejected && bootstrap.Sent.Kind() == "token":
@@ -120,12 +129,32 @@ func (f Files) askForRequests(ctx context.Context, bootstrap Files, now time.Tim
 	case err != nil:
 		return bootstrapFailed(serverFault(err))
 	}
-	return judgeRequests(subject, requests)
+	status := judgeRequests(subject, requests)
+	// kube-controller-manager approves a first request if its requester may create this subresource.
+	isFirst := status.State == requestPending && status.Request.Requester != subject
+	if isFirst && client.MayNotCreateRequests(ctx, "nodeclient") {
+		who, _ := client.Identify(ctx)
+		status.Message += "; no binding approves a request of this bootstrap credential, so the next node will wait too, " +
+			"unless the cluster has an approver of its own"
+		status.repair = advice.ThenApproveAll(status.repair, bootstrapGroup(who))
+	}
+	return status
+}
+
+// mayStillBeJoining reports whether the kubelet may hold a bootstrap credential whose file has been removed.
+func (f Files) mayStillBeJoining() bool {
+	k := f.Kubelet
+	neverHadOne := f.Client != nil && errors.Is(f.Client.Err, kubeconfig.ErrCertificateMissing) && f.Spare == nil
+	return neverHadOne && k != nil && k.State == kubelet.Running && k.Bootstrap != ""
 }
 
 func (f Files) noBootstrapMessage() string {
 	if d := f.Distro(); d.IssuesCertificates() {
 		return "waiting will help only while " + d.Name + " is starting: the kubelet itself asks for no certificate here"
+	}
+	if f.mayStillBeJoining() {
+		return "waiting will help only if the request that this kubelet may have made is approved: " +
+			"it runs and has never had a certificate, and its bootstrap kubeconfig is gone, as after a kubeadm join that gave up"
 	}
 	what := strings.TrimSpace("bootstrap kubeconfig " + f.Options.BootstrapKubeconfig)
 	return fmt.Sprintf("waiting will not help: there is no %s with which the kubelet could ask for a certificate", what)
@@ -146,13 +175,18 @@ func bootstrapFailed(failed *Fault) BootstrapStatus {
 func bootstrapForbidden(who apiserver.Identity) BootstrapStatus {
 	const message = "waiting will not help: the bootstrap credential is accepted, " +
 		"but lacks the role system:node-bootstrapper, so it may not ask for a certificate"
-	var narrowest string
+	repair := advice.RequestForbidden(bootstrapGroup(who))
+	return BootstrapStatus{State: requestForbidden, Message: message, repair: repair}
+}
+
+// bootstrapGroup returns the narrowest of a bootstrap token's groups, or "".
+func bootstrapGroup(who apiserver.Identity) (narrowest string) {
 	for _, group := range who.Groups {
 		if strings.HasPrefix(group, "system:bootstrappers") && len(group) > len(narrowest) {
 			narrowest = group
 		}
 	}
-	return BootstrapStatus{State: requestForbidden, Message: message, repair: advice.RequestForbidden(narrowest)}
+	return narrowest
 }
 
 // judgeRequests goes by the newest request, which is the one that a kubelet waits on.

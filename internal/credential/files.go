@@ -2,12 +2,14 @@ package credential
 
 import (
 	"cmp"
+	"crypto/x509"
 	"fmt"
 	"math"
 	"net/url"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
@@ -53,6 +55,18 @@ func (f Files) Distro() distro.Distribution {
 
 // Server returns the server's URL without any secret, or "" if the kubeconfig is of no use.
 func (f Files) Server() string { return redact.URL(f.serverURL()) }
+
+// CA returns the one of the kubeconfig's CAs whose end matters. It returns nil if the kubeconfig names none.
+func (f Files) CA() *x509.Certificate {
+	if f.Err != nil {
+		return nil
+	}
+	var leaf *x509.Certificate
+	if f.Sent.Certificate != nil {
+		leaf = f.Sent.Certificate.Leaf
+	}
+	return apiserver.Authority(f.Config.CAData, leaf)
+}
 
 // ServerHost returns the name or the address in the server's URL.
 func (f Files) ServerHost() string { return f.serverURL().Hostname() }

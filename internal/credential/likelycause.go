@@ -47,14 +47,19 @@ func (f Files) explainRejection(rejection *Fault, sent *rest.Config, a *Answer) 
 // explainDistrust adds the likeliest cause to a fault of the server's certificate.
 func (t *Attempt) explainDistrust(ctx context.Context, found *Fault, a *Answer) {
 	f, shown := t.Files, found.Server.Certificate
+	reader := hostfs.NewReader(f.Options.HostRoot)
+	defer reader.Close()
+	kubeadmCA, _ := reader.ReadFile(distro.KubeadmCA)
 	switch found.Server.Kind {
 	case apiserver.OutOfDate:
 		a.Clock = f.askClock(ctx, t.Now())
 		found.causedByClock = a.Clock.wrongFor(shown, t.Now())
+		if shown.IsCA && t.Now().After(shown.NotAfter) && apiserver.Holds(f.Config.CAData, shown) {
+			found.Message += fmt.Sprintf("; that is this node's own copy of the CA, from %s", f.Path)
+			isNewer := apiserver.Succeeds(kubeadmCA.Data, shown, t.Now())
+			found.repair = advice.ClockFirst(advice.EndingCA(isNewer))
+		}
 	case apiserver.UnknownAuthority:
-		reader := hostfs.NewReader(f.Options.HostRoot)
-		defer reader.Close()
-		kubeadmCA, _ := reader.ReadFile(distro.KubeadmCA)
 		_, verifies := apiserver.IssuedBy(kubeadmCA.Data, shown)
 		sameName, _ := apiserver.IssuedBy(f.Config.CAData, shown)
 		switch d := f.Distro(); {

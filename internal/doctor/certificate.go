@@ -4,7 +4,8 @@ import "github.com/kubelet-ready/kubelet-ready/internal/finding"
 
 // checkCertificate is the gate's check, on the certificate that the kubelet sends.
 func checkCertificate(f *Facts) finding.Result {
-	return f.asCauseOfExit(f.withClockAsReason(f.Credential.CheckCertificate()))
+	r := f.withClockAsReason(f.Credential.CheckCertificate())
+	return f.asCauseOfExit(f.withRepairForControlPlane(r))
 }
 
 // withClockAsReason makes a wrong clock the reason of a failure that it causes.

@@ -35,10 +35,11 @@ var checks = []Check{
 	{Name: "pressure", Run: checkPressure, Needs: finding.HeartbeatCheck},
 	{Name: podsCheck, Run: checkPods},
 	{Name: "kubelet-api", Run: checkKubeletAPI},
+	{Name: controlPlaneCheck, Run: checkControlPlane},
 }
 
 // warnings are checks whose failure does not stop the node. The report lists only those that fail.
-var warnings = []func(*Facts) finding.Result{warnOfRotationOff, warnOfOtherMachine}
+var warnings = []func(*Facts) finding.Result{warnOfRotationOff, warnOfOtherMachine, warnOfExpiry}
 
 const leftOut = "left out by --skip"
 
@@ -92,13 +93,16 @@ func Judge(f *Facts) finding.Judgement {
 }
 
 // urgency is above zero for a fault in what the kubelet itself runs on, since other repairs need the kubelet to run.
+// After those comes a control plane without certificates, since other repairs need its server.
 func (f *Facts) urgency(r finding.Result) int {
 	switch {
 	case r.Reason == diskUnusable:
-		return 3
+		return 4
 	case r.Reason == runtimeNotReady:
-		return 2
+		return 3
 	case r.Reason == kubeletNotRunning && f.exitCause() != nil:
+		return 2
+	case r.Reason == controlPlaneCertificateExpired:
 		return 1
 	}
 	return 0

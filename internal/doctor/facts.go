@@ -1,12 +1,14 @@
 package doctor
 
 import (
+	"crypto/x509"
 	"errors"
 	"slices"
 	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/controlplane"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
@@ -50,6 +52,18 @@ type Facts struct {
 	Exit Exit
 	// ClientCA is the file by which the kubelet knows the API server.
 	ClientCA Fact[string]
+	// ServingFile is the certificate in the kubelet's tlsCertFile, or nil.
+	ServingFile *x509.Certificate
+	// KubeadmCA is the text of that file, or empty.
+	KubeadmCA string
+	// Join is read only on a node that has never joined.
+	Join Join
+
+	// ControlPlane is nil unless the machine has the files of a kubeadm control plane. OtherServers then holds the
+	// addresses of the cluster's other API servers that are known to be up.
+	ControlPlane *controlplane.ControlPlane
+	OtherServers []string
+
 	Services
 	// Commands holds those of optionalCommands that the node has.
 	Commands []string
@@ -65,6 +79,8 @@ type Services struct {
 	Runtime *Runtime
 	// Pods is read only if the runtime answers.
 	Pods Pods
+	// StaticPods is read only then too, and only on a control plane. It has the runs of each pod, by its name.
+	StaticPods Fact[map[string]Runs]
 	// Log is read only if the kubelet runs.
 	Log Fact[kubelet.RecentLog]
 }
@@ -141,7 +157,7 @@ func (f *Facts) stepToRestartKubelet() finding.Step {
 }
 
 // optionalCommands are those in steps that a node may lack.
-var optionalCommands = []string{"ctr", "ip", "kubeadm", "ps", "swapoff"}
+var optionalCommands = []string{"ctr", "ip", "kubeadm", "pkill", "ps", "swapoff"}
 
 // ifPresent returns a command if the node has the program that it begins with, and otherwise "".
 func (f *Facts) ifPresent(command string) string {

@@ -113,11 +113,18 @@ func readFiles(ctx context.Context, opts Options, earlier *kubelet.Details) *Fac
 		if config.ClientCAFile != "" {
 			f.ClientCA = fact(host.Local.ReadFile(config.ClientCAFile))
 		}
+		if config.TLSCertFile != "" {
+			text, _ := host.Local.ReadFile(config.TLSCertFile) // A kubelet that cannot read it says so as it exits.
+			f.ServingFile = apiserver.Leaf([]byte(text))
+		}
 	}
 	files := source.ReadPastGap(ctx, credential.RotationGap)
 	files.Sent = f.asKubeletSends(files, time.Now())
 	f.Credential = credential.Evidence{Files: files, Now: time.Now()}
-	f.HasRotatingCert = hasRotatingCert(files)
+	node := host.Machine{Root: opts.HostRoot}
+	f.HasRotatingCert = node.IsFile(string(files.CertDir.Join(distro.ClientLink)))
+	f.KubeadmCA, _ = node.ReadFile(string(distro.KubeadmCA))
+	f.ControlPlane = f.readControlPlane(files)
 	return f
 }
 
@@ -144,12 +151,6 @@ func inspectKubelet(ctx context.Context, source *credential.Source) (*kubelet.De
 	return k.Inspect(ctx, host.Local), nil
 }
 
-func hasRotatingCert(files credential.Files) bool {
-	reader := hostfs.NewReader(files.Options.HostRoot)
-	defer reader.Close()
-	return reader.IsFile(files.CertDir.Join(distro.ClientLink))
-}
-
 // askServer shows the credential to the API server, and reads what the answer calls for.
 func (f *Facts) askServer(ctx context.Context) {
 	files := f.Credential.Files
@@ -161,6 +162,12 @@ func (f *Facts) askServer(ctx context.Context) {
 	if f.Kubelet.Value != nil {
 		f.LastError = fact(f.readLastError(ctx))
 		f.LastError.Value = f.withoutSecrets(f.LastError.Value)
+	}
+	if f.neverJoined() {
+		f.Join = f.readJoin(ctx)
+	}
+	if f.ControlPlane != nil && f.leaseIsInDate() {
+		f.OtherServers = f.listOtherServers(ctx)
 	}
 	if f.kubeletFails() {
 		f.Exit = f.readExit(ctx)

@@ -134,8 +134,9 @@ func otherSocket(ctx context.Context, not string) string {
 	return ""
 }
 
-// askRuntime makes all calls to the runtime, within one answerTime.
-func (f *Facts) askRuntime(ctx context.Context, r Runtime) (*Runtime, Pods) {
+// askRuntime makes all calls to the runtime, within one answerTime, and puts the answers into s.
+func (f *Facts) askRuntime(ctx context.Context, r Runtime, s *Services) {
+	s.Runtime = &r
 	calls, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
 	client := cri.New(r.Socket)
@@ -148,13 +149,16 @@ func (f *Facts) askRuntime(ctx context.Context, r Runtime) (*Runtime, Pods) {
 	}
 	if r.Err != nil {
 		r.LastError = f.withoutSecrets(r.readLastError(ctx))
-		return &r, Pods{}
+		return
 	}
 	for _, text := range []*string{&r.Status.RuntimeFault, &r.Status.NetworkFault, &r.Status.NetworkError} {
 		*text = f.withoutSecrets(*text)
 	}
 	r.ImageDirs, _ = client.ImageDirs(calls) // The settings name the main directories without it.
-	return &r, f.readPods(ctx, client, &r)
+	if f.ControlPlane != nil && !slices.Contains(f.Skip, controlPlaneCheck) {
+		s.StaticPods = fact(f.readStaticPods(calls, client))
+	}
+	s.Pods = f.readPods(ctx, client, &r)
 }
 
 func (r *Runtime) readLastError(ctx context.Context) string {

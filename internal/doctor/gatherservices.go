@@ -42,7 +42,7 @@ func (f *Facts) askServices(ctx context.Context) (s Services) {
 		asking.Go(func() { s.Dirs = readDirs(writers...) })
 	}
 	if runtime != nil {
-		s.Runtime, s.Pods = f.askRuntime(ctx, *runtime)
+		f.askRuntime(ctx, *runtime, &s)
 	}
 	asking.Wait()
 	s.Log = f.awaitLog()

@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
-	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
 // checkKubeconfig adds to the gate's check that a node may never have joined a cluster.
@@ -17,17 +16,8 @@ func checkKubeconfig(f *Facts) finding.Result {
 		return finding.Result{} // The kubelet's unit may name a kubeconfig at another path.
 	}
 	if f.neverJoined() {
-		const join = "join it to a cluster; if it has joined one, name its kubeconfig with --kubeconfig"
-		r = fail(r.Seen, r.Reason, "this node has not joined a cluster", finding.OnNode(join, ""))
+		found := f.whyNotJoined()
+		r = fail(r.Seen, r.Reason, found.message, found.steps...)
 	}
-	return f.asCauseOfExit(r)
-}
-
-// neverJoined reports whether the node has no kubeconfig, no means to get one, and no trace of an earlier one. Under a
-// host root it is false, since a missing mount would look the same.
-func (f *Facts) neverJoined() bool {
-	files := f.Credential.Files
-	missing := errors.Is(files.Err, kubeconfig.ErrMissing)
-	traces := files.Bootstrap != "" || f.HasRotatingCert
-	return missing && !traces && files.Options.Kubeconfig == "" && files.Options.CanSeeKubelet()
+	return f.asCauseOfExit(f.withRepairForControlPlane(r))
 }

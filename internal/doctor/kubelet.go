@@ -104,18 +104,23 @@ func (f *Facts) reasonsCausedByKubelet() []finding.Reason {
 	reasons := []finding.Reason{finding.ServerUnreachable, finding.ServerError}
 	// A running kubelet would ask for a certificate, but that brings none where the request is bound to fail.
 	canAsk := f.Credential.Files.Bootstrap != "" || f.awaitsFirstCertificate()
-	if canAsk && !f.Credential.Bootstrap.IsHopeless() {
+	// On a control plane, the bootstrap credential is untested while the kubelet's own API server is down.
+	untested := f.isControlPlane() && !f.Credential.Bootstrap.WasAnswered()
+	if canAsk && !untested && !f.Credential.Bootstrap.IsHopeless() {
 		reasons = append(reasons, finding.KubeconfigMissing, finding.CertificateMissing, finding.CertificateExpired)
 	}
 	return reasons
 }
+
+// credentialWords matches an error of the kubelet that may be about its credential.
+const credentialWords = `cert|kubeconfig|bootstrap|key|client`
 
 // asCauseOfExit lets a failure of the credential explain a kubelet that fails for no other known cause.
 func (f *Facts) asCauseOfExit(r finding.Result) finding.Result {
 	if r.Status != finding.Failed || r.Inconclusive || slices.Contains(f.reasonsCausedByKubelet(), r.Reason) {
 		return r
 	}
-	if f.kubeletMayFailOf(`cert|kubeconfig|bootstrap|key|client`) || (f.neverJoined() && f.exitCause() == nil) {
+	if f.kubeletMayFailOf(credentialWords) || (f.neverJoined() && f.exitCause() == nil) {
 		r.Explains = append(r.Explains, kubeletNotRunning)
 	}
 	return r

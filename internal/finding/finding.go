@@ -18,7 +18,7 @@ const (
 // DoctorsChecks names the checks that doctor makes, in the order of its report.
 var DoctorsChecks = []string{
 	KubeconfigCheck, CertificateCheck, ServerCheck, AuthenticationCheck, "kubelet", NodeCheck, HeartbeatCheck,
-	NodeReadyCheck, ServingCertificateCheck, "disk", "runtime", "pressure", "pods", "kubelet-api",
+	NodeReadyCheck, ServingCertificateCheck, "disk", "runtime", "pressure", "pods", "kubelet-api", "control-plane",
 }
 
 // Status is how a check came out.

@@ -182,6 +182,16 @@ var Table = []Group{
 		Cause: "The API server cannot get into the kubelet, so `kubectl logs` and `exec` fail: " +
 			"`clientCAFile` lacks its CA, `--node-ip` is on no interface, or the kubelet's server is off",
 		Fix: "Correct that setting, and restart the kubelet",
+	}, {
+		Name: "ControlPlaneCertificateExpired", See: expired,
+		Cause: "On a kubeadm control plane, a certificate that it needs has expired. " +
+			"Or it was renewed on disk, and a static pod still fails with the old one",
+		Fix: "`kubeadm certs renew all`, and restart the static pods",
+	}, {
+		Name: "ControlPlaneDown",
+		Cause: "On a kubeadm control plane, a static pod fails for another cause, or the machine has lost its address. " +
+			"The message names the first in the chain, and quotes its last words",
+		Fix: "Correct what they name, and restart the kubelet",
 	}}},
 
 	{Name: "warnings", Headings: [3]string{"Warning", "Cause", "Fix"}, Rows: []Row{{
@@ -244,6 +254,16 @@ var Table = []Group{
 			"the kubelet listens at no address of its Node, " +
 			"or `--node-ip` is on no interface while the Node keeps an older address",
 		Fix: "Run `kubectl logs` for a pod on the node, which settles it",
+	}, {
+		Name:  "ControlPlaneDown",
+		Cause: "In `doctor`: a static pod fails, but the node works, as it does through another control plane",
+		Fix:   "Correct what its last words name, and restart the kubelet",
+	}, {
+		Name: "ExpiresSoon", See: expired,
+		Cause: "In `doctor`: a control plane's certificate, a CA or the `tlsCertFile` ends within 30 days " +
+			"and a tenth of its lifetime, or has ended without stopping the node. " +
+			"Or a static pod still holds a certificate that has been renewed on disk",
+		Fix: "Renew it, and restart what uses it",
 	}}},
 
 	{Name: "bootstrap", Headings: [3]string{"State", "Will waiting help?", "Next step"}, Rows: []Row{{
@@ -282,4 +302,7 @@ var Table = []Group{
 	}}},
 }
 
-const replacing = "reasons.md#replacing-a-certificate"
+const (
+	replacing = "reasons.md#replacing-a-certificate"
+	expired   = "expired-certificates.md"
+)

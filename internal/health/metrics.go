@@ -93,6 +93,12 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 		gauge("kubelet_ready_certificate_not_before_timestamp_seconds", "When the client certificate became valid.",
 			float64(c.NotBefore.Unix()), nil)
 	}
+	if c := s.Report.CA; c != nil {
+		gauge("kubelet_ready_ca_expiration_timestamp_seconds", "When the kubeconfig's CA expires.",
+			float64(c.NotAfter.Unix()), nil)
+		gauge("kubelet_ready_ca_not_before_timestamp_seconds", "When the kubeconfig's CA became valid.",
+			float64(c.NotBefore.Unix()), nil)
+	}
 	if c := s.Report.ServingCertificate; c != nil {
 		gauge("kubelet_ready_serving_certificate_expiration_timestamp_seconds", "When the serving certificate expires.",
 			float64(c.NotAfter.Unix()), nil)

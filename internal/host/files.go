@@ -2,6 +2,8 @@ package host
 
 import (
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -19,6 +21,34 @@ func (m Machine) ReadFile(path string) (string, error) {
 	defer reader.Close()
 	file, err := reader.ReadFile(hostfs.Path(path))
 	return string(file.Data), err
+}
+
+// IsFile reports whether a path leads to a regular file, without opening it.
+func (m Machine) IsFile(path string) bool {
+	reader := hostfs.NewReader(m.Root)
+	defer reader.Close()
+	return reader.IsFile(hostfs.Path(path))
+}
+
+// Tail returns the last whole lines of a log, which may be of any size.
+func (m Machine) Tail(path string) ([]string, error) {
+	const size = 64 << 10
+	if !m.IsFile(path) {
+		return nil, fmt.Errorf("%s is missing, or is no regular file", path)
+	}
+	defer hostfs.Track(hostfs.Path(path))()
+	file, err := os.Open(m.Path(path))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	start, _ := file.Seek(-size, io.SeekEnd) // This fails for a shorter file, which is then read from its start.
+	data, err := io.ReadAll(io.LimitReader(file, size))
+	lines := strings.Split(strings.TrimSpace(string(data)), "\n")
+	if start > 0 {
+		lines = lines[1:]
+	}
+	return lines, err
 }
 
 // Glob returns the machine's paths that match a pattern.

@@ -47,6 +47,24 @@ func (m Machine) Process(pid int) (Process, error) {
 	return Process{PID: pid, Name: name, Zombie: state == "Z", Paused: paused, Age: max(age, 0)}, nil
 }
 
+// RootsProcesses returns the processes of that name which belong to root.
+func (m Machine) RootsProcesses(name string) (found []Process) {
+	proc, err := procfs.NewFS(m.Path("/proc"))
+	if err != nil {
+		return nil
+	}
+	all, _ := proc.AllProcs()
+	for _, candidate := range all {
+		if process, _ := m.Process(candidate.PID); process.Name == name {
+			status, _ := m.readProcess(process.PID, "status")
+			if strings.Contains(status, "\nUid:\t0\t0\t") {
+				found = append(found, process)
+			}
+		}
+	}
+	return found
+}
+
 func (m Machine) readProcess(pid int, file string) (string, error) {
 	data, err := os.ReadFile(m.Path("/proc", strconv.Itoa(pid), file))
 	return string(data), err

@@ -56,6 +56,14 @@ func UseCertificate(path hostfs.Path) Edit {
 	}
 }
 
+// UseServer gives the cluster another address.
+func UseServer(url string) Edit {
+	return func(_ *api.AuthInfo, cluster *api.Cluster, _ string) error {
+		cluster.Server = url
+		return nil
+	}
+}
+
 // EmbedCA makes the cluster trust the certificates in the file at path, and no others.
 func EmbedCA(path hostfs.Path) Edit {
 	return func(_ *api.AuthInfo, cluster *api.Cluster, _ string) error {

@@ -37,6 +37,8 @@ type Config struct {
 	// CgroupDriver is empty if the kubelet makes no cgroups for pods.
 	CgroupDriver                         string
 	ClientCAFile, PodLogsDir, ResolvConf string
+	// StaticPodPath and TLSCertFile are empty if the kubelet has none.
+	StaticPodPath, TLSCertFile string
 	// Address is the one at which the kubelet listens, if the configuration names one.
 	Address string
 	// ServerOff names the setting that keeps the kubelet from serving logs, if one does.
@@ -77,6 +79,7 @@ type configFile struct {
 	ServerTLSBootstrap       bool              `json:"serverTLSBootstrap"`
 	ContainerRuntimeEndpoint string            `json:"containerRuntimeEndpoint"`
 	TLSCertFile              string            `json:"tlsCertFile"`
+	StaticPodPath            string            `json:"staticPodPath"`
 	CgroupDriver             string            `json:"cgroupDriver"`
 	CgroupsPerQOS            bool              `json:"cgroupsPerQOS"`
 	EnableServer             bool              `json:"enableServer"`
@@ -148,14 +151,18 @@ func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
 
 // override returns the configuration that the flags make of the files' settings.
 func (f Flags) override(files configFile) *Config {
+	pathOr := func(flag hostfs.Path, configured string) string {
+		return string(cmp.Or(flag, absolute(configured, func() string { return string(f.ConfigFile.Dir()) })))
+	}
 	// A kubelet that is given a serving certificate needs none from the cluster.
-	given := cmp.Or(f.tlsCertFile, files.TLSCertFile) != ""
-	clientCAFile := absolute(files.Authentication.X509.ClientCAFile, func() string { return string(f.ConfigFile.Dir()) })
+	tlsCertFile := pathOr(f.tlsCertFile, files.TLSCertFile)
 	c := &Config{
 		RotateCertificates: flagOr(f.rotateCertificates, files.RotateCertificates),
-		ServerTLSBootstrap: flagOr(f.rotateServerCertificates, files.ServerTLSBootstrap) && !given,
+		ServerTLSBootstrap: flagOr(f.rotateServerCertificates, files.ServerTLSBootstrap) && tlsCertFile == "",
 		RuntimeEndpoint:    cmp.Or(f.RuntimeEndpoint, files.ContainerRuntimeEndpoint),
-		ClientCAFile:       string(cmp.Or(f.clientCAFile, clientCAFile)),
+		ClientCAFile:       pathOr(f.clientCAFile, files.Authentication.X509.ClientCAFile),
+		StaticPodPath:      pathOr(f.podManifestPath, files.StaticPodPath),
+		TLSCertFile:        tlsCertFile,
 		Address:            cmp.Or(f.address, files.Address),
 		PodLogsDir:         cmp.Or(files.PodLogsDir, "/var/log/pods"),
 		ResolvConf:         cmp.Or(f.resolvConf, files.ResolvConf),

@@ -29,10 +29,10 @@ type Flags struct {
 
 	configDir hostfs.Path
 	// These beat the configuration files, unless they are empty.
-	clientCAFile                                   hostfs.Path
-	tlsCertFile, cgroupDriver, resolvConf, address string
-	rotateCertificates, rotateServerCertificates   string
-	cgroupsPerQOS, server, debuggingHandlers       string
+	clientCAFile, tlsCertFile, podManifestPath   hostfs.Path
+	cgroupDriver, resolvConf, address            string
+	rotateCertificates, rotateServerCertificates string
+	cgroupsPerQOS, server, debuggingHandlers     string
 }
 
 // LackKubeconfig reports whether the flags could be seen, and name no kubeconfig.
@@ -64,13 +64,14 @@ func parseFlags(args []string, dir func() string) (_ Flags, ok bool) {
 	pathFlag(&f.ConfigFile, "config")
 	pathFlag(&f.RootDir, "root-dir")
 	pathFlag(&f.clientCAFile, "client-ca-file")
+	pathFlag(&f.tlsCertFile, "tls-cert-file")
+	pathFlag(&f.podManifestPath, "pod-manifest-path")
 	pathFlag(&f.configDir, "config-dir")
 	set.StringVar(&f.CloudProvider, "cloud-provider", "", "")
 	set.StringVar(&f.resolvConf, "resolv-conf", "", "")
 	set.StringVar(&f.address, "address", "", "")
 	set.StringVar(&f.NodeIP, "node-ip", "", "")
 	set.StringVar(&f.cgroupDriver, "cgroup-driver", "", "")
-	set.StringVar(&f.tlsCertFile, "tls-cert-file", "", "")
 	set.StringVar(&f.RuntimeEndpoint, "container-runtime-endpoint", "", "")
 	boolFlag(&f.rotateCertificates, "rotate-certificates")
 	boolFlag(&f.rotateServerCertificates, "rotate-server-certificates")

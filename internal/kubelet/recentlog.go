@@ -24,6 +24,8 @@ type RecentLog struct {
 	Failures []SandboxFailure
 	// Rejections has the latest one for each CA that has signed a rejected certificate.
 	Rejections []Rejection
+	// Errors holds every line that is an error, newest first.
+	Errors []host.Entry
 }
 
 // SandboxFailure is about one pod that could not be given a sandbox.
@@ -55,7 +57,11 @@ func parseRecentLog(entries []host.Entry) RecentLog {
 		`"(?:Failed to create sandbox for pod "[^"]*": )?(?:rpc error: code = \w+ desc = )?(.*?)""(?: pod=|,"|}|$)`)
 	sandboxID := regexp.MustCompile(` "[0-9a-f]{64}"`)
 	rejected := regexp.MustCompile(`verifying certificate .*?AKID=([0-9A-F:]*) failed: x509: [^"]*unknown authority`)
+	isError := regexp.MustCompile(`^E\d{4} |^\{"ts".*"err":`)
 	for _, entry := range entries {
+		if isError.MatchString(entry.Text) {
+			log.Errors = append(log.Errors, entry)
+		}
 		switch {
 		case strings.Contains(entry.Text, "CreatePodSandboxError"):
 			if match := failed.FindStringSubmatch(escapes.ReplaceAllStringFunc(entry.Text, unescape)); match != nil {

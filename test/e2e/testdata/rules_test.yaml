@@ -91,3 +91,28 @@ tests:
         exp_alerts:
           - exp_labels: {node: b, severity: warning}
             exp_annotations: {summary: "The kubelet's client certificate on b expires within a week.", description: *doctor}
+
+  - name: CAs of ten years with 40 days, 20 days and nothing left, and one of 30 days with 20 left
+    interval: 1m
+    input_series:
+      - {series: 'kubelet_ready_ca_not_before_timestamp_seconds{node="a"}', values: -311904000x70}
+      - {series: 'kubelet_ready_ca_expiration_timestamp_seconds{node="a"}', values: 3456000x70}
+      - {series: 'kubelet_ready_ca_not_before_timestamp_seconds{node="b"}', values: -313632000x70}
+      - {series: 'kubelet_ready_ca_expiration_timestamp_seconds{node="b"}', values: 1728000x70}
+      - {series: 'kubelet_ready_ca_not_before_timestamp_seconds{node="c"}', values: -315360000x70}
+      - {series: 'kubelet_ready_ca_expiration_timestamp_seconds{node="c"}', values: 0x70}
+      - {series: 'kubelet_ready_ca_not_before_timestamp_seconds{node="d"}', values: -864000x70}
+      - {series: 'kubelet_ready_ca_expiration_timestamp_seconds{node="d"}', values: 1728000x70}
+    alert_rule_test:
+      - {alertname: KubeletCAExpiresSoon, eval_time: 50m}
+      - alertname: KubeletCAExpiresSoon
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {node: b, severity: warning}
+            exp_annotations:
+              summary: "The CA in the kubelet's kubeconfig on b expires within 30 days, or has expired."
+              description: *doctor
+          - exp_labels: {node: c, severity: warning}
+            exp_annotations:
+              summary: "The CA in the kubelet's kubeconfig on c expires within 30 days, or has expired."
+              description: *doctor

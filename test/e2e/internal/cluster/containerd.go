@@ -6,6 +6,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"net"
 	"os"
@@ -94,16 +95,27 @@ func busyboxArchive(tb testing.TB) []byte {
 	tb.Helper()
 	path, err := exec.LookPath("busybox")
 	check(tb, err)
-	busybox, err := os.ReadFile(path)
+	return imageArchive(tb, map[string]string{"bin/busybox": path}, BusyboxImage)
+}
+
+// imageArchive returns an image with those names. The map gives the source of each file in it.
+func imageArchive(tb testing.TB, sources map[string]string, names ...string) []byte {
+	tb.Helper()
+	files := map[string][]byte{}
+	for name, source := range sources {
+		data, err := os.ReadFile(source)
+		check(tb, err)
+		files[name] = data
+	}
+	layer := tarball(tb, files)
+	tags, err := json.Marshal(names)
 	check(tb, err)
-	layer := tarball(tb, map[string][]byte{"bin/busybox": busybox})
 	return tarball(tb, map[string][]byte{
-		"layer.tar": layer,
-		"manifest.json": fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`,
-			BusyboxImage),
+		"layer.tar":     layer,
+		"manifest.json": fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": %s, "Layers": ["layer.tar"]}]`, tags),
 		"config.json": fmt.Appendf(nil, `{
 			"os": "linux", "architecture": %q,
-			"config": {"Cmd": ["/bin/busybox", "sleep", "inf"]},
+			"config": {"Cmd": ["/bin/busybox", "sleep", "inf"], "Env": ["PATH=/bin"]},
 			"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}
 		}`, runtime.GOARCH, sha256.Sum256(layer)),
 	})

@@ -79,8 +79,27 @@ type Worker struct {
 func (c *Cluster) StartWorker() *Worker {
 	tb := c.tb
 	tb.Helper()
+	w := newMachine(tb, "256m")
+	WriteFile(tb, KubeletConfigPath, []byte(kubeletConfig+workerConfig))
+	// The worker has an address of the server to itself, so that a test can cut it off alone.
+	addAddress(tb, LoadBalancerIP)
+	WriteFile(tb, BootstrapKubeconfigPath, c.BalancedKubeconfig(c.BootstrapToken))
+	WriteFile(tb, ClientCAPath, c.CA.Cert)
+	w.Ctl("enable", "--now", "kubelet")
+	return w
+}
+
+func addAddress(tb testing.TB, address string) {
+	tb.Helper()
+	Run(tb, "ip", "address", "add", address+"/32", "dev", "lo")
+	tb.Cleanup(func() { Run(tb, "ip", "address", "flush", "dev", "lo", "to", address) })
+}
+
+// newMachine starts containerd, with that much room for images. The kubelet has a unit, and none of its own files.
+func newMachine(tb testing.TB, roomForImages string) *Worker {
+	tb.Helper()
 	for dir, size := range map[string]string{
-		kubeletDir: "64m", "/var/lib/containerd": "256m", "/var/log/pods": "64m", "/var/log/containers": "1m",
+		kubeletDir: "64m", "/var/lib/containerd": roomForImages, "/var/log/pods": "64m", "/var/log/containers": "1m",
 		"/run/containerd": "64m", "/run/netns": "1m", "/var/lib/cni": "8m", "/opt/cni": "64m",
 		"/etc/kubernetes": "1m", "/etc/containerd": "1m", "/etc/cni": "1m",
 	} {
@@ -88,12 +107,6 @@ func (c *Cluster) StartWorker() *Worker {
 	}
 	tb.Cleanup(func() { Run(tb, "rm", "-f", ExtraArgsPath, SandboxArchivePath) })
 	check(tb, os.MkdirAll(StaticPodDir, 0o755))
-	WriteFile(tb, KubeletConfigPath, []byte(kubeletConfig+workerConfig))
-	// The worker has an address of the server to itself, so that a test can cut it off alone.
-	Run(tb, "ip", "address", "add", LoadBalancerIP+"/32", "dev", "lo")
-	tb.Cleanup(func() { Run(tb, "ip", "address", "delete", LoadBalancerIP+"/32", "dev", "lo") })
-	WriteFile(tb, BootstrapKubeconfigPath, c.BalancedKubeconfig(c.BootstrapToken))
-	WriteFile(tb, ClientCAPath, c.CA.Cert)
 	WriteFile(tb, NetworkConfigPath, []byte(networkConfig))
 	Run(tb, "install", "-D", "-t", CNIProgramDir,
 		debianCNIDir+"/loopback", debianCNIDir+"/ptp", debianCNIDir+"/host-local")
@@ -109,7 +122,6 @@ func (c *Cluster) StartWorker() *Worker {
 	ctr(tb, "images", "import", "--no-unpack", WriteFile(tb, filepath.Join(dir, "busybox.tar"), busyboxArchive(tb)))
 	ctr(tb, "images", "tag", BusyboxImage, SandboxImage)
 	ctr(tb, "images", "export", SandboxArchivePath, SandboxImage)
-	w.Ctl("enable", "--now", "kubelet")
 	return w
 }
 

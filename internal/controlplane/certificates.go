@@ -1,0 +1,182 @@
+package controlplane
+
+import (
+	"cmp"
+	"crypto/x509"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/yamllimit"
+)
+
+// Need says what fails once a certificate has expired.
+type Need int
+
+const (
+	// ForExtras is for a certificate without which pods still start.
+	ForExtras Need = iota
+	// ForConnecting is for one that is checked only when a connection is made. Old connections go on.
+	ForConnecting
+	// ForWorking is for one whose end stops the control plane at once.
+	ForWorking
+)
+
+// Certificate is one that a control plane uses.
+type Certificate struct {
+	*x509.Certificate
+	// File holds it. InKubeconfig is set if that is a kubeconfig.
+	File         string
+	InKubeconfig bool
+	// Written is when File was last written.
+	Written time.Time
+	// Pod is the name of the first pod that uses it. It is empty for an administrator's certificate.
+	Pod  string
+	Need Need
+	// ReadOnce is set if that pod does not notice a new file.
+	ReadOnce bool
+	// Renewable is set if kubeadm certs renew replaces it. MissingKey is the CA's key, if only its lack prevents that.
+	Renewable  bool
+	MissingKey string
+}
+
+// A use is a flag that names a certificate or a kubeconfig.
+type use struct {
+	pod, flag      string
+	need           Need
+	isCA, readOnce bool
+}
+
+var uses = []use{
+	{pod: APIServer, flag: "tls-cert-file", need: ForWorking},
+	{pod: APIServer, flag: "kubelet-client-certificate", need: ForWorking, readOnce: true},
+	{pod: APIServer, flag: "etcd-certfile", need: ForConnecting},
+	{pod: APIServer, flag: "proxy-client-cert-file"},
+	{pod: APIServer, flag: "client-ca-file", need: ForWorking, isCA: true},
+	{pod: APIServer, flag: "etcd-cafile", need: ForConnecting, isCA: true},
+	{pod: APIServer, flag: "kubelet-certificate-authority", need: ForConnecting, isCA: true},
+	{pod: APIServer, flag: "requestheader-client-ca-file", isCA: true},
+	{pod: Etcd, flag: "cert-file", need: ForConnecting},
+	{pod: Etcd, flag: "peer-cert-file", need: ForConnecting},
+	{pod: Etcd, flag: "trusted-ca-file", need: ForConnecting, isCA: true},
+	{pod: Etcd, flag: "peer-trusted-ca-file", need: ForConnecting, isCA: true},
+	{pod: ControllerManager, flag: "cluster-signing-cert-file", isCA: true},
+	{pod: ControllerManager, flag: "tls-cert-file"},
+	{pod: Scheduler, flag: "tls-cert-file"},
+}
+
+// signers holds the CA of each file that kubeadm renews. The names of certificates start from its --cert-dir.
+var signers = map[string]string{
+	"apiserver.crt": "ca", "apiserver-kubelet-client.crt": "ca", "front-proxy-client.crt": "front-proxy-ca",
+	"apiserver-etcd-client.crt": "etcd/ca", "etcd/server.crt": "etcd/ca", "etcd/peer.crt": "etcd/ca",
+	AdminKubeconfig: "ca", superAdminKubeconfig: "ca",
+	"/etc/kubernetes/controller-manager.conf": "ca", "/etc/kubernetes/scheduler.conf": "ca",
+}
+
+const superAdminKubeconfig = "/etc/kubernetes/super-admin.conf"
+
+func (c *ControlPlane) readCertificates(m host.Machine) {
+	c.CertDir = CertDir
+	server := c.Pod(APIServer)
+	if file := server.onHost(server.Flags["service-account-key-file"]); path.Base(file) == "sa.pub" {
+		c.CertDir = path.Dir(file)
+	}
+	c.HasCAKey = m.IsFile(c.CertDir + "/ca.key")
+
+	for _, u := range uses {
+		p := c.Pod(u.pod)
+		c.addFile(m, Certificate{File: p.onHost(p.Flags[u.flag]), Pod: u.pod, Need: u.need, ReadOnce: u.readOnce}, u.isCA)
+	}
+	for _, p := range []Pod{c.Pod(ControllerManager), c.Pod(Scheduler)} {
+		// A scheduler may have its --kubeconfig in a configuration file. kubeadm gives the other flag the same one.
+		file := cmp.Or(p.Flags["kubeconfig"], p.Flags["authentication-kubeconfig"])
+		c.addKubeconfig(m, Certificate{Pod: p.Name, Need: ForWorking, ReadOnce: true}, file, p.onHost)
+	}
+	for _, file := range []string{AdminKubeconfig, superAdminKubeconfig} {
+		if m.IsFile(file) {
+			c.addKubeconfig(m, Certificate{}, file, path.Clean)
+		}
+	}
+}
+
+func (c *ControlPlane) addFile(m host.Machine, cert Certificate, isCA bool) {
+	if cert.File == "" {
+		return
+	}
+	text, err := m.ReadFile(cert.File)
+	if err != nil {
+		c.Unread = append(c.Unread, err)
+		return
+	}
+	c.add(m, cert, []byte(text), isCA)
+}
+
+// addKubeconfig adds the client certificate and the CA of a kubeconfig. onHost translates its path and those in it.
+func (c *ControlPlane) addKubeconfig(m host.Machine, client Certificate, file string, onHost func(string) string) {
+	client.File, client.InKubeconfig = onHost(file), true
+	if client.File == "" {
+		return
+	}
+	text, err := m.ReadFile(client.File)
+	if err == nil {
+		err = yamllimit.Check([]byte(text))
+	}
+	if err != nil {
+		c.Unread = append(c.Unread, err)
+		return
+	}
+	config, err := clientcmd.Load([]byte(text))
+	if err != nil || config.Contexts[config.CurrentContext] == nil {
+		c.Unread = append(c.Unread, fmt.Errorf("%s is not a valid kubeconfig", client.File))
+		return
+	}
+	addField := func(cert Certificate, data []byte, name string, isCA bool) {
+		if len(data) > 0 {
+			c.add(m, cert, data, isCA)
+		} else if name != "" && len(name) < 256 { // A longer one may be a key in the wrong field.
+			if !path.IsAbs(name) {
+				name = path.Join(path.Dir(file), name)
+			}
+			cert.File, cert.InKubeconfig = onHost(name), false
+			c.addFile(m, cert, isCA)
+		}
+	}
+	current := config.Contexts[config.CurrentContext]
+	if user := config.AuthInfos[current.AuthInfo]; user != nil {
+		addField(client, user.ClientCertificateData, user.ClientCertificate, false)
+	}
+	if cluster := config.Clusters[current.Cluster]; cluster != nil {
+		ca := client
+		ca.Need = min(client.Need, ForConnecting)
+		addField(ca, cluster.CertificateAuthorityData, cluster.CertificateAuthority, true)
+	}
+}
+
+func (c *ControlPlane) add(m host.Machine, cert Certificate, certPEM []byte, isCA bool) {
+	cert.Certificate = apiserver.Leaf(certPEM)
+	if isCA {
+		cert.Certificate = apiserver.Authority(certPEM, nil)
+	}
+	if cert.Certificate == nil {
+		c.Unread = append(c.Unread, fmt.Errorf("%s holds no certificate", cert.File))
+		return
+	}
+	if slices.ContainsFunc(c.Certificates, func(known Certificate) bool { return known.Equal(cert.Certificate) }) {
+		return
+	}
+	cert.Written = m.Changed(cert.File)
+	// kubeadm also puts the current CA into each kubeconfig that it renews.
+	if signer := signers[strings.TrimPrefix(cert.File, c.CertDir+"/")]; signer != "" {
+		key := path.Join(c.CertDir, signer+".key")
+		if cert.Renewable = m.IsFile(key); !cert.Renewable {
+			cert.MissingKey = key
+		}
+	}
+	c.Certificates = append(c.Certificates, cert)
+}

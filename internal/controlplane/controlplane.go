@@ -1,0 +1,65 @@
+// Package controlplane reads the files of a kubeadm control plane: its manifests, and the certificates that those name.
+// It opens no key's file. No text that it returns has been redacted or escaped.
+package controlplane
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
+)
+
+// The names of the static pods, which are also those of their containers.
+const (
+	Etcd              = "etcd"
+	APIServer         = "kube-apiserver"
+	ControllerManager = "kube-controller-manager"
+	Scheduler         = "kube-scheduler"
+)
+
+// Where kubeadm keeps its files, unless it is told otherwise.
+const (
+	ManifestDir     = "/etc/kubernetes/manifests"
+	CertDir         = "/etc/kubernetes/pki"
+	AdminKubeconfig = "/etc/kubernetes/admin.conf"
+)
+
+// ControlPlane is what a machine's files say of its control plane.
+type ControlPlane struct {
+	// Pods has each pod before those that need it. It leaves etcd out if that has no manifest.
+	Pods []Pod
+	// Certificates lists a certificate once, however many files hold it.
+	Certificates []Certificate
+	// Unread says which of those that are named could not be read.
+	Unread []error
+	// CertDir is the directory that is kubeadm's --cert-dir. HasCAKey is set if the cluster CA's key is there.
+	CertDir  string
+	HasCAKey bool
+}
+
+// Read returns nil unless the machine is a kubeadm control plane, or has been one until its manifests were taken away.
+func Read(m host.Machine, manifestDir string) *ControlPlane {
+	c := &ControlPlane{Pods: readPods(m, manifestDir)}
+	byKubeadm := func(p Pod) bool { return p.labelled && p.Name != Etcd }
+	hasKubeadmsFiles := m.IsFile(CertDir+"/apiserver.crt") && m.IsFile(AdminKubeconfig)
+	if !slices.ContainsFunc(c.Pods, byKubeadm) && !hasKubeadmsFiles {
+		return nil
+	}
+	c.Pods = slices.DeleteFunc(c.Pods, func(p Pod) bool { return p.Name == Etcd && p.IsMissing() })
+	c.readCertificates(m)
+	return c
+}
+
+// Pod returns the pod of that name, or zero.
+func (c *ControlPlane) Pod(name string) Pod {
+	for _, p := range c.Pods {
+		if p.Name == name {
+			return p
+		}
+	}
+	return Pod{}
+}
+
+// IsMissing reports whether the pod has no manifest.
+func (p Pod) IsMissing() bool { return errors.Is(p.Err, fs.ErrNotExist) }

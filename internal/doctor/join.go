@@ -1,0 +1,66 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
+)
+
+// neverJoined reports whether the node has no kubeconfig, no means to get one, and no trace of an earlier one. Under a
+// host root it is false, since a missing mount would look the same.
+func (f *Facts) neverJoined() bool {
+	files := f.Credential.Files
+	missing := errors.Is(files.Err, kubeconfig.ErrMissing)
+	traces := files.Bootstrap != "" || f.HasRotatingCert || f.isControlPlane()
+	return missing && !traces && files.Options.Kubeconfig == "" && files.Options.CanSeeKubelet()
+}
+
+var stepToMakeJoinCommand = finding.OnControlPlane("print a join command with a new token, since one lasts a day by default",
+	"kubeadm token create --print-join-command")
+
+// whyNotJoined says what can be seen of an attempt to join.
+func (f *Facts) whyNotJoined() *cause {
+	const message = "this node has not joined a cluster"
+	const reach = "check that this machine can reach the server that the join names"
+	joinAgain := finding.OnNode("join with that token, or put it into whatever makes these machines", "")
+	switch j := f.Join; {
+	case j.Kubeadm.PID != 0:
+		began := finding.Ago(f.Credential.Now.Add(-j.Kubeadm.Age), f.Credential.Now)
+		return because(fmt.Sprintf("%s; kubeadm join began %s, as the process %d, and has written no kubeconfig yet; "+
+			"it waits in silence if its token is wrong or has expired, or if the server does not answer",
+			message, began, j.Kubeadm.PID),
+			finding.OnControlPlane("see whether the cluster still has the token", "kubeadm token list"),
+			finding.OnNode("if it has, "+reach+"; if not, end kubeadm and go on", ""), stepToMakeJoinCommand, joinAgain)
+	case j.Unit != "":
+		found := because(fmt.Sprintf("%s, though %s has been started", message, j.Unit),
+			finding.OnNode("correct what keeps it from joining; its log has more",
+				"journalctl -n 50 --no-pager -u "+unitWord(j.Unit)))
+		if j.UnitError != "" {
+			found.message += "; its last error is: " + j.UnitError
+		}
+		if strings.Contains(j.UnitError, "Node password rejected") {
+			found.steps = append(found.steps, finding.OnControlPlane("another machine has or had this one's name: "+
+				"give this one a name of its own or, if the other is gone for good, delete its Node", ""))
+		}
+		return found
+	case j.KubeadmError != "":
+		found := because(fmt.Sprintf("%s; under cloud-init, kubeadm has failed: %s", message, j.KubeadmError),
+			finding.OnNode("correct what that error names, and join again; this log has more", "tail -n 50 "+cloudInitLog))
+		if strings.Contains(j.KubeadmError, "JWS") {
+			found.message += "; so its token is wrong or has expired"
+			found.steps = []finding.Step{stepToMakeJoinCommand, joinAgain}
+		}
+		return found
+	}
+	const join = "join it to a cluster; if it has joined one, name its kubeconfig with --kubeconfig"
+	found := because(message, finding.OnNode(join, ""))
+	if f.ifPresent("kubeadm") != "" {
+		found.steps = append(found.steps,
+			finding.OnNode("if a join has failed, its token has usually expired; otherwise, "+reach, ""),
+			stepToMakeJoinCommand)
+	}
+	return found
+}

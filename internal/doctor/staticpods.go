@@ -1,0 +1,183 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
+	"github.com/kubelet-ready/kubelet-ready/internal/controlplane"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+)
+
+// whyPodIsDown returns why a static pod does not work. If there is no such cause, starting says that it does not work
+// yet.
+func (f *Facts) whyPodIsDown(p controlplane.Pod) (_ *cause, starting bool) {
+	found, starting := f.stateOfPod(p)
+	if lost := f.addressIsLost(p); lost != nil && (found != nil || f.ownServerIsUnreachable()) {
+		if found != nil {
+			lost.message += "; " + found.message
+		}
+		found = lost
+	}
+	if found == nil {
+		return nil, starting
+	}
+	if p.Copy != "" {
+		found.message += fmt.Sprintf("; %s defines the same pod, and the kubelet may run that one", p.Copy)
+		found.steps = slices.Insert(found.steps, 0, finding.OnNode("move that copy out of "+path.Dir(p.Copy), ""))
+	}
+	// A kubelet that has never reached its server does not replace a static pod whose manifest has changed.
+	restart := finding.OnNode("restart the kubelet, so that it tries the pod again at once", f.distro().Restart)
+	return because(found.message, append(found.steps, restart)...), false
+}
+
+func (f *Facts) stateOfPod(p controlplane.Pod) (_ *cause, starting bool) {
+	runs := f.StaticPods.Value[p.Name]
+	last := runs.Last
+	// A run from before this moment says nothing of the present kubelet and manifest.
+	fresh := f.Credential.Now.Add(-f.Kubelet.Value.Age)
+	if p.Changed.After(fresh) {
+		fresh = p.Changed
+	}
+	switch {
+	case p.IsMissing():
+		return because(fmt.Sprintf("%s has no manifest: %s does not exist", p.Name, p.Manifest),
+			finding.OnNode("put that file back, from wherever it was moved to or from a backup", "")), false
+	case p.Err != nil:
+		return because(f.withoutSecrets(p.Err.Error()), finding.OnNode("correct "+p.Manifest, "")), false
+	case last != nil && last.Running:
+		return f.stateOfRunningPod(p, runs, fresh)
+	case last != nil && last.crashed() && last.Created.After(fresh):
+		return f.describeCrash(p, last), false
+	}
+	if said := f.kubeletsErrorAbout(p, fresh); said != "" {
+		return because(fmt.Sprintf("%s cannot be started; the kubelet says: %s", p.Name, said),
+			finding.OnNode("correct what that error names, in "+p.Manifest+" or on this machine", "")), false
+	}
+	switch {
+	case f.isRecent(fresh), last != nil && (f.isRecent(last.Finished) || f.isRecent(last.Created)):
+		return nil, true
+	case last != nil && last.Exited:
+		return f.describeCrash(p, last), false
+	}
+	return because(fmt.Sprintf("the kubelet has started no container for %s", p.Manifest),
+		finding.OnNode("look for the reason in the kubelet's log", f.distro().Log)), false
+}
+
+// stateOfRunningPod is for a pod that may be between two crashes, or may not listen yet.
+func (f *Facts) stateOfRunningPod(p controlplane.Pod, runs Runs, fresh time.Time) (_ *cause, starting bool) {
+	if p.Name != controlplane.APIServer || f.leaseIsInDate() {
+		return nil, false
+	}
+	last, before := runs.Last, runs.Before
+	switch young := f.isRecent(last.Created); {
+	case young && before != nil && before.crashed() && before.Created.After(fresh):
+		return f.describeCrash(p, before), false
+	case young:
+		return nil, f.Credential.Outage != nil || f.Credential.CheckNode().Reason == finding.ServerError
+	case !f.ownServerIsUnreachable():
+		return nil, false
+	}
+	message := fmt.Sprintf("%s runs, but does not answer at %s", p.Name, f.Credential.Files.Server())
+	compare := fmt.Sprintf("compare that address with --bind-address and --secure-port in %s, "+
+		"and check this machine's firewall", p.Manifest)
+	return because(message+f.quoteRun(last), finding.OnNode(compare, ""), last.stepToReadLog()), false
+}
+
+func (f *Facts) isRecent(t time.Time) bool { return f.Credential.Now.Sub(t) < slowStartTime }
+
+// crashed reports whether a run has ended by itself, soon after its start. A signal or a boot is no crash.
+func (r *Run) crashed() bool {
+	const killed, terminated = 128 + 9, 128 + 15
+	endedByOthers := r.ExitCode == 0 || r.ExitCode == killed || r.ExitCode == terminated || r.Reason == "Unknown"
+	short := r.Finished.Sub(r.Created) < slowStartTime
+	return r.Exited && (r.Reason == "OOMKilled" || (short && !endedByOthers))
+}
+
+func (f *Facts) describeCrash(p controlplane.Pod, run *Run) *cause {
+	message := fmt.Sprintf("%s exited with status %d, %s", p.Name, run.ExitCode, finding.Ago(run.Finished, f.Credential.Now))
+	correct := "correct what that error names, in " + p.Manifest + " or on this machine"
+	switch {
+	case run.Reason == "OOMKilled":
+		return because(p.Name+" was killed, since it ran out of memory",
+			finding.OnNode("free memory on this machine, or raise the limit in "+p.Manifest+" if it has one", ""))
+	case p.Name == controlplane.APIServer && run.lastLineWith(`storage factory|storage backend`) != "":
+		message += fmt.Sprintf(", since it gets no answer from etcd at %s", f.withoutSecrets(p.Flags["etcd-servers"]))
+		correct = "check --etcd-servers in " + p.Manifest + ", and that more than half of etcd's members are up"
+		if f.ControlPlane.Pod(controlplane.Etcd).Name == "" {
+			message += ", which has no manifest on this machine"
+		}
+	}
+	return because(message+f.quoteRun(run), run.stepToReadLog(), finding.OnNode(correct, ""))
+}
+
+// quoteRun returns the end of a message, with the line of a run's log that best says why it has ended.
+func (f *Facts) quoteRun(run *Run) string {
+	const fatal = `^(F\d{4} |Error: |panic: |fatal error: |flag provided but|invalid value )|"command failed"|` +
+		`"level":"(fatal|panic)"|^\S+ \S+ [CE] \| etcdmain: `
+	if words := cmp.Or(run.lastLineWith(fatal), run.Message, run.lastLineWith(`\S`)); words != "" {
+		return "; its last words are: " + f.withoutSecrets(withoutLogHeader(words))
+	}
+	return ""
+}
+
+func withoutLogHeader(line string) string {
+	return regexp.MustCompile(`^[IWEF]\d{4} [^\]]*\] |^\S+ \S+ [A-Z] \| `).ReplaceAllString(line, "")
+}
+
+func (r *Run) lastLineWith(pattern string) string {
+	wanted := regexp.MustCompile(pattern)
+	for _, entry := range slices.Backward(r.Log) {
+		if wanted.MatchString(entry.Text) {
+			return entry.Text
+		}
+	}
+	return ""
+}
+
+// stepToReadLog names the directory, since the kubelet soon removes the file of an old run.
+func (r *Run) stepToReadLog() finding.Step {
+	if r.LogPath == "" {
+		return finding.OnNode("read its log", "")
+	}
+	return finding.OnNode("read its log", fmt.Sprintf("tail -n 30 %s/*.log", advice.Quote(path.Dir(r.LogPath))))
+}
+
+// kubeletsErrorAbout returns the kubelet's latest reason not to start a pod, if it has given one since that time.
+func (f *Facts) kubeletsErrorAbout(p controlplane.Pod, since time.Time) string {
+	if last := f.StaticPods.Value[p.Name].Last; last != nil && last.Created.After(since) {
+		since = last.Created
+	}
+	about := regexp.MustCompile(`Error syncing pod.*kube-system\W+(name":")?` + p.Name + `-|` +
+		`Error syncing pod.*"name":"` + p.Name + `-|Could not process manifest.*` + regexp.QuoteMeta(p.Manifest))
+	for _, entry := range f.Log.Value.Errors {
+		if entry.Time.After(since) && about.MatchString(entry.Text) && !strings.Contains(entry.Text, "CrashLoopBackOff") {
+			return f.withoutSecrets(withoutLogHeader(entry.Text))
+		}
+	}
+	return ""
+}
+
+// addressIsLost is for a machine that has been given another address. An API server may advertise one that the network
+// translates, but etcd has to listen at its own.
+func (f *Facts) addressIsLost(p controlplane.Pod) *cause {
+	address := f.advertisedAddress()
+	if address == "" || f.Addresses.Err != nil || f.isLocal(address) {
+		return nil
+	}
+	listensThere := regexp.MustCompile(`//\[?` + regexp.QuoteMeta(address) + `\]?:`).MatchString(p.Flags["listen-peer-urls"])
+	last := f.StaticPods.Value[p.Name].Last
+	hasOtherFault := p.Err != nil || last == nil || last.crashed()
+	if !listensThere && (p.Name != controlplane.APIServer || hasOtherFault) {
+		return nil
+	}
+	return because(fmt.Sprintf("this control plane was set up for the address %s, which is on no interface", address),
+		finding.OnNode("list this machine's addresses", f.ifPresent("ip -brief address")),
+		finding.OnNode(fmt.Sprintf("give it %s again, as a fixed address or a DHCP reservation: "+
+			"the certificates, the manifests and every node's kubeconfig may name that address", address), ""))
+}

@@ -1,0 +1,300 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/probe"
+	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
+)
+
+const (
+	day          = 24 * time.Hour
+	adminKubectl = "kubectl --kubeconfig " + cluster.AdminKubeconfigPath + " --cache-dir /run/kubectl "
+)
+
+// A controlPlane is the native node after the real kubeadm init.
+type controlPlane struct{ worker }
+
+func newControlPlane(t *testing.T, externalEtcd bool) controlPlane {
+	installBinary(t)
+	c := controlPlane{worker{Worker: cluster.InitControlPlane(t, externalEtcd), t: t}}
+	defer c.showStateOnFailure()
+	c.wantClean(c.doctor())
+	// An older kubeadm gave the kubelet this address. A repair must keep it, though this kubeadm would choose the other.
+	c.replaceIn(cluster.KubeconfigPath, cluster.AdvertisedIP+":6443", cluster.SharedEndpoint)
+	c.Run("systemctl restart kubelet")
+	c.awaitAllWell()
+	return c
+}
+
+// part runs a subtest that leaves the control plane working. A failure ends the whole test.
+func (c controlPlane) part(t *testing.T, name string, run func(controlPlane)) {
+	passed := t.Run(name, func(t *testing.T) {
+		c := controlPlane{worker{Worker: c.In(t), t: t}}
+		defer c.showStateOnFailure()
+		run(c)
+	})
+	if !passed {
+		t.FailNow()
+	}
+}
+
+func TestControlPlane(t *testing.T) {
+	c := newControlPlane(t, false)
+	c.part(t, "15 days before the end", controlPlane.renewInTime)
+	c.part(t, "past the end while running", controlPlane.expireWhileRunning)
+	c.part(t, "renewed without a restart", controlPlane.renewWithoutRestart)
+	c.part(t, "a boot after a year", controlPlane.bootAfterAYear)
+	c.part(t, "the same after a token was tried", controlPlane.bootAndTryToken)
+	c.part(t, "a boot with only the kubelet's certificate expired", controlPlane.bootWithExpiredKubelet)
+	c.part(t, "bad flags of etcd and the API server", controlPlane.breakManifests)
+	c.part(t, "another address", controlPlane.loseAddress)
+	c.part(t, "old copy of the CA", controlPlane.keepOldCA)
+	c.part(t, "expired tlsCertFile", controlPlane.expireServingFile)
+}
+
+func TestControlPlaneWithExternalEtcd(t *testing.T) {
+	c := newControlPlane(t, true)
+	c.part(t, "a boot after a year", controlPlane.bootAfterAYear)
+	c.part(t, "without the CA's key", controlPlane.lackCAKey)
+	c.part(t, "a dead scheduler, alone and beside another API server", controlPlane.breakScheduler)
+}
+
+func (c controlPlane) wantClean(r probe.Report) {
+	c.t.Helper()
+	last := r.Checks[len(r.Checks)-1]
+	looked := last.Name == "control-plane" && last.Status == probe.StatusOK && last.Message == ""
+	if r.Verdict != probe.VerdictWorks || len(r.Warnings) > 0 || !looked {
+		c.t.Fatalf("got %s: %s, with %+v and %+v", r.Reason, r.Message, r.Warnings, last)
+	}
+}
+
+// awaitAllWell requires all that a repair promises, without doctor, and then that doctor agrees.
+func (c controlPlane) awaitAllWell() {
+	c.t.Helper()
+	admin, since := cluster.KubeadmAdmin(c.t), time.Now()
+	oracle{c.t, admin, 20 * time.Second}.await(true)
+	cluster.Eventually(c.t, "every Lease to be renewed", func() bool {
+		list, _ := admin.Admin.CoordinationV1().Leases("").List(c.t.Context(), metav1.ListOptions{})
+		var renewed int
+		for _, lease := range list.Items {
+			if lease.Spec.RenewTime.After(since) {
+				renewed++
+			}
+		}
+		return renewed >= 4 && renewed == len(list.Items) // The node and each of the three programs has one.
+	})
+	table := c.Run("kubeadm certs check-expiration")
+	for line := range strings.Lines(table) {
+		isLeaf := strings.Contains(line, " UTC ") && len(strings.Fields(line)) == 9
+		if strings.Contains(line, "<invalid>") || (isLeaf && !strings.Contains(line, " 364d ")) {
+			c.t.Errorf("kubeadm says:\n%s", table)
+		}
+	}
+	fixture.Contains(c.t, table, " 364d ")
+	r := c.doctor()
+	c.wantClean(r)
+	if r.Server != "https://"+cluster.SharedEndpoint || r.Certificate.Path != cluster.CurrentCertPath {
+		c.t.Errorf("the kubelet uses %s and %+v", r.Server, r.Certificate)
+	}
+	c.Run("test ! -e /run/kubelet-renewal; test ! -e " + cluster.BootstrapKubeconfigPath)
+}
+
+// awaitFault returns the first report that has the reason and the texts, and requires that it has no other fault.
+func (c controlPlane) awaitFault(reason probe.Reason, shows ...string) (r probe.Report) {
+	c.t.Helper()
+	defer func() { c.t.Logf("%s: %s\n%s", r.Reason, r.Message, r.Hint) }()
+	cluster.Eventually(c.t, "doctor to name the fault", func() bool {
+		r = c.doctor()
+		return workerFault{reason: reason, shows: shows}.isNamedBy(faultsOf(r)[0])
+	})
+	if r.Verdict != probe.VerdictBroken || len(r.Also) > 0 {
+		c.t.Fatalf("want one fault, got the verdict %s and also %+v", r.Verdict, r.Also)
+	}
+	return r
+}
+
+// wantWarning returns the steps of the one warning of a node that works.
+func (c controlPlane) wantWarning(reason probe.Reason, shows string) []probe.Step {
+	c.t.Helper()
+	r := c.doctor()
+	if r.Verdict != probe.VerdictWorks || len(r.Warnings) != 1 || r.Warnings[0].Reason != reason {
+		c.t.Fatalf("got %s: %s, with %+v", r.Reason, r.Message, r.Warnings)
+	}
+	c.t.Logf("%s\n%s", r.Warnings[0].Message, r.Warnings[0].Hint)
+	fixture.Contains(c.t, r.Warnings[0].Message, shows)
+	return r.WarningSteps[reason]
+}
+
+func (c controlPlane) repair(steps []probe.Step) {
+	c.t.Helper()
+	fixture.Must(c.t, c.follow(steps, nil))
+	c.awaitAllWell()
+}
+
+func (c controlPlane) repairTwice(steps []probe.Step) {
+	c.t.Helper()
+	c.repair(steps)
+	c.repair(steps)
+}
+
+func (c controlPlane) renewInTime() {
+	cluster.AgeControlPlane(c.t, time.Now().Add(15*day+time.Hour))
+	steps := c.wantWarning(probe.ExpiresSoon, "expire in 15d")
+	c.repair(steps)
+	c.Run("kubeadm certs renew all")
+	c.wantWarning(probe.ExpiresSoon, "still held by what began before that: kube-apiserver, kube-controller-manager")
+	c.repair(steps)
+}
+
+// runPastTheEnd starts the programs with certificates that soon end, and returns once they have.
+func (c controlPlane) runPastTheEnd() {
+	end := time.Now().Add(time.Minute)
+	cluster.AgeControlPlane(c.t, end)
+	c.Reboot(func() {})
+	cluster.Eventually(c.t, "the certificates to end", func() bool { return time.Since(end) > time.Second })
+	if output, status := c.Try(adminKubectl + "--request-timeout=3s get nodes"); status == 0 {
+		c.t.Fatalf("kubectl still works: %s", output)
+	}
+}
+
+func (c controlPlane) expireWhileRunning() {
+	c.runPastTheEnd()
+	r := c.awaitFault(probe.ControlPlaneCertificateExpired, "/pki/apiserver.crt", "/scheduler.conf", "/etcd/server.crt")
+	c.repair(r.Steps)
+}
+
+func (c controlPlane) renewWithoutRestart() {
+	c.runPastTheEnd()
+	c.Run("kubeadm certs renew all")
+	r := c.awaitFault(probe.ControlPlaneCertificateExpired, "began before its certificate was renewed")
+	c.repair(r.Steps)
+}
+
+func (c controlPlane) expireKubeletsCertificates() {
+	for path := range strings.FieldsSeq(c.Run("ls " + cluster.CertDir + "/kubelet-client-2*.pem")) {
+		cluster.AgeFile(c.t, path, time.Now().Add(-2*day))
+	}
+}
+
+func (c controlPlane) expireAll() {
+	cluster.AgeControlPlane(c.t, time.Now().Add(-3*day))
+	c.expireKubeletsCertificates()
+}
+
+func (c controlPlane) bootAfterAYear() {
+	c.Reboot(c.expireAll)
+	r := c.awaitFault(probe.ControlPlaneCertificateExpired, "expired 3d ago", "the kubelet needs a new one too")
+	c.repairTwice(r.Steps)
+}
+
+// bootAndTryToken does what a worker would need. The kubelet then runs, has never reached its server, and has started
+// static pods with the old certificates.
+func (c controlPlane) bootAndTryToken() {
+	c.Reboot(c.expireAll)
+	c.Run(fmt.Sprintf(`install -m 600 /dev/null %[1]s
+		kubelet-ready edit-kubeconfig %[2]s --token made-up >%[1]s
+		systemctl restart kubelet`, cluster.BootstrapKubeconfigPath, cluster.KubeconfigPath))
+	cluster.Eventually(c.t, "the controller manager to run", func() bool {
+		_, status := c.Try("pgrep -x kube-controller")
+		return status == 0
+	})
+	c.repair(c.awaitFault(probe.ControlPlaneCertificateExpired).Steps)
+}
+
+func (c controlPlane) bootWithExpiredKubelet() {
+	c.Reboot(c.expireKubeletsCertificates)
+	c.repair(c.awaitFault(probe.CertificateExpired, "this machine's CA key").Steps)
+}
+
+// addBadFlag returns the function that takes the flag out again.
+func (c controlPlane) addBadFlag(pod string) (undo func(worker)) {
+	path, command := cluster.StaticPodDir+"/"+pod+".yaml", "    - "+pod+"\n"
+	broken := command + "    - --no-such-flag\n"
+	c.replaceIn(path, command, broken)
+	return func(w worker) { w.replaceIn(path, broken, command) }
+}
+
+func (c controlPlane) breakManifests() {
+	repairEtcd, repairServer := c.addBadFlag("etcd"), c.addBadFlag("kube-apiserver")
+	c.Reboot(func() {})
+	c.awaitFault(probe.ControlPlaneDown, "etcd exited with status", "-no-such-flag")
+	repairEtcd(c.worker)
+	c.Run("systemctl restart kubelet")
+	r := c.awaitFault(probe.ControlPlaneDown, "kube-apiserver exited with status 1", "unknown flag: --no-such-flag")
+	fixture.Must(c.t, c.follow(r.Steps, repairServer))
+	c.awaitAllWell()
+}
+
+func (c controlPlane) loseAddress() {
+	c.Reboot(func() { c.Run("ip address delete " + cluster.AdvertisedIP + "/32 dev lo") })
+	r := c.awaitFault(probe.ControlPlaneDown, cluster.AdvertisedIP+", which is on no interface", "cannot assign")
+	giveBack := func(w worker) { w.Run("ip address add " + cluster.AdvertisedIP + "/32 dev lo") }
+	fixture.Must(c.t, c.follow(r.Steps, giveBack))
+	c.awaitAllWell()
+}
+
+// keepOldCA is for a cluster whose CA has been signed again, and a kubeconfig that has not been told.
+func (c controlPlane) keepOldCA() {
+	embedCA := func(end time.Time) {
+		config, err := clientcmd.LoadFromFile(cluster.KubeconfigPath)
+		fixture.Must(c.t, err)
+		for _, server := range config.Clusters {
+			server.CertificateAuthorityData = cluster.Aged(c.t, server.CertificateAuthorityData, end)
+		}
+		fixture.Must(c.t, clientcmd.WriteToFile(*config, cluster.KubeconfigPath))
+	}
+	embedCA(time.Now().Add(2*day + time.Hour))
+	c.repair(c.wantWarning(probe.ExpiresSoon, `the CA "kubernetes" of `+cluster.KubeconfigPath+" expires in 2d"))
+	embedCA(time.Now().Add(-day))
+	c.repairTwice(c.awaitFault(probe.ServerUntrusted, "this node's own copy of the CA").Steps)
+}
+
+func (c controlPlane) expireServingFile() {
+	const file = "/etc/kubernetes/serving.crt"
+	c.Run("cp /etc/kubernetes/pki/apiserver.crt " + file)
+	cluster.AgeFile(c.t, file, time.Now().Add(-day))
+	c.Write(cluster.ExtraArgsPath, []byte("KUBELET_EXTRA_ARGS=--tls-cert-file="+file+
+		" --tls-private-key-file=/etc/kubernetes/pki/apiserver.key\n"))
+	c.Run("systemctl restart kubelet")
+	oracle{c.t, cluster.KubeadmAdmin(c.t), 20 * time.Second}.await(true)
+	steps := c.wantWarning(probe.ExpiresSoon, "the kubelet's tlsCertFile, "+file+", expired")
+	fixture.Must(c.t, c.follow(steps, func(w worker) { w.Run("cp /etc/kubernetes/pki/apiserver.crt " + file) }))
+	c.awaitAllWell()
+}
+
+// lackCAKey holds doctor to kubeadm, which renews nothing without that key.
+func (c controlPlane) lackCAKey() {
+	cluster.AgeControlPlane(c.t, time.Now().Add(15*day+time.Hour))
+	c.Run("mv /etc/kubernetes/pki/ca.key /run/ca.key; kubeadm certs renew all")
+	steps := c.wantWarning(probe.ExpiresSoon, "/pki/apiserver.crt")
+	text := fmt.Sprint(steps)
+	if !strings.Contains(text, "lacks /etc/kubernetes/pki/ca.key") || strings.Contains(text, "kubeadm certs renew") {
+		c.t.Errorf("got the steps %s", text)
+	}
+	issue := func(w worker) { w.Run("mv /run/ca.key /etc/kubernetes/pki; kubeadm certs renew all") }
+	fixture.Must(c.t, c.follow(steps, issue))
+	c.awaitAllWell()
+}
+
+// secondServer runs another API server on the same etcd, with the flags of the first.
+const secondServer = `flags=$(sed -n 's/^    - --/--/p' /etc/kubernetes/manifests/kube-apiserver.yaml)
+	printf '[Service]\nExecStart=%s %s --advertise-address=` + cluster.NodeIP + ` --secure-port=6444\n' "$0" "$(echo $flags)"`
+
+func (c controlPlane) breakScheduler() {
+	c.addBadFlag("kube-scheduler")
+	c.awaitFault(probe.ControlPlaneDown, "kube-scheduler exited with status 1", "--no-such-flag")
+	c.Install("second.service", cluster.Run(c.t, "sh", "-ec", secondServer, cluster.Bin("kube-apiserver")))
+	c.Run("systemctl daemon-reload; systemctl start second")
+	cluster.Eventually(c.t, "doctor to see the other server", func() bool { return c.doctor().Ready })
+	c.wantWarning(probe.ControlPlaneDown, "another control plane is up, at "+cluster.NodeIP)
+}
