@@ -72,6 +72,28 @@ func TestFieldsAreThoseOfTheAPI(t *testing.T) {
 	want(t, false)(c.TellsCgroupDriver(ctx), nil)
 }
 
+func TestContainersOfOneNamespace(t *testing.T) {
+	in := func(namespace string) map[string]string {
+		return map[string]string{
+			"io.kubernetes.pod.namespace": namespace, "io.kubernetes.pod.name": "etcd-a", "io.kubernetes.pod.uid": "1",
+		}
+	}
+	c := clientOf(t, &standincri.Runtime{Containers: []*api.ContainerStatus{
+		{
+			Id: "old", Metadata: &api.ContainerMetadata{Name: "etcd"}, Labels: in("kube-system"), CreatedAt: 5,
+			State: api.ContainerState_CONTAINER_EXITED, FinishedAt: 6, ExitCode: -1,
+			Reason: "StartError", Message: "no such file", LogPath: "/0.log",
+		},
+		{Id: "new", Labels: in("kube-system"), CreatedAt: 7, State: api.ContainerState_CONTAINER_RUNNING},
+		{Id: "other", Labels: in("default")},
+	}})
+	want(t, []Container{
+		{ID: "new", Pod: "etcd-a", PodUID: "1", Created: time.Unix(0, 7), Running: true},
+		{ID: "old", Name: "etcd", Pod: "etcd-a", PodUID: "1", Created: time.Unix(0, 5), Exited: true},
+	})(c.Containers(t.Context(), "kube-system"))
+	want(t, Outcome{time.Unix(0, 6), -1, "StartError", "no such file", "/0.log"})(c.Outcome(t.Context(), "old"))
+}
+
 func TestRuntimeThatSpeaksOnlyTheOldAPI(t *testing.T) {
 	c := clientOf(t, &standincri.Runtime{OldAPI: true})
 	want(t, Version{"containerd", "v1.7.0", true})(c.Version(t.Context()))

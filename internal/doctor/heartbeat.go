@@ -66,6 +66,6 @@ func (f *Facts) heartbeatIsLive() bool {
 
 // leaseIsInDate reports whether the Lease was read, and has not expired.
 func (f *Facts) leaseIsInDate() bool {
-	lease := f.Credential.Answer.Lease
-	return lease.Known && lease.Fault == nil
+	a := f.Credential.Answer
+	return a != nil && a.Lease.Known && a.Lease.Fault == nil
 }

@@ -19,6 +19,21 @@ func TestKubeconfig(t *testing.T) {
 			status: finding.Failed, reason: finding.KubeconfigMissing,
 			says: "has not joined",
 		},
+		"kubeadm still tries": {
+			change: all(neverJoined, func(f *Facts) { f.Join.Kubeadm.PID = 9 }),
+			status: finding.Failed, reason: finding.KubeconfigMissing,
+			says: "kubeadm token create --print-join-command",
+		},
+		"kubeadm has failed for another cause": {
+			change: all(neverJoined, func(f *Facts) { f.Join.KubeadmError = "[ERROR Swap]" }),
+			status: finding.Failed, reason: finding.KubeconfigMissing,
+			says: "[ERROR Swap]", omits: "token",
+		},
+		"no kubeadm": {
+			change: neverJoined,
+			status: finding.Failed, reason: finding.KubeconfigMissing,
+			omits: "kubeadm",
+		},
 		"lost, beside a certificate": {
 			change: kubeconfigFails(kubeconfig.ErrMissing),
 			status: finding.Failed, reason: finding.KubeconfigMissing,

@@ -203,6 +203,8 @@ func TestMetricsPassTheLinter(t *testing.T) {
 		`kubelet_ready_warning{reason="RenewalOverdue"} 1`,
 		fmt.Sprintf("\nkubelet_ready_certificate_expiration_timestamp_seconds %g\n", expiry),
 		fmt.Sprintf("\nkubelet_ready_certificate_not_before_timestamp_seconds %g\n", float64(overdue.Leaf.NotBefore.Unix())),
+		fmt.Sprintf("\nkubelet_ready_ca_expiration_timestamp_seconds %g\n", float64(n.CA.Leaf.NotAfter.Unix())),
+		fmt.Sprintf("\nkubelet_ready_ca_not_before_timestamp_seconds %g\n", float64(n.CA.Leaf.NotBefore.Unix())),
 		"\nkubelet_ready_rotations_total 1\n",
 		"\nkubelet_ready_authentication_duration_seconds_count 2\n",
 		"\nkubelet_ready_watcher_polling 0\n",

@@ -44,6 +44,9 @@ func TestWholeMachine(t *testing.T) {
 		}
 	}
 	part("boot as a new machine", machine.bootAsNew)
+	part("boot with a bad token in the user data", machine.reportBadToken)
+	part("a distribution's unit that is refused", machine.nameRejectedPassword)
+	part("request that stays pending", machine.reportPendingRequest)
 	part("fail to become a node without a runtime", machine.failToJoin)
 	part("join", machine.join)
 	part("impostor in a container", machine.ignoreImpostor)
@@ -97,12 +100,13 @@ func readyzIs(status int) string {
 }
 
 func (m machine) bootAsNew() {
+	m.prepareBadJoin()
 	m.Reboot()
 	if got := m.Run("systemctl is-active agent kubelet-ready || true"); got != "inactive\nactivating" {
 		m.t.Errorf("the agent and the gate are:\n%s", got)
 	}
 	m.await("serve to say no", readyzIs(503))
-	fixture.Contains(m.t, m.doctor(probe.KubeconfigMissing), "\n  this node has not joined a cluster\n")
+	fixture.Contains(m.t, m.doctor(probe.KubeconfigMissing), "\n  this node has not joined a cluster")
 	// The hook logs at each of the kubelet's starts.
 	log := m.Run("journalctl -b -u kubelet -o cat")
 	if strings.Contains(log, "rancher") || !strings.Contains(log, "reason=KubeconfigMissing") {
@@ -130,10 +134,14 @@ func joinScript(t *testing.T) string {
 	return codeBlock(t, "../../docs/systemd.md", "## A join script")
 }
 
-// cloudInitCommand returns the commands of the cloud-init recipe in the docs.
+func cloudInitRecipe(t *testing.T) string {
+	return codeBlock(t, "../../docs/systemd.md", "## cloud-init")
+}
+
+// cloudInitCommand returns the commands of that recipe.
 func cloudInitCommand(t *testing.T) string {
 	var recipe struct{ Runcmd []string }
-	fixture.Must(t, yaml.Unmarshal([]byte(codeBlock(t, "../../docs/systemd.md", "## cloud-init")), &recipe))
+	fixture.Must(t, yaml.Unmarshal([]byte(cloudInitRecipe(t)), &recipe))
 	return strings.Join(recipe.Runcmd, "\n")
 }
 
@@ -157,15 +165,18 @@ func (m machine) failToJoin() {
 }
 
 func (m machine) join() {
-	m.Run("systemctl daemon-reload; systemctl start kubelet-ready-serve") // for a run without the first boot
-	m.Run(joinScript(m.t))
+	// This is for a run without the first boot.
+	m.Run("systemctl daemon-reload; systemctl start kubelet-ready-serve; rm -f /etc/cloud/cloud-init.disabled")
+	m.rerunCloudInit(cloudInitRecipe(m.t))
+	m.awaitCloudInit()
+	m.Run(strings.Replace(joinScript(m.t), "kubeadm join", ":", 1))
 	if node := m.node(); node.Annotations["example.com/provisioned"] != "true" || !m.isReady() {
 		m.t.Errorf("the Node is %+v", node)
 	}
 	fixture.Contains(m.t, m.Run("systemctl show -p ExecStartPost kubelet"), "code=exited ; status=0")
-	m.Run(strings.Replace(cloudInitCommand(m.t), "kubeadm join", ":", 1))
 	m.await("the hardened serve to say yes", readyzIs(200))
 	m.awaitHealthy()
+	m.wantNoBootReport()
 	if screen := m.Run("kubelet-ready doctor"); strings.Count(screen, "\n") > 3 {
 		m.t.Errorf("a healthy node gets:\n%s", screen)
 	}

@@ -5,7 +5,6 @@ package e2e
 import (
 	"os"
 	"regexp"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -50,7 +49,8 @@ func TestBootstrapStatesOfARealKubelet(t *testing.T) {
 	}
 	screen := run(t, "check").Exits(1).Out.String()
 	t.Log("\n" + screen)
-	fixture.Contains(t, screen, "kubectl certificate approve "+first.Name, "requested by "+first.Spec.Username, "s ago")
+	fixture.Contains(t, screen, "kubectl certificate approve "+first.Name, "requested by "+first.Spec.Username, "s ago",
+		"the next node will wait too")
 
 	// Left to run, the kubelet would soon follow the denied request with another.
 	kubelet.Signal(syscall.SIGSTOP)
@@ -59,8 +59,7 @@ func TestBootstrapStatesOfARealKubelet(t *testing.T) {
 	kubelet.Signal(syscall.SIGCONT)
 
 	c.PendingRequest()
-	_, command, _ := strings.Cut(wantBootstrap(t, probe.RequestPending).Hint, "kubectl ")
-	c.Kubectl(strings.Fields(command)...)
+	c.Shell(wantBootstrap(t, probe.RequestPending).Steps[0].Command)
 	wantBootstrap(t, probe.RequestNotSigned)
 	c.StartControllers()
 	gate.Exits(0)

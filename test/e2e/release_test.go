@@ -185,6 +185,8 @@ func wantNothingEnabled(t *testing.T, root string) {
 	want := []string{
 		installedBinary,
 		"/usr/lib/systemd/system-preset/90-kubelet-ready.preset",
+		"/usr/lib/systemd/system/kubelet-ready-boot-report.service",
+		"/usr/lib/systemd/system/kubelet-ready-boot-report.timer",
 		"/usr/lib/systemd/system/kubelet-ready-serve.service",
 		"/usr/lib/systemd/system/kubelet-ready.service",
 	}

@@ -294,6 +294,8 @@ func TestUnitsPassSystemdAnalyzeVerify(t *testing.T) {
 		"agent.service.d/10.conf":     shippedFile(t, "systemd/drop-ins/require-kubelet-ready.conf"),
 		"kubelet-ready.service":       shippedFile(t, "systemd/kubelet-ready.service"),
 		"kubelet-ready-serve.service": shippedFile(t, "systemd/kubelet-ready-serve.service"),
+		bootReportUnit + ".service":   shippedFile(t, "systemd/"+bootReportUnit+".service"),
+		bootReportUnit + ".timer":     shippedFile(t, "systemd/"+bootReportUnit+".timer"),
 	} {
 		path := cluster.WriteFile(t, filepath.Join(dir, name), []byte(text))
 		cluster.Run(t, "chmod", "644", path)

@@ -4,10 +4,12 @@ package standincri
 
 import (
 	"context"
+	"errors"
 	"net"
 	"testing"
 
 	"google.golang.org/grpc"
+	"k8s.io/apimachinery/pkg/labels"
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
@@ -30,6 +32,8 @@ type Runtime struct {
 	Addresses map[string]string
 	Images    map[string]bool
 	ImageDir  string
+	// Containers holds the status of each, from which their list is made too.
+	Containers []*api.ContainerStatus
 }
 
 // Serve answers at a new socket until the test ends.
@@ -93,4 +97,29 @@ func (r *Runtime) ImageStatus(_ context.Context, request *api.ImageStatusRequest
 func (r *Runtime) ImageFsInfo(context.Context, *api.ImageFsInfoRequest) (*api.ImageFsInfoResponse, error) {
 	usage := &api.FilesystemUsage{FsId: &api.FilesystemIdentifier{Mountpoint: r.ImageDir}}
 	return &api.ImageFsInfoResponse{ImageFilesystems: []*api.FilesystemUsage{usage}}, nil
+}
+
+// ListContainers is a call of the CRI.
+func (r *Runtime) ListContainers(_ context.Context, request *api.ListContainersRequest,
+) (*api.ListContainersResponse, error) {
+	response := &api.ListContainersResponse{}
+	for _, c := range r.Containers {
+		if labels.SelectorFromSet(request.GetFilter().GetLabelSelector()).Matches(labels.Set(c.GetLabels())) {
+			response.Containers = append(response.Containers, &api.Container{
+				Id: c.GetId(), Metadata: c.GetMetadata(), State: c.GetState(), CreatedAt: c.GetCreatedAt(), Labels: c.GetLabels(),
+			})
+		}
+	}
+	return response, nil
+}
+
+// ContainerStatus is a call of the CRI.
+func (r *Runtime) ContainerStatus(_ context.Context, request *api.ContainerStatusRequest,
+) (*api.ContainerStatusResponse, error) {
+	for _, c := range r.Containers {
+		if c.GetId() == request.GetContainerId() {
+			return &api.ContainerStatusResponse{Status: c}, nil
+		}
+	}
+	return nil, errors.New("there is no such container")
 }
