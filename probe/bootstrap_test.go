@@ -62,7 +62,8 @@ func TestBootstrapStates(t *testing.T) {
 			if r.Bootstrap.State != tc.state || approve != tc.approve {
 				t.Errorf("got %+v and the hint %q", r.Bootstrap, r.Hint)
 			}
-			if got := server.Requests.Load(); got > 5 {
+			// There is one for each page, and one that asks whether such a request is approved by itself.
+			if got := server.Requests.Load(); got > 6 {
 				t.Errorf("%d requests", got)
 			}
 		})

@@ -83,9 +83,6 @@ func (r *Report) addFiles(f credential.Files) {
 	if f.Sent.Certificate != nil {
 		r.Certificate = newCertificate(f.Sent.Certificate)
 	}
-	if ca := f.CA(); ca != nil {
-		r.CA = newCertificate(&kubeconfig.KeyPair{Leaf: ca})
-	}
 }
 
 func (r *Report) addAnswer(a *credential.Answer) {

@@ -44,8 +44,8 @@ type Report struct {
 	Certificate *Certificate `json:"certificate,omitempty"`
 	// ServingCertificate is filled in by Watch, and where one is required, if it can be read.
 	ServingCertificate *Certificate `json:"servingCertificate,omitempty"`
-	// CA is the kubeconfig's, without paths. Of several, it is the last to end of those that issued Certificate, or else
-	// of all.
+	// CA is the kubeconfig's, without paths, and is filled in by Watch. Of several, it is the last to end of those that
+	// issued Certificate, or else of all.
 	CA       *Certificate `json:"ca,omitempty"`
 	Identity *Identity    `json:"identity,omitempty"`
 	// NodeName is Options.NodeName, or else the name that the server saw.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
 // ErrGaveUp is matched by the error of a Watch whose GiveUpAfter has passed, and
@@ -64,6 +65,9 @@ func (l *loop) watch(parent context.Context, observe func(Update)) error {
 	var last Report
 	changes := stateLog{log: l.opts.Logger}
 	l.run(ctx, func(u Update) bool {
+		if ca := l.files.CA(); ca != nil {
+			u.Report.CA = newCertificate(&kubeconfig.KeyPair{Leaf: ca})
+		}
 		last = u.Report
 		changes.record(last)
 		giveUp.record(last, l.files.Config)

@@ -36,7 +36,10 @@ func TestRecentLog(t *testing.T) {
 			}},
 			Rejections: []Rejection{{"AB", rejected}},
 		}
-		if !reflect.DeepEqual(got, want) {
+		if len(got.Errors) != 3 {
+			t.Errorf("%s: the errors are %+v", format, got.Errors)
+		}
+		if got.Errors = nil; !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v", format, got)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
@@ -36,6 +37,7 @@ func wantRecorded(t *testing.T, kind string, current []string) {
 		switch {
 		case slices.Contains(promised, name):
 		case *update:
+			promised = append(promised, name)
 			text := fileText(t, interfaceFile) + kind + " " + name + "\n"
 			fixture.Must(t, os.WriteFile(filepath.Join(repository, interfaceFile), []byte(text), 0o644))
 		default:
@@ -70,9 +72,8 @@ func TestRecordedRoutesAndMetricsAreServed(t *testing.T) {
 		s.Answers(route, 200)
 	}
 	n.InstallServing(n.Good())
-	n.Server.CertificateAuthorityData, n.Server.InsecureSkipTLSVerify = nil, true
-	n.WriteKubeconfig()
-	s.Logs("InsecureServer")
+	n.Rotate(n.Dated(-100*time.Hour, time.Hour))
+	s.Logs("RenewalOverdue")
 	s.Becomes(probe.Ready)
 	var metrics []string
 	page := s.Answers("/metrics", 200)

@@ -79,7 +79,9 @@ func (m *machine) link(file, path string) {
 // layOutRuntime starts the runtime, and makes this process look like containerd's.
 func (m *machine) layOutRuntime() {
 	m.Write(systemctl+".containerd.service.out", []byte("LoadState=loaded\nResult=success\n"))
-	m.Write(systemctl+".crio.service.out", []byte("LoadState=not-found\n"))
+	for _, absent := range []string{"crio", "k3s-agent", "k3s", "rke2-agent", "rke2-server", "k0sworker"} {
+		m.Write(systemctl+"."+absent+".service.out", []byte("LoadState=not-found\n"))
+	}
 	if m.runtime == nil {
 		return
 	}
