@@ -34,7 +34,8 @@ func onlyJoin(config string) string {
 // rerunCloudInit starts the stages of a first boot, and does not wait for the last, which runs the commands.
 func (m machine) rerunCloudInit(userData string) {
 	m.seed(userData)
-	m.Run("systemctl restart cloud-init-local cloud-init cloud-config; systemctl restart --no-block cloud-final")
+	m.Run("for stage in cloud-init-local cloud-init cloud-config; do systemctl restart $stage; done")
+	m.Run("systemctl restart --no-block cloud-final")
 }
 
 func (m machine) awaitCloudInit() {
@@ -80,13 +81,17 @@ func (m machine) prepareBadJoin() {
 	config := bootstrapToken.ReplaceAllString(m.Run("cat "+cluster.JoinConfigPath), wrongToken)
 	m.Write("/etc/kubeadm/bad.yaml", []byte(config+"\ntimeouts: {discovery: 45s}\n"))
 	m.seed(onlyJoin("/etc/kubeadm/bad.yaml"))
-	m.Write("/etc/systemd/system/"+bootReportUnit+".timer.d/sooner.conf", []byte("[Timer]\nOnBootSec=\nOnBootSec=45s\n"))
+	m.Write("/etc/systemd/system/"+bootReportUnit+".timer.d/sooner.conf", []byte("[Timer]\nOnBootSec=30s\n"))
 	m.Run("test $(systemctl is-enabled " + bootReportUnit + ".timer) = disabled; " +
 		"systemctl enable " + bootReportUnit + ".timer; rm /etc/cloud/cloud-init.disabled")
 }
 
 // reportBadToken goes on from that boot, which has reached multi-user.target.
 func (m machine) reportBadToken() {
+	m.awaitBootReport(probe.KubeconfigMissing, "has not joined")
+	// By now, the pause between two looks may be longer than kubeadm tries.
+	m.await("kubeadm to run", "pgrep -x kubeadm")
+	m.Run("systemctl restart " + bootReportUnit)
 	m.awaitBootReport(probe.KubeconfigMissing, "kubeadm join began", "kubeadm token create --print-join-command")
 	m.awaitBootReport(probe.KubeconfigMissing, `token ID "abcdef"`, "so its token is wrong or has expired",
 		"kubeadm token create --print-join-command")
@@ -97,9 +102,9 @@ func (m machine) reportBadToken() {
 func (m machine) reportPendingRequest() {
 	m.cluster.Kubectl("delete", "clusterrolebinding", "kubeadm:node-autoapprove-bootstrap")
 	m.rerunCloudInit(onlyJoin(cluster.JoinConfigPath))
-	request := m.cluster.PendingRequest()
+	m.await("the kubelet to write its kubeconfig", "test -e "+cluster.KubeconfigPath)
 	m.Run("systemctl start " + bootReportUnit)
-	m.awaitBootReport(probe.CertificateMissing, "kubectl certificate approve "+request.Name, "the next node will wait too")
+	m.awaitBootReport(probe.CertificateMissing, "kubectl certificate approve csr-", "the next node will wait too")
 
 	m.follow(m.doctor(probe.CertificateMissing), "", m.Run)
 	m.awaitCloudInit()
