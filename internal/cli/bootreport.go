@@ -2,9 +2,9 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/screen"
@@ -54,12 +54,12 @@ func (c *command) bootReport(ctx context.Context, stdout io.Writer) int {
 // causeOf returns a text that stays the same while the cause does. It leaves out each word with a digit, since those
 // are times, counts and process IDs.
 func causeOf(r probe.Report) string {
-	cause := fmt.Sprint(r.Reason, " ", r.Message)
+	parts := []string{string(r.Reason), r.Message}
 	if r.Bootstrap != nil {
-		cause += " " + string(r.Bootstrap.State)
+		parts = append(parts, string(r.Bootstrap.State))
 	}
 	for _, fault := range r.Also {
-		cause += " " + string(fault.Reason)
+		parts = append(parts, string(fault.Reason))
 	}
-	return regexp.MustCompile(`\S*\d\S*`).ReplaceAllString(cause, "")
+	return regexp.MustCompile(`\S*\d\S*`).ReplaceAllString(strings.Join(parts, " "), "")
 }

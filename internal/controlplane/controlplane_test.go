@@ -44,7 +44,8 @@ func TestCertificatesAreThoseThatThePodsName(t *testing.T) {
 		"--tls-cert-file, /certs/apiserver.crt, --client-ca-file=/certs/ca.crt, --etcd-certfile=/certs/own.crt, "+
 		"--proxy-client-cert-file=/certs/front-proxy-client.crt, --kubelet-client-certificate=/certs/gone.crt"))
 	n.Write(ManifestDir+"/kube-scheduler.yaml", podText(Scheduler, "--kubeconfig=/certs/s.conf"))
-	n.Write("/srv/certs/s.conf", fmt.Appendf(nil, `{current-context: c, contexts: [{name: c, context: {user: u, cluster: k}}],
+	n.Write("/srv/certs/s.conf", fmt.Appendf(nil, `{current-context: c,
+		contexts: [{name: c, context: {user: u, cluster: k}}],
   users: [{name: u, user: {client-certificate: s.crt}}],
   clusters: [{name: k, cluster: {certificate-authority-data: %s}}]}`, base64.StdEncoding.EncodeToString(n.CA.Cert)))
 	for _, name := range []string{"apiserver", "own", "front-proxy-client", "s", "unused"} {

@@ -64,7 +64,7 @@ func (c *Client) Outcome(ctx context.Context, containerID string) (Outcome, erro
 	}, err
 }
 
-// ParseLogLine returns the time and the text of a line in a container's log, which has its stream and a tag between them.
+// ParseLogLine returns the time and the text of a line in a container's log. A stream and a tag stand between them.
 func ParseLogLine(line string) (at time.Time, text string, ok bool) {
 	fields := strings.SplitN(line, " ", 4)
 	at, err := time.Parse(time.RFC3339Nano, fields[0])

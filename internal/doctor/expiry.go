@@ -32,8 +32,8 @@ func warnOfExpiry(f *Facts) finding.Result {
 	return fail("", expiresSoon, strings.Join(messages, "; "), steps...)
 }
 
-// endsSoon is also true for a certificate that has ended, and false for nil. The tenth of its lifetime keeps one that is
-// meant to be short-lived from being a warning all its life.
+// endsSoon is also true for a certificate that has ended, and false for nil. The tenth of its lifetime keeps one that
+// is meant to be short-lived from being a warning all its life.
 func endsSoon(cert *x509.Certificate, now time.Time) bool {
 	const month = 30 * 24 * time.Hour
 	return cert != nil && cert.NotAfter.Sub(now) < min(month, cert.NotAfter.Sub(cert.NotBefore)/10)

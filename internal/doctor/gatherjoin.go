@@ -61,7 +61,7 @@ func runningKubeadmJoin() host.Process {
 
 // kubeadmsError returns the last error of a join in cloud-init's output, from its last run alone.
 func kubeadmsError(lines []string) (found string) {
-	failed := regexp.MustCompile(`^(error: )?error execution phase |^(error: )?.*\b(bootstrapToken\.token|discovery)\b.*Invalid`)
+	failed := regexp.MustCompile(`^(error: )?error execution phase |\b(bootstrapToken\.token|discovery)\b.*Invalid`)
 	for _, line := range lines {
 		switch {
 		case strings.HasPrefix(line, "Cloud-init v.") && strings.Contains(line, " running "):

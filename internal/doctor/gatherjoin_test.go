@@ -22,7 +22,9 @@ func TestErrorOfAJoinIsTheLastAndHasNoToken(t *testing.T) {
 			t.Errorf("%q: want %q, got %q", log, want, got)
 		}
 	}
-	lines := []string{"level=fatal msg=old", `time="now" level=error msg=bad K10abc::server:hunter2`, "level=info msg=fine"}
+	lines := []string{
+		"level=fatal msg=old", `time="now" level=error msg=bad K10abc::server:hunter2`, "level=info msg=fine",
+	}
 	if got := withoutTokens(unitsError(lines)); got != "bad [redacted]" {
 		t.Errorf("got %q", got)
 	}

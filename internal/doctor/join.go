@@ -18,8 +18,8 @@ func (f *Facts) neverJoined() bool {
 	return missing && !traces && files.Options.Kubeconfig == "" && files.Options.CanSeeKubelet()
 }
 
-var stepToMakeJoinCommand = finding.OnControlPlane("print a join command with a new token, since one lasts a day by default",
-	"kubeadm token create --print-join-command")
+var stepToMakeJoinCommand = finding.OnControlPlane(
+	"print a join command with a new token, since one lasts a day by default", "kubeadm token create --print-join-command")
 
 // whyNotJoined says what can be seen of an attempt to join.
 func (f *Facts) whyNotJoined() *cause {

@@ -100,7 +100,8 @@ func (r *Run) crashed() bool {
 }
 
 func (f *Facts) describeCrash(p controlplane.Pod, run *Run) *cause {
-	message := fmt.Sprintf("%s exited with status %d, %s", p.Name, run.ExitCode, finding.Ago(run.Finished, f.Credential.Now))
+	when := finding.Ago(run.Finished, f.Credential.Now)
+	message := fmt.Sprintf("%s exited with status %d, %s", p.Name, run.ExitCode, when)
 	correct := "correct what that error names, in " + p.Manifest + " or on this machine"
 	switch {
 	case run.Reason == "OOMKilled":
@@ -170,7 +171,8 @@ func (f *Facts) addressIsLost(p controlplane.Pod) *cause {
 	if address == "" || f.Addresses.Err != nil || f.isLocal(address) {
 		return nil
 	}
-	listensThere := regexp.MustCompile(`//\[?` + regexp.QuoteMeta(address) + `\]?:`).MatchString(p.Flags["listen-peer-urls"])
+	inURL := regexp.MustCompile(`//\[?` + regexp.QuoteMeta(address) + `\]?:`)
+	listensThere := inURL.MatchString(p.Flags["listen-peer-urls"])
 	last := f.StaticPods.Value[p.Name].Last
 	hasOtherFault := p.Err != nil || last == nil || last.crashed()
 	if !listensThere && (p.Name != controlplane.APIServer || hasOtherFault) {

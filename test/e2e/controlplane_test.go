@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -256,7 +257,9 @@ func (c controlPlane) keepOldCA() {
 	embedCA(time.Now().Add(2*day + time.Hour))
 	c.repair(c.wantWarning(probe.ExpiresSoon, `the CA "kubernetes" of `+cluster.KubeconfigPath+" expires in 2d"))
 	embedCA(time.Now().Add(-day))
-	c.repairTwice(c.awaitFault(probe.ServerUntrusted, "this node's own copy of the CA").Steps)
+	steps := c.awaitFault(probe.ServerUntrusted, "this node's own copy of the CA").Steps
+	// This machine has no D-Bus, without which timedatectl cannot show the clock.
+	c.repairTwice(slices.DeleteFunc(steps, func(s probe.Step) bool { return s.Command == "timedatectl" }))
 }
 
 func (c controlPlane) expireServingFile() {
@@ -288,7 +291,8 @@ func (c controlPlane) lackCAKey() {
 
 // secondServer runs another API server on the same etcd, with the flags of the first.
 const secondServer = `flags=$(sed -n 's/^    - --/--/p' /etc/kubernetes/manifests/kube-apiserver.yaml)
-	printf '[Service]\nExecStart=%s %s --advertise-address=` + cluster.NodeIP + ` --secure-port=6444\n' "$0" "$(echo $flags)"`
+	echo "[Service]"
+	echo ExecStart=$0 $flags --secure-port=6444 --advertise-address=` + cluster.NodeIP
 
 func (c controlPlane) breakScheduler() {
 	c.addBadFlag("kube-scheduler")

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
+	certutil "k8s.io/client-go/util/cert"
 )
 
 // AgeControlPlane lets time pass for all that kubeadm renews: each of those certificates then ends at end.
@@ -65,13 +66,9 @@ func Aged(tb testing.TB, certPEM []byte, end time.Time) []byte {
 
 func parseCertificate(tb testing.TB, certPEM []byte) *x509.Certificate {
 	tb.Helper()
-	block, _ := pem.Decode(certPEM)
-	if block == nil {
-		tb.Fatal("there is no certificate to make older")
-	}
-	cert, err := x509.ParseCertificate(block.Bytes)
+	certs, err := certutil.ParseCertsPEM(certPEM)
 	check(tb, err)
-	return cert
+	return certs[0]
 }
 
 func readFile(tb testing.TB, path string) []byte {
