@@ -18,8 +18,11 @@ import (
 )
 
 const (
-	day          = 24 * time.Hour
-	adminKubectl = "kubectl --kubeconfig " + cluster.AdminKubeconfigPath + " --cache-dir /run/kubectl "
+	day        = 24 * time.Hour
+	expiryPage = "../../docs/expired-certificates.md"
+	// asUser begins a script for a user with a home of their own, who needs no sudo.
+	asUser              = `export HOME=/run/home; sudo() { "$@"; }; `
+	copyAdminKubeconfig = "install -D " + cluster.AdminKubeconfigPath + " ~/.kube/config"
 )
 
 // A controlPlane is the native node after the real kubeadm init.
@@ -163,15 +166,24 @@ func (c controlPlane) runPastTheEnd() {
 	cluster.AgeControlPlane(c.t, end)
 	c.Reboot(func() {})
 	cluster.Eventually(c.t, "the certificates to end", func() bool { return time.Since(end) > time.Second })
-	if output, status := c.Try(adminKubectl + "--request-timeout=3s get nodes"); status == 0 {
-		c.t.Fatalf("kubectl still works: %s", output)
-	}
+	c.Run(asUser + copyAdminKubeconfig)
+	c.wantKubectlError("x509: certificate has expired or is not yet valid")
+}
+
+// wantKubectlError requires a user's kubectl to fail with words that the page shows.
+func (c controlPlane) wantKubectlError(words string) {
+	c.t.Helper()
+	output, _ := c.Try(asUser + "kubectl get nodes")
+	fixture.Contains(c.t, output, words)
+	fixture.Contains(c.t, codeBlock(c.t, expiryPage, "# Expired certificates"), words)
 }
 
 func (c controlPlane) expireWhileRunning() {
 	c.runPastTheEnd()
 	r := c.awaitFault(probe.ControlPlaneCertificateExpired, "/pki/apiserver.crt", "/scheduler.conf", "/etcd/server.crt")
 	c.repair(r.Steps)
+	c.wantKubectlError("error: You must be logged in to the server")
+	c.Run(asUser + codeBlock(c.t, expiryPage, "## 3. Give kubectl the new credential") + "test -s ~/.kube/config.~1~")
 }
 
 func (c controlPlane) renewWithoutRestart() {
@@ -194,6 +206,8 @@ func (c controlPlane) expireAll() {
 
 func (c controlPlane) bootAfterAYear() {
 	c.Reboot(c.expireAll)
+	c.Run(asUser + copyAdminKubeconfig)
+	c.wantKubectlError(":6443 was refused - did you specify the right host or port?")
 	r := c.awaitFault(probe.ControlPlaneCertificateExpired, "expired 3d ago", "the kubelet needs a new one too")
 	c.repairTwice(r.Steps)
 }
