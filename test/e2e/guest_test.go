@@ -122,7 +122,7 @@ func (m machine) bootAsNode() {
 }
 
 // codeBlock returns the first block of code after a heading in a page of the docs.
-func codeBlock(t *testing.T, page, heading string) string {
+func codeBlock(t testing.TB, page, heading string) string {
 	block := regexp.MustCompile("(?s)" + heading + "\n.*?```\\w+\n(.*?)```").FindStringSubmatch(textOf(t, page))
 	if block == nil {
 		t.Fatalf("%s has no code under %s", page, heading)
