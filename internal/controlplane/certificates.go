@@ -180,3 +180,18 @@ func (c *ControlPlane) add(m host.Machine, cert Certificate, certPEM []byte, isC
 	}
 	c.Certificates = append(c.Certificates, cert)
 }
+
+// RenewableNames returns kubeadm's names for the certificates that it can renew.
+func (c *ControlPlane) RenewableNames() (names []string) {
+	for _, cert := range c.Certificates {
+		switch {
+		case !cert.Renewable:
+		case cert.InKubeconfig:
+			names = append(names, path.Base(cert.File))
+		default:
+			file := strings.TrimPrefix(cert.File, c.CertDir+"/")
+			names = append(names, strings.ReplaceAll(strings.TrimSuffix(file, ".crt"), "/", "-"))
+		}
+	}
+	return slices.Compact(names)
+}

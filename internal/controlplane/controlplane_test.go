@@ -70,6 +70,19 @@ func TestCertificatesAreThoseThatThePodsName(t *testing.T) {
 	fixture.Contains(t, fmt.Sprint(c.Unread), "/srv/certs/gone.crt")
 }
 
+func TestRenewableNamesAreKubeadms(t *testing.T) {
+	c := ControlPlane{CertDir: "/srv/certs", Certificates: []Certificate{
+		{File: "/srv/certs/apiserver.crt", Renewable: true},
+		{File: "/srv/certs/front-proxy-client.crt"},
+		{File: "/srv/certs/etcd/peer.crt", Renewable: true},
+		{File: AdminKubeconfig, InKubeconfig: true, Renewable: true},
+		{File: AdminKubeconfig, InKubeconfig: true, Renewable: true}, // This one is its CA.
+	}}
+	if got := strings.Join(c.RenewableNames(), " "); got != "apiserver etcd-peer admin.conf" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestManifestsThatAreMissingBrokenOrCopied(t *testing.T) {
 	n, read := newNode(t)
 	n.Write(ManifestDir+"/kube-apiserver.yaml", podText(APIServer, "-v"))

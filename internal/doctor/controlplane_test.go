@@ -102,6 +102,16 @@ func TestControlPlaneCertificates(t *testing.T) {
 			status: finding.Failed, reason: controlPlaneCertificateExpired,
 			says: "lacks ca.key", omits: "certs renew",
 		},
+		"with an external etcd": {
+			change: all(expired, func(f *Facts) { f.ControlPlane.Pods = f.ControlPlane.Pods[1:] }),
+			status: finding.Failed, reason: controlPlaneCertificateExpired,
+			says: "for name in apiserver ", omits: "renew all",
+		},
+		"without the key of another CA": {
+			change: all(expired, func(f *Facts) { f.ControlPlane.Certificates[ofProxy].MissingKey = "front-proxy-ca.key" }),
+			status: finding.Failed, reason: controlPlaneCertificateExpired,
+			says: "for name in apiserver ", omits: "renew all",
+		},
 		"beside another control plane": {
 			change: all(expired, func(f *Facts) { f.OtherServers = []string{"192.0.2.2"} }),
 			status: finding.Failed, reason: controlPlaneCertificateExpired,

@@ -77,10 +77,22 @@ func (f *Facts) stepsToReplace(ending []controlplane.Certificate) (steps []findi
 	add("have that CA issue these again, with the same names and uses, and put them in place: %s", keyless)
 	add("kubeadm does not know %s: have it issued again by whoever issued it", foreign)
 	if renewable {
-		steps = append(steps, finding.OnNode("renew the certificates, which needs no API server",
-			"kubeadm certs renew all"+f.certDirFlag()))
+		steps = append(steps, f.stepToRenew())
 	}
 	return steps
+}
+
+// stepToRenew names each certificate where a CA's key is elsewhere, as that of an external etcd is. A kubeadm that
+// cannot ask the cluster takes etcd for a local one, and "all" then ends at the first certificate that it cannot sign.
+func (f *Facts) stepToRenew() finding.Step {
+	lacksKey := func(c controlplane.Certificate) bool { return c.MissingKey != "" }
+	if f.ControlPlane.Pod(controlplane.Etcd).Name != "" && !slices.ContainsFunc(f.ControlPlane.Certificates, lacksKey) {
+		return finding.OnNode("renew the certificates, which needs no API server",
+			"kubeadm certs renew all"+f.certDirFlag())
+	}
+	names := strings.Join(f.ControlPlane.RenewableNames(), " ")
+	return finding.OnNode("renew each certificate that this machine can sign, which needs no API server",
+		fmt.Sprintf("for name in %s; do kubeadm certs renew $name%s; done", names, f.certDirFlag()))
 }
 
 func (f *Facts) certDirFlag() string {

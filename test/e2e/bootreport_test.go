@@ -34,6 +34,7 @@ func onlyJoin(config string) string {
 // rerunCloudInit starts the stages of a first boot, and does not wait for the last, which runs the commands.
 func (m machine) rerunCloudInit(userData string) {
 	m.seed(userData)
+	m.Run("cloud-init clean")
 	m.Run("for stage in cloud-init-local cloud-init cloud-config; do systemctl restart $stage; done")
 	m.Run("systemctl restart --no-block cloud-final")
 }
