@@ -77,6 +77,13 @@ func crashes(pod, lastWords string) func(*Facts) {
 	}
 }
 
+func runsAgain(pod string, since time.Duration) func(*Facts) {
+	return func(f *Facts) {
+		again := &Run{Container: cri.Container{Running: true, Created: now.Add(-since)}}
+		f.StaticPods.Value[pod] = Runs{Last: again, Before: f.StaticPods.Value[pod].Last}
+	}
+}
+
 func TestControlPlaneCertificates(t *testing.T) {
 	const rejected = "error retrieving lease: Unauthorized"
 	keyless := func(f *Facts) {
@@ -145,6 +152,14 @@ func TestStaticPods(t *testing.T) {
 			says: "its last words are: panic: disk", omits: "Error: flag",
 		},
 		"the scheduler": {change: scheduler, status: finding.Failed, reason: controlPlaneDown, omits: "hunter2"},
+		"the scheduler, between two crashes": {
+			change: all(scheduler, runsAgain(controlplane.Scheduler, time.Second)),
+			status: finding.Failed, reason: controlPlaneDown,
+		},
+		"the scheduler, after one crash": {
+			change: all(scheduler, runsAgain(controlplane.Scheduler, 30*time.Second)),
+			status: finding.Passed,
+		},
 		"the scheduler, beside another control plane": {
 			change: all(scheduler, func(f *Facts) { f.OtherServers = []string{"192.0.2.2"} }),
 			status: finding.Passed, says: "another control plane is up, at 192.0.2.2",

@@ -50,6 +50,8 @@ func (f *Facts) stateOfPod(p controlplane.Pod) (_ *cause, starting bool) {
 			finding.OnNode("put that file back, from wherever it was moved to or from a backup", "")), false
 	case p.Err != nil:
 		return because(f.withoutSecrets(p.Err.Error()), finding.OnNode("correct "+p.Manifest, "")), false
+	case p.Name != controlplane.APIServer && runs.mayCrashAgain(f.Credential.Now) && runs.Before.Created.After(fresh):
+		return f.describeCrash(p, runs.Before), false
 	case last != nil && last.Running:
 		return f.stateOfRunningPod(p, runs, fresh)
 	case last != nil && last.crashed() && last.Created.After(fresh):
@@ -69,7 +71,7 @@ func (f *Facts) stateOfPod(p controlplane.Pod) (_ *cause, starting bool) {
 		finding.OnNode("look for the reason in the kubelet's log", f.distro().Log)), false
 }
 
-// stateOfRunningPod is for a pod that may be between two crashes, or may not listen yet.
+// stateOfRunningPod judges an API server by whether it answers. It may be between two crashes, or may not listen yet.
 func (f *Facts) stateOfRunningPod(p controlplane.Pod, runs Runs, fresh time.Time) (_ *cause, starting bool) {
 	if p.Name != controlplane.APIServer || f.leaseIsInDate() {
 		return nil, false
@@ -97,6 +99,15 @@ func (r *Run) crashed() bool {
 	endedByOthers := r.ExitCode == 0 || r.ExitCode == killed || r.ExitCode == terminated || r.Reason == "Unknown"
 	short := r.Finished.Sub(r.Created) < slowStartTime
 	return r.Exited && (r.Reason == "OOMKilled" || (short && !endedByOthers))
+}
+
+// mayCrashAgain reports whether the last run follows a crash, and has not yet lasted clearly longer than that one did.
+func (r Runs) mayCrashAgain(now time.Time) bool {
+	if r.Before == nil || !r.Before.crashed() || r.Last.Exited {
+		return false
+	}
+	const margin = 5 * time.Second
+	return now.Sub(r.Last.Created) < r.Before.Finished.Sub(r.Before.Created)+margin
 }
 
 func (f *Facts) describeCrash(p controlplane.Pod, run *Run) *cause {
