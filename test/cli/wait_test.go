@@ -93,8 +93,8 @@ func TestTimedOutWaitSaysWhetherWaitingWouldHelp(t *testing.T) {
 		"bootstrap=RequestPending",
 		"requested by system:bootstrap:abcdef",
 		"kubectl certificate approve csr-1")
-	if got := server.Requests.Load(); got != 1 {
-		t.Errorf("%d requests, want only the one at the end", got)
+	if got := server.Requests.Load(); got != 2 {
+		t.Errorf("%d requests, want only those at the end: the list, and whether a binding approves", got)
 	}
 }
 
