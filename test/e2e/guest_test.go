@@ -196,7 +196,7 @@ func (m machine) ignoreImpostor() {
 		ctr -n k8s.io run -d --null-io --with-ns pid:/proc/1/ns/pid --mount type=bind,src=/usr,dst=/usr,options=rbind:ro \
 			--mount type=bind,src=/lib,dst=/lib,options=rbind:ro --mount type=bind,src=/lib64,dst=/lib64,options=rbind:ro \
 			--mount type=bind,src=$PWD,dst=$PWD,options=rbind:ro ` + cluster.BusyboxImage + ` impostor \
-			$PWD/kubelet -c 'sleep 1000; :' --kubeconfig=$PWD/kubeconfig </dev/null
+			$PWD/kubelet -c '/usr/bin/sleep 1000; :' --kubeconfig=$PWD/kubeconfig </dev/null
 		systemctl stop kubelet`)
 	m.await("the impostor to run as root", "pgrep -u root -x kubelet")
 	fixture.Contains(m.t, m.Run("kubelet-ready check --output=json"), `"kubeconfig": "`+cluster.KubeconfigPath)
