@@ -44,6 +44,11 @@ type Certificate struct {
 	// Renewable is set if kubeadm certs renew replaces it. MissingKey is the CA's key, if only its lack prevents that.
 	Renewable  bool
 	MissingKey string
+	// RejectedBy is set for a client's certificate whose issuer is not in that file of its server's CAs.
+	RejectedBy string
+
+	// trustedBy holds the files of CAs of which one has to be its issuer, with its server's first.
+	trustedBy []string
 }
 
 // A use is a flag that names a certificate or a kubeconfig.
@@ -81,26 +86,35 @@ var signers = map[string]string{
 
 const superAdminKubeconfig = "/etc/kubernetes/super-admin.conf"
 
-func (c *ControlPlane) readCertificates(m host.Machine) {
+func (c *ControlPlane) readCertificates(m host.Machine, kubeletsCA string) {
 	c.CertDir = CertDir
 	server := c.Pod(APIServer)
-	if file := server.onHost(server.Flags["service-account-key-file"]); path.Base(file) == "sa.pub" {
+	if file := server.fileOf("service-account-key-file"); path.Base(file) == "sa.pub" {
 		c.CertDir = path.Dir(file)
 	}
 	c.HasCAKey = m.IsFile(c.CertDir + "/ca.key")
 
+	clientCA := server.fileOf("client-ca-file")
+	trustedBy := map[string][]string{
+		// If the cluster's own CA has issued this one, it is the kubelet's file that is wrong.
+		"kubelet-client-certificate": {kubeletsCA, clientCA},
+		"etcd-certfile":              {c.Pod(Etcd).fileOf("trusted-ca-file")},
+		"proxy-client-cert-file":     {server.fileOf("requestheader-client-ca-file")},
+	}
 	for _, u := range uses {
-		p := c.Pod(u.pod)
-		c.addFile(m, Certificate{File: p.onHost(p.Flags[u.flag]), Pod: u.pod, Need: u.need, ReadOnce: u.readOnce}, u.isCA)
+		cert := Certificate{Pod: u.pod, Need: u.need, ReadOnce: u.readOnce, trustedBy: trustedBy[u.flag]}
+		cert.File = c.Pod(u.pod).fileOf(u.flag)
+		c.addFile(m, cert, u.isCA)
 	}
 	for _, p := range []Pod{c.Pod(ControllerManager), c.Pod(Scheduler)} {
 		// A scheduler may have its --kubeconfig in a configuration file. kubeadm gives the other flag the same one.
 		file := cmp.Or(p.Flags["kubeconfig"], p.Flags["authentication-kubeconfig"])
-		c.addKubeconfig(m, Certificate{Pod: p.Name, Need: ForWorking, ReadOnce: true}, file, p.onHost)
+		client := Certificate{Pod: p.Name, Need: ForWorking, ReadOnce: true, trustedBy: []string{clientCA}}
+		c.addKubeconfig(m, client, file, p.onHost)
 	}
 	for _, file := range []string{AdminKubeconfig, superAdminKubeconfig} {
 		if m.IsFile(file) {
-			c.addKubeconfig(m, Certificate{}, file, path.Clean)
+			c.addKubeconfig(m, Certificate{trustedBy: []string{clientCA}}, file, path.Clean)
 		}
 	}
 }
@@ -171,6 +185,9 @@ func (c *ControlPlane) add(m host.Machine, cert Certificate, certPEM []byte, isC
 		return
 	}
 	cert.Written = m.Changed(cert.File)
+	if !isCA && isFromNone(m, cert.trustedBy, certPEM) {
+		cert.RejectedBy = cert.trustedBy[0]
+	}
 	// kubeadm also puts the current CA into each kubeconfig that it renews.
 	if signer := signers[strings.TrimPrefix(cert.File, c.CertDir+"/")]; signer != "" {
 		key := path.Join(c.CertDir, signer+".key")
@@ -179,6 +196,17 @@ func (c *ControlPlane) add(m host.Machine, cert Certificate, certPEM []byte, isC
 		}
 	}
 	c.Certificates = append(c.Certificates, cert)
+}
+
+// isFromNone reports whether all those files hold CAs, and none of them has issued the certificate.
+func isFromNone(m host.Machine, caFiles []string, certPEM []byte) bool {
+	for _, file := range caFiles {
+		text, _ := m.ReadFile(file) // One that cannot be read holds no CA.
+		if apiserver.Leaf([]byte(text)) == nil || apiserver.ChainsTo([]byte(text), certPEM) {
+			return false
+		}
+	}
+	return len(caFiles) > 0
 }
 
 // RenewableNames returns kubeadm's names for the certificates that it can renew.

@@ -39,7 +39,8 @@ type ControlPlane struct {
 }
 
 // Read returns nil unless the machine is a kubeadm control plane, or has been one until its manifests were taken away.
-func Read(m host.Machine, manifestDir string) *ControlPlane {
+// kubeletsCA is the kubelet's clientCAFile, and may be empty.
+func Read(m host.Machine, manifestDir, kubeletsCA string) *ControlPlane {
 	c := &ControlPlane{Pods: readPods(m, manifestDir)}
 	byKubeadm := func(p Pod) bool { return p.labelled && p.Name != Etcd }
 	hasKubeadmsFiles := m.IsFile(CertDir+"/apiserver.crt") && m.IsFile(AdminKubeconfig)
@@ -47,7 +48,7 @@ func Read(m host.Machine, manifestDir string) *ControlPlane {
 		return nil
 	}
 	c.Pods = slices.DeleteFunc(c.Pods, func(p Pod) bool { return p.Name == Etcd && p.IsMissing() })
-	c.readCertificates(m)
+	c.readCertificates(m, kubeletsCA)
 	return c
 }
 

@@ -24,7 +24,7 @@ spec:
 
 func newNode(t *testing.T) (*fixture.Node, func() *ControlPlane) {
 	n, _ := fixture.StandIn(t)
-	return n, func() *ControlPlane { return Read(host.Machine{Root: n.Root}, ManifestDir) }
+	return n, func() *ControlPlane { return Read(host.Machine{Root: n.Root}, ManifestDir, "/kubelets-ca.crt") }
 }
 
 func TestOtherStaticPodsMakeNoControlPlane(t *testing.T) {
@@ -68,6 +68,21 @@ func TestCertificatesAreThoseThatThePodsName(t *testing.T) {
 		t.Errorf("got %q in %s", got, c.CertDir)
 	}
 	fixture.Contains(t, fmt.Sprint(c.Unread), "/srv/certs/gone.crt")
+}
+
+func TestCertificateForKubeletsNeedsOneOfTwoCAs(t *testing.T) {
+	n, read := newNode(t)
+	ofKubelets := testca.New("kubelets")
+	n.Write(ManifestDir+"/kube-apiserver.yaml",
+		podText(APIServer, "--kubelet-client-certificate=/certs/client.crt, --client-ca-file=/certs/ca.crt"))
+	n.Write("/srv/certs/ca.crt", n.CA.Cert)
+	n.Write("/kubelets-ca.crt", ofKubelets.Cert)
+	for issuer, want := range map[*testca.CA]string{n.CA: "", ofKubelets: "", testca.New("other"): "/kubelets-ca.crt"} {
+		n.Write("/srv/certs/client.crt", issuer.Issue(testca.Spec{Name: "client"}).Cert)
+		if got := read().Certificates[0].RejectedBy; got != want {
+			t.Errorf("one from %s is rejected by %q", issuer.Leaf.Subject, got)
+		}
+	}
 }
 
 func TestRenewableNamesAreKubeadms(t *testing.T) {

@@ -137,6 +137,12 @@ func parseFlags(words []string) map[string]string {
 	return flags
 }
 
+// Mounts reports whether a path in the pod is one of the host's.
+func (p Pod) Mounts(file string) bool { return p.onHost(file) != "" }
+
+// fileOf returns the host's path of the file that a flag names, or "".
+func (p Pod) fileOf(flag string) string { return p.onHost(p.Flags[flag]) }
+
 // onHost returns the host's path of a file in the pod, or "" if no host path is mounted there.
 func (p Pod) onHost(file string) string {
 	if !path.IsAbs(file) {

@@ -37,6 +37,16 @@ func checkControlPlane(f *Facts) finding.Result {
 	}
 
 	r := pass(f.describeFirstEnd())
+	switch found, proven := f.wrongIssuer(); {
+	case proven:
+		r = fail("", controlPlaneDown, found.message, found.steps...)
+		if !f.leaseIsInDate() {
+			r.Explains = reasonsCausedByServer
+		}
+		return r
+	case found != nil:
+		r.Warning = warn(controlPlaneDown, found.message, found.steps...)
+	}
 	var notSeen []string
 	for _, err := range f.ControlPlane.Unread {
 		notSeen = append(notSeen, err.Error())
@@ -51,6 +61,9 @@ func checkControlPlane(f *Facts) finding.Result {
 			f.withoutSecrets(f.StaticPods.Err.Error()))
 	default:
 		r = f.judgeStaticPods(r)
+	}
+	if r.Passes() && !f.heartbeatIsLive() && f.etcdRefusal() != nil {
+		return finding.Result{} // The check of the heartbeat names that fault, as it does on a worker.
 	}
 	if r.Passes() {
 		r.NotSeen = strings.Join(notSeen, "; ")
@@ -82,11 +95,12 @@ func (f *Facts) advertisedAddress() string {
 // of them run, it returns the result that it was given.
 func (f *Facts) judgeStaticPods(allRun finding.Result) finding.Result {
 	var starting *finding.Result
+	var serverStarts bool
 	for _, p := range f.ControlPlane.Pods {
 		down, isStarting := f.whyPodIsDown(p)
 		switch {
-		case down != nil && starting != nil && servesAPI(p):
-			return *starting // It may fail only because etcd is not there yet.
+		case down != nil && serverStarts:
+			return *starting // It may fail only because etcd or the API server is not there yet.
 		case down != nil && f.worksWithout(p):
 			down.message += "; this node still works"
 			allRun.Warning = warn(controlPlaneDown, down.message+f.describeOtherServers(), down.steps...)
@@ -98,6 +112,7 @@ func (f *Facts) judgeStaticPods(allRun finding.Result) finding.Result {
 			}
 			return r
 		case isStarting && starting == nil && !f.worksWithout(p):
+			serverStarts = servesAPI(p)
 			message := p.Name + " is still starting"
 			starting = &finding.Result{
 				Reason: finding.Starting, Message: message, NotSeen: message,

@@ -142,6 +142,66 @@ func TestControlPlaneCertificates(t *testing.T) {
 	})
 }
 
+func TestCertificatesOfAnotherCA(t *testing.T) {
+	foreign := func(which int, written time.Duration) func(*Facts) {
+		return all(controlPlane, func(f *Facts) {
+			c := &f.ControlPlane.Certificates[which]
+			c.RejectedBy, c.Written = "ca.crt", now.Add(-written)
+		})
+	}
+	const warning = "warning: "
+	testCheck(t, checkControlPlane, map[string]testCase{
+		"the API server holds it": {
+			change: foreign(ofServer, time.Hour),
+			status: finding.Failed, reason: controlPlaneDown,
+			says: "kubeadm certs renew all", omits: "admin.conf",
+		},
+		"it has yet to read it": {change: foreign(ofServer, time.Minute), status: finding.Passed, says: warning},
+		"the scheduler is rejected": {
+			change: all(foreign(ofScheduler, time.Hour), logs(controlplane.Scheduler, time.Second, "lease: Unauthorized")),
+			status: finding.Failed, reason: controlPlaneDown,
+			says: "scheduler.conf is from no CA in ca.crt",
+		},
+		"the scheduler is not": {change: foreign(ofScheduler, time.Hour), status: finding.Passed, says: warning},
+		"pods do not need it":  {change: foreign(ofProxy, time.Hour), status: finding.Passed, says: warning},
+		"an old connection":    {change: foreign(ofEtcd, time.Hour), status: finding.Passed, says: warning},
+		"no connection": {
+			change: all(foreign(ofEtcd, time.Hour), serverDown),
+			status: finding.Failed, reason: controlPlaneDown,
+		},
+	})
+}
+
+func TestCrashesOfTheAPIServer(t *testing.T) {
+	says := func(words string) func(*Facts) {
+		return all(controlPlane, serverDown, crashes(controlplane.APIServer, words))
+	}
+	policyFlag := func(f *Facts) { f.ControlPlane.Pods[1].Flags["audit-policy-file"] = "/etc/audit.yaml" }
+	manifestChanged := func(f *Facts) { f.ControlPlane.Pods[1].Changed = now.Add(-time.Second) }
+	testCheck(t, checkControlPlane, map[string]testCase{
+		"a wrong key": {
+			change: says("Error: tls: private key does not match public key"),
+			status: finding.Failed, reason: controlPlaneDown,
+			says: "kubeadm certs renew all",
+		},
+		"a file without a volume": {
+			change: all(says("Error: open /etc/audit.yaml: no such file or directory"), policyFlag),
+			status: finding.Failed, reason: controlPlaneDown,
+			says: "no hostPath volume brings /etc/audit.yaml",
+		},
+		"a copy with another etcd": {
+			change: all(says("Error creating storage factory"), func(f *Facts) { f.ControlPlane.Pods[1].Copy = "/k/m/a.bak" }),
+			status: finding.Failed, reason: controlPlaneDown,
+			says: "mv --backup=numbered /k/m/a.bak /k", omits: "from etcd at",
+		},
+		"it makes way for a new one, and the scheduler loses its Lease": {
+			change: all(controlPlane, serverDown, manifestChanged, crashes(controlplane.Scheduler, "Leaderelection lost")),
+			status: finding.Unknown, reason: finding.Starting,
+			says: "kube-apiserver is still starting",
+		},
+	})
+}
+
 func TestStaticPods(t *testing.T) {
 	etcd, server := crashes(controlplane.Etcd, "panic: disk"), crashes(controlplane.APIServer, "Error: flag")
 	scheduler := all(controlPlane, crashes(controlplane.Scheduler, "Error: \x00http://me:hunter2@proxy"))
@@ -164,6 +224,12 @@ func TestStaticPods(t *testing.T) {
 			change: all(scheduler, func(f *Facts) { f.OtherServers = []string{"192.0.2.2"} }),
 			status: finding.Passed, says: "another control plane is up, at 192.0.2.2",
 		},
+		"the scheduler, without its Lease": {
+			change: all(controlPlane, crashes(controlplane.Scheduler, "Leaderelection lost")),
+			status: finding.Failed, reason: controlPlaneDown,
+			says: "could not renew its Lease", omits: "kube-scheduler.yaml",
+		},
+		"a full etcd": {change: all(controlPlane, etcdFull), status: finding.Unknown},
 		"a lost address": {
 			change: all(controlPlane, etcd, serverDown, func(f *Facts) { f.Addresses.Value = []string{"192.0.2.9"} }),
 			status: finding.Failed, reason: controlPlaneDown,
@@ -202,6 +268,21 @@ func TestExpiry(t *testing.T) {
 		"only written again": {
 			change: all(controlPlane, schedulerRenewed, endsIn(ofScheduler, 100*day)),
 			status: finding.Passed,
+		},
+		"written again, and issued just before the pod began": {
+			change: all(controlPlane, schedulerRenewed, func(f *Facts) {
+				issued := now.Add(-time.Hour/2 - time.Second)
+				c := f.ControlPlane.Certificates[ofScheduler]
+				c.NotBefore, c.NotAfter = issued.Add(-5*time.Minute), issued.Add(3650*day)
+			}),
+			status: finding.Passed,
+		},
+		"renewed by an old kubeadm": {
+			change: all(controlPlane, schedulerRenewed, func(f *Facts) {
+				c := f.ControlPlane.Certificates[ofScheduler]
+				c.NotBefore, c.NotAfter = now.Add(-400*day), c.Written.Add(365*day)
+			}),
+			status: finding.Failed, reason: expiresSoon,
 		},
 		"tlsCertFile": {change: servingFile(yearEndingIn(-day)), status: finding.Failed, reason: expiresSoon},
 		"short-lived by design": {

@@ -108,16 +108,23 @@ func (f *Facts) renewedSinceStart() (renewed []controlplane.Certificate) {
 // ends cannot be seen.
 func (f *Facts) podsWithOldCertificates() (pods []string) {
 	for _, c := range f.renewedSinceStart() {
-		// A file may have been written again with the same certificate. kubeadm dates a new one back by five minutes,
-		// or in older versions to the start of its CA, and lets it last a year.
+		// A file may have been written again with the same certificate.
 		last := f.StaticPods.Value[c.Pod].Last
-		start := last.Created.Add(-6 * time.Minute)
-		isNew := c.NotBefore.After(start) || c.NotAfter.After(start.Add(365*24*time.Hour))
-		if c.ReadOnce && last.Running && isNew && !slices.Contains(pods, c.Pod) {
+		if c.ReadOnce && last.Running && issued(c).After(last.Created) && !slices.Contains(pods, c.Pod) {
 			pods = append(pods, c.Pod)
 		}
 	}
 	return pods
+}
+
+// issued returns when kubeadm would have made a certificate. It dates one back by five minutes. Older versions date it
+// back to the start of its CA, and let it last a year.
+func issued(c controlplane.Certificate) time.Time {
+	backdated, yearBeforeEnd := c.NotBefore.Add(5*time.Minute), c.NotAfter.Add(-365*24*time.Hour)
+	if yearBeforeEnd.After(backdated) && !yearBeforeEnd.After(c.Written) {
+		return yearBeforeEnd
+	}
+	return backdated
 }
 
 // proofOfOldCertificate returns a pod whose certificate was renewed after its start, and words which show that it fails

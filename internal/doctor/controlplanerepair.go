@@ -43,8 +43,10 @@ func (f *Facts) stepsToRenewControlPlane(ending []controlplane.Certificate) []fi
 			"; nothing works before more than half of them are back", ""))
 	}
 	steps = append(steps, last...)
-	steps = append(steps, finding.OnNode(fmt.Sprintf("replace each old copy of %s, such as ~/.kube/config, "+
-		"here and on other machines", controlplane.AdminKubeconfig), ""))
+	if len(ending) == 0 || slices.ContainsFunc(ending, func(c controlplane.Certificate) bool { return c.InKubeconfig }) {
+		steps = append(steps, finding.OnNode(fmt.Sprintf("replace each old copy of %s, such as ~/.kube/config, "+
+			"here and on other machines", controlplane.AdminKubeconfig), ""))
+	}
 	return f.thenWaitForControlPlane(steps...)
 }
 
@@ -70,7 +72,7 @@ func (f *Facts) stepsToReplace(ending []controlplane.Certificate) (steps []findi
 		}
 	}
 	add("kubeadm does not renew a CA: have %s signed again with the same name and key, which keeps all that it has "+
-		"issued valid, and then replace its copies on every node", authorities)
+		"issued valid; then replace each copy of it, on other machines too", authorities)
 	slices.Sort(missingKeys)
 	add("kubeadm cannot renew every certificate, since this machine lacks %s: find out who holds that CA",
 		slices.Compact(missingKeys))

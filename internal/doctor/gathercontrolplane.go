@@ -28,11 +28,11 @@ func (f *Facts) readControlPlane(files credential.Files) *controlplane.ControlPl
 	if files.Distro().Renewal != distro.ByKubeadm {
 		return nil
 	}
-	dir := controlplane.ManifestDir
+	dir, clientCA := controlplane.ManifestDir, ""
 	if config := f.Config.Value; config != nil {
-		dir = cmp.Or(config.StaticPodPath, dir)
+		dir, clientCA = cmp.Or(config.StaticPodPath, dir), config.ClientCAFile
 	}
-	return controlplane.Read(host.Machine{Root: files.Options.HostRoot}, dir)
+	return controlplane.Read(host.Machine{Root: files.Options.HostRoot}, dir, clientCA)
 }
 
 // readStaticPods returns the runs of each pod of the control plane, by its name.

@@ -43,6 +43,9 @@ func (f *Facts) whyKubeletDoesNotReport() *cause {
 	if lost := f.kubeconfigFlagIsLost(); lost != nil {
 		return because("; "+lost.message, f.thenRestart(lost.steps...)...)
 	}
+	if refusal := f.etcdRefusal(); refusal != nil {
+		return refusal
+	}
 	list := "kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations"
 	switch lastError := f.LastError.Value; {
 	case strings.Contains(lastError, "ValidatingAdmissionPolicy"):
@@ -50,10 +53,27 @@ func (f *Facts) whyKubeletDoesNotReport() *cause {
 	case !strings.Contains(lastError, "admission webhook") && !strings.Contains(lastError, "failed calling webhook"):
 		return nil
 	}
-	return because("; that fault is the cluster's, and a restart of the kubelet does not help",
+	return because(faultOfCluster,
 		finding.OnControlPlane("find the webhook or the policy that the kubelet's error names", list),
 		finding.OnControlPlane("repair it, or let it pass what the kubelet writes; the kubelet tries again by itself", ""),
 		f.Credential.AdviceFacts().Wait())
+}
+
+const faultOfCluster = "; that fault is the cluster's, and a restart of the kubelet does not help"
+
+// etcdRefusal returns the end of a message and all steps, if the kubelet's last error is one that etcd has passed on.
+func (f *Facts) etcdRefusal() *cause {
+	var repair string
+	switch lastError := f.LastError.Value; {
+	case strings.Contains(lastError, "etcdserver: mvcc: database space exceeded"):
+		repair = "etcd's database is full: compact and defragment it, or raise its --quota-backend-bytes; " +
+			"it takes no write until you have also run etcdctl alarm disarm"
+	case strings.Contains(lastError, "etcdserver: "):
+		repair = "read etcd's log, and check its disks and that more than half of its members are up"
+	default:
+		return nil
+	}
+	return because(faultOfCluster, finding.OnControlPlane(repair, ""), f.Credential.AdviceFacts().Wait())
 }
 
 // heartbeatIsLive reports whether the Lease is in date and was renewed since the kubelet started, if that is known.

@@ -8,6 +8,11 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
 
+func etcdFull(f *Facts) {
+	leaseExpired(f)
+	f.LastError.Value = "etcdserver: mvcc: database space exceeded"
+}
+
 func TestHeartbeat(t *testing.T) {
 	testCheck(t, checkHeartbeat, map[string]testCase{
 		"healthy": {status: finding.Passed, says: "5s ago"},
@@ -24,6 +29,16 @@ func TestHeartbeat(t *testing.T) {
 			change: all(leaseExpired, func(f *Facts) { f.LastError.Value = "not today" }),
 			status: finding.Failed, reason: finding.HeartbeatStale,
 			says: "the kubelet says: not today",
+		},
+		"etcd is full": {
+			change: etcdFull,
+			status: finding.Failed, reason: finding.HeartbeatStale,
+			says: "etcdctl alarm disarm", omits: "systemctl restart",
+		},
+		"etcd has no leader": {
+			change: all(leaseExpired, func(f *Facts) { f.LastError.Value = "etcdserver: no leader" }),
+			status: finding.Failed, reason: finding.HeartbeatStale,
+			says: "half of its members", omits: "systemctl restart",
 		},
 		"none since the kubelet started": {
 			change: func(f *Facts) { f.Kubelet.Value.Age = time.Second },

@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -29,7 +30,9 @@ func (f *Facts) whyPodIsDown(p controlplane.Pod) (_ *cause, starting bool) {
 	}
 	if p.Copy != "" {
 		found.message += fmt.Sprintf("; %s defines the same pod, and the kubelet may run that one", p.Copy)
-		found.steps = slices.Insert(found.steps, 0, finding.OnNode("move that copy out of "+path.Dir(p.Copy), ""))
+		dir := path.Dir(p.Copy)
+		move := fmt.Sprintf("mv --backup=numbered %s %s", advice.Quote(p.Copy), advice.Quote(path.Dir(dir)))
+		found.steps = slices.Insert(found.steps, 0, finding.OnNode("move that copy out of "+dir, move))
 	}
 	// A kubelet that has never reached its server does not replace a static pod whose manifest has changed.
 	restart := finding.OnNode("restart the kubelet, so that it tries the pod again at once", f.distro().Restart)
@@ -84,6 +87,8 @@ func (f *Facts) stateOfRunningPod(p controlplane.Pod, runs Runs, fresh time.Time
 		return nil, f.Credential.Outage != nil || f.Credential.CheckNode().Reason == finding.ServerError
 	case !f.ownServerIsUnreachable():
 		return nil, false
+	case p.Changed.After(last.Created) && f.isRecent(p.Changed): // It is shutting down, to make way for the new one.
+		return nil, true
 	}
 	message := fmt.Sprintf("%s runs, but does not answer at %s", p.Name, f.Credential.Files.Server())
 	compare := fmt.Sprintf("compare that address with --bind-address and --secure-port in %s, "+
@@ -114,18 +119,40 @@ func (f *Facts) describeCrash(p controlplane.Pod, run *Run) *cause {
 	when := finding.Ago(run.Finished, f.Credential.Now)
 	message := fmt.Sprintf("%s exited with status %d, %s", p.Name, run.ExitCode, when)
 	correct := "correct what that error names, in " + p.Manifest + " or on this machine"
-	switch {
+	if found := f.wrongKey(p, run); found != nil {
+		return because(message+found.message+f.quoteRun(run), found.steps...)
+	}
+	switch unmounted := run.unmountedFile(p); {
+	case unmounted != "":
+		message += fmt.Sprintf(", since no hostPath volume brings %s into the pod", unmounted)
+		correct = "add a volume and a volumeMount for it to " + p.Manifest
+	case run.lastLineWith(`(?i)leaderelection lost`) != "":
+		message += ", since it could not renew its Lease in time"
+		correct = "unless the API server has just been restarted, find out why it or etcd is slow"
 	case run.Reason == "OOMKilled":
 		return because(p.Name+" was killed, since it ran out of memory",
 			finding.OnNode("free memory on this machine, or raise the limit in "+p.Manifest+" if it has one", ""))
 	case p.Name == controlplane.APIServer && run.lastLineWith(`storage factory|storage backend`) != "":
-		message += fmt.Sprintf(", since it gets no answer from etcd at %s", f.withoutSecrets(p.Flags["etcd-servers"]))
+		message += ", since it gets no answer from etcd"
+		if p.Copy == "" { // The copy may have another address.
+			message += " at " + f.withoutSecrets(p.Flags["etcd-servers"])
+		}
 		correct = "check --etcd-servers in " + p.Manifest + ", and that more than half of etcd's members are up"
 		if f.ControlPlane.Pod(controlplane.Etcd).Name == "" {
 			message += ", which has no manifest on this machine"
 		}
 	}
 	return because(message+f.quoteRun(run), run.stepToReadLog(), finding.OnNode(correct, ""))
+}
+
+// unmountedFile returns a file that a run did not find, and that its pod could not see on the host.
+func (r *Run) unmountedFile(p controlplane.Pod) string {
+	for _, file := range slices.Sorted(maps.Values(p.Flags)) {
+		if path.IsAbs(file) && !p.Mounts(file) && r.lastLineWith(regexp.QuoteMeta(file)+": no such file") != "" {
+			return file
+		}
+	}
+	return ""
 }
 
 // quoteRun returns the end of a message, with the line of a run's log that best says why it has ended.

@@ -190,7 +190,8 @@ var Table = []Group{
 	}, {
 		Name: "ControlPlaneDown",
 		Cause: "On a kubeadm control plane, a static pod fails for another cause, or the machine has lost its address. " +
-			"The message names the first in the chain, and quotes its last words",
+			"The message names the first in the chain, and quotes its last words. " +
+			"Or a pod uses a certificate of a CA that its server does not trust",
 		Fix: "Correct what they name, and restart the kubelet",
 	}}},
 
@@ -255,9 +256,10 @@ var Table = []Group{
 			"or `--node-ip` is on no interface while the Node keeps an older address",
 		Fix: "Run `kubectl logs` for a pod on the node, which settles it",
 	}, {
-		Name:  "ControlPlaneDown",
-		Cause: "In `doctor`: a static pod fails, but the node works, as it does through another control plane",
-		Fix:   "Correct what its last words name, and restart the kubelet",
+		Name: "ControlPlaneDown",
+		Cause: "In `doctor`: a static pod fails, but the node works, as it does through another control plane. " +
+			"Or a certificate on disk is from a CA that its server does not trust",
+		Fix: "Correct what its last words name, and restart the kubelet",
 	}, {
 		Name: "ExpiresSoon", See: expired,
 		Cause: "In `doctor`: a control plane's certificate, a CA or the `tlsCertFile` ends within 30 days " +

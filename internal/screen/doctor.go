@@ -47,12 +47,18 @@ func (p *page) doctorHeadline(r probe.Report) string {
 	switch {
 	case r.Verdict == probe.VerdictUnknown:
 		return p.paint(yellow, "CANNOT TELL: "+string(r.Reason))
+	case slices.ContainsFunc(r.Checks, failsOfWarning):
+		return p.paint(red, "NODE WORKS, but --strict fails: "+string(r.Reason))
 	case !r.Ready:
 		return p.paint(red, "NODE NOT WORKING: "+string(r.Reason))
 	case len(r.Warnings) > 0:
 		return p.paint(yellow, "NODE OK, with warnings")
 	}
 	return p.paint(green, "NODE OK")
+}
+
+func failsOfWarning(c probe.CheckResult) bool {
+	return c.Name == finding.WarningsCheck && c.Status == probe.StatusFailed
 }
 
 func (p *page) summary(r probe.Report) {

@@ -63,6 +63,11 @@ func TestControlPlane(t *testing.T) {
 	c.part(t, "bad flags of etcd and the API server", controlPlane.breakManifests)
 	c.part(t, "another address", controlPlane.loseAddress)
 	c.part(t, "old copy of the CA", controlPlane.keepOldCA)
+	c.part(t, "a certificate of another CA", controlPlane.useAnotherCA)
+	c.part(t, "a wrong key", controlPlane.replaceKey)
+	c.part(t, "a copy of a manifest, whose file has no volume", controlPlane.leaveCopy)
+	c.part(t, "a full etcd", controlPlane.fillEtcd)
+	c.part(t, "etcd's CA ends, by the page alone", controlPlane.followPage)
 	c.part(t, "expired tlsCertFile", controlPlane.expireServingFile)
 }
 
@@ -155,6 +160,8 @@ func (c controlPlane) renewInTime() {
 	cluster.AgeControlPlane(c.t, time.Now().Add(15*day+time.Hour))
 	steps := c.wantWarning(probe.ExpiresSoon, "expire in 15d")
 	c.repair(steps)
+	c.Run("touch /etc/kubernetes/*.conf /etc/kubernetes/pki/*.crt")
+	c.wantClean(c.doctor())
 	c.Run("kubeadm certs renew all")
 	c.wantWarning(probe.ExpiresSoon, "still held by what began before that: kube-apiserver, kube-controller-manager")
 	c.repair(steps)
@@ -183,7 +190,7 @@ func (c controlPlane) expireWhileRunning() {
 	r := c.awaitFault(probe.ControlPlaneCertificateExpired, "/pki/apiserver.crt", "/scheduler.conf", "/etcd/server.crt")
 	c.repair(r.Steps)
 	c.wantKubectlError("error: You must be logged in to the server")
-	c.Run(asUser + codeBlock(c.t, expiryPage, "## 3. Give kubectl the new credential") + "test -s ~/.kube/config.~1~")
+	c.Run(asUser + codeBlock(c.t, expiryPage, "## Give kubectl the new credential") + "test -s ~/.kube/config.~1~")
 }
 
 func (c controlPlane) renewWithoutRestart() {
@@ -231,33 +238,6 @@ func (c controlPlane) bootWithExpiredKubelet() {
 	c.repair(c.awaitFault(probe.CertificateExpired, "this machine's CA key").Steps)
 }
 
-// addBadFlag returns the function that takes the flag out again.
-func (c controlPlane) addBadFlag(pod string) (undo func(worker)) {
-	path, command := cluster.StaticPodDir+"/"+pod+".yaml", "    - "+pod+"\n"
-	broken := command + "    - --no-such-flag\n"
-	c.replaceIn(path, command, broken)
-	return func(w worker) { w.replaceIn(path, broken, command) }
-}
-
-func (c controlPlane) breakManifests() {
-	repairEtcd, repairServer := c.addBadFlag("etcd"), c.addBadFlag("kube-apiserver")
-	c.Reboot(func() {})
-	c.awaitFault(probe.ControlPlaneDown, "etcd exited with status", "-no-such-flag")
-	repairEtcd(c.worker)
-	c.Run("systemctl restart kubelet")
-	r := c.awaitFault(probe.ControlPlaneDown, "kube-apiserver exited with status 1", "unknown flag: --no-such-flag")
-	fixture.Must(c.t, c.follow(r.Steps, repairServer))
-	c.awaitAllWell()
-}
-
-func (c controlPlane) loseAddress() {
-	c.Reboot(func() { c.Run("ip address delete " + cluster.AdvertisedIP + "/32 dev lo") })
-	r := c.awaitFault(probe.ControlPlaneDown, cluster.AdvertisedIP+", which is on no interface", "cannot assign")
-	giveBack := func(w worker) { w.Run("ip address add " + cluster.AdvertisedIP + "/32 dev lo") }
-	fixture.Must(c.t, c.follow(r.Steps, giveBack))
-	c.awaitAllWell()
-}
-
 // keepOldCA is for a cluster whose CA has been signed again, and a kubeconfig that has not been told.
 func (c controlPlane) keepOldCA() {
 	embedCA := func(end time.Time) {
@@ -303,16 +283,17 @@ func (c controlPlane) lackCAKey() {
 	c.awaitAllWell()
 }
 
-// secondServer runs another API server on the same etcd, with the flags of the first.
-const secondServer = `flags=$(sed -n 's/^    - --/--/p' /etc/kubernetes/manifests/kube-apiserver.yaml)
-	echo "[Service]"
-	echo ExecStart=$0 $flags --secure-port=6444 --advertise-address=` + cluster.NodeIP
-
-func (c controlPlane) breakScheduler() {
-	c.addBadFlag("kube-scheduler")
-	c.awaitFault(probe.ControlPlaneDown, "kube-scheduler exited with status 1", "--no-such-flag")
-	c.Install("second.service", cluster.Run(c.t, "sh", "-ec", secondServer, cluster.Bin("kube-apiserver")))
-	c.Run("systemctl daemon-reload; systemctl start second")
-	cluster.Eventually(c.t, "doctor to see the other server", func() bool { return c.doctor().Ready })
-	c.wantWarning(probe.ControlPlaneDown, "another control plane is up, at "+cluster.NodeIP)
+// followPage runs the commands of the page, and none of doctor's.
+func (c controlPlane) followPage() {
+	const ca = "/etc/kubernetes/pki/etcd/ca"
+	c.Reboot(func() {
+		cluster.AgeControlPlane(c.t, time.Now().Add(-day))
+		cluster.AgeFile(c.t, ca+".crt", time.Now().Add(-day))
+	})
+	c.awaitFault(probe.ControlPlaneCertificateExpired, "have "+ca+".crt signed again")
+	for range 2 {
+		c.Run(strings.Replace(codeBlock(c.t, expiryPage, "## If a CA expires"), "/pki/ca", "/pki/etcd/ca", 1))
+		c.Run(codeBlock(c.t, expiryPage, "## Without kubelet-ready"))
+		c.awaitAllWell()
+	}
 }
