@@ -55,12 +55,14 @@ func (c controlPlane) breakScheduler() {
 }
 
 func (c controlPlane) useAnotherCA() {
-	const file = "/etc/kubernetes/pki/apiserver-kubelet-client.crt"
+	const name = "/etc/kubernetes/pki/apiserver-kubelet-client"
+	spec := testca.Spec{Name: "kube-apiserver-kubelet-client", Groups: []string{"kubeadm:cluster-admins"}}
+	pair := testca.New("kubernetes").Issue(spec)
 	c.Reboot(func() {
-		c.Run(`cd /etc/kubernetes/pki; openssl x509 -in ` + file + ` -out ` + file +
-			` -CA front-proxy-ca.crt -CAkey front-proxy-ca.key -set_serial 1 -days 365`)
+		c.Write(name+".crt", pair.Cert)
+		c.Write(name+".key", pair.Key)
 	})
-	c.repairTwice(c.awaitFault(probe.ControlPlaneDown, file+" is from no CA in /etc/kubernetes/pki/ca.crt").Steps)
+	c.repairTwice(c.awaitFault(probe.ControlPlaneDown, name+".crt is from no CA in /etc/kubernetes/pki/ca.crt").Steps)
 }
 
 func (c controlPlane) replaceKey() {

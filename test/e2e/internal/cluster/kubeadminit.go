@@ -123,7 +123,9 @@ func (w *Worker) Reboot(whileOff func()) {
 	w.Ctl("kill", "--signal=KILL", "containerd")
 	w.Ctl("stop", "containerd")
 	whileOff()
-	w.Ctl("start", "containerd", "kubelet")
+	// A kubelet that begins before containerd listens exits, which would be a fault of its own.
+	w.Ctl("start", "containerd")
+	w.Ctl("start", "kubelet")
 }
 
 // KubeadmAdmin returns a Cluster that has only its Admin, with the credential that admin.conf holds now.
