@@ -61,7 +61,7 @@ func (m machine) awaitBootReport(reason probe.Reason, texts ...string) {
 	m.t.Helper()
 	var last string
 	defer func() { m.t.Log("\n" + last) }()
-	cluster.Eventually(m.t, "the cause on the console", func() bool {
+	m.Eventually("the cause on the console", func() bool {
 		for _, report := range m.bootReports() {
 			last = report
 		}

@@ -222,7 +222,7 @@ func (m machine) runChart() {
 	documented := codeBlock(m.t, "../../docs/doctor.md", "## Without a shell on the node")
 	debug := strings.NewReplacer("NODE", cluster.GuestName, " -it", "").Replace(documented)
 	c.Shell(debug)
-	cluster.Eventually(m.t, "the debugging pod to end", func() bool {
+	m.Eventually("the debugging pod to end", func() bool {
 		return c.Kubectl("get", "pods", "-o=name", "--field-selector=status.phase!=Pending,status.phase!=Running") != ""
 	})
 	fixture.Contains(m.t, c.Shell("kubectl logs $(kubectl get pods -o name)"), "NODE OK\n")

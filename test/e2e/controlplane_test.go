@@ -293,7 +293,7 @@ func (c controlPlane) followPage() {
 	c.awaitFault(probe.ControlPlaneCertificateExpired, "have "+ca+".crt signed again")
 	for range 2 {
 		c.Run(strings.Replace(codeBlock(c.t, expiryPage, "## If a CA expires"), "/pki/ca", "/pki/etcd/ca", 1))
-		c.Run(codeBlock(c.t, expiryPage, "## Without kubelet-ready"))
+		c.Run(asUser + codeBlock(c.t, expiryPage, "## Without kubelet-ready"))
 		c.awaitAllWell()
 	}
 }

@@ -86,7 +86,7 @@ func (m machine) install() {
 
 func (m machine) await(what, script string) {
 	m.t.Helper()
-	cluster.Eventually(m.t, what, func() bool {
+	m.Eventually(what, func() bool {
 		_, status := m.Try(script)
 		return status == 0
 	})
@@ -157,7 +157,7 @@ func (m machine) failToJoin() {
 	if status != 1 || !strings.Contains(output, "NODE NOT WORKING: RuntimeNotReady") {
 		m.t.Errorf("cloud-init's command exited %d:\n%s", status, output)
 	}
-	cluster.Eventually(m.t, "the reason on the console", func() bool {
+	m.Eventually("the reason on the console", func() bool {
 		return strings.Contains(m.Console(), "NODE NOT WORKING: RuntimeNotReady")
 	})
 	m.Run("cp /tmp/join.yaml " + cluster.JoinConfigPath + "; systemctl stop kubelet; " +
@@ -252,14 +252,14 @@ func (m machine) isSettled() bool {
 
 func (m machine) awaitHealthy() {
 	m.t.Helper()
-	cluster.Eventually(m.t, "the Node to be Ready", m.isSettled)
+	m.Eventually("the Node to be Ready", m.isSettled)
 	var screen string
 	defer func() {
 		if m.t.Failed() {
 			m.t.Log(screen)
 		}
 	}()
-	cluster.Eventually(m.t, "doctor to agree", func() bool {
+	m.Eventually("doctor to agree", func() bool {
 		var status int
 		screen, status = m.Try("kubelet-ready doctor")
 		return status == 0

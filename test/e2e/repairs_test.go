@@ -92,7 +92,7 @@ func checkWarnsOfTheStore(m machine) {
 // stopRuntime stops containerd, and waits the half minute that the kubelet takes to report it.
 func stopRuntime(m machine) {
 	m.Run("systemctl stop containerd")
-	cluster.Eventually(m.t, "the Node to name the runtime", func() bool {
+	m.Eventually("the Node to name the runtime", func() bool {
 		return strings.Contains(m.readiness().Message, "container runtime is down")
 	})
 }
@@ -148,7 +148,7 @@ var faults = []fault{
 		name: "cgroup drivers",
 		cause: func(m machine) {
 			m.Run(setDriver("cgroupfs") + "; " + restart + "; kubelet-ready wait --require=heartbeat")
-			cluster.Eventually(m.t, "the Node to be Ready", m.isSettled)
+			m.Eventually("the Node to be Ready", m.isSettled)
 			m.oracle().awaitReadyNode()
 		},
 		reason:  probe.PodsCannotStart,
@@ -357,7 +357,7 @@ func (f fault) causeAndRepair(m machine) {
 	tokens := m.cluster.Shell("kubectl -n kube-system get secrets -o name")
 	f.cause(m)
 	if !f.unseen {
-		cluster.Eventually(m.t, "the cluster to see the node fail", func() bool { return !m.isReady() })
+		m.Eventually("the cluster to see the node fail", func() bool { return !m.isReady() })
 	}
 	if f.broken != nil {
 		f.broken(m)

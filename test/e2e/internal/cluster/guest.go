@@ -65,6 +65,12 @@ func (c *Cluster) StartGuest() *Guest {
 // In returns the same guest for a subtest, which its failures then fail.
 func (g *Guest) In(tb testing.TB) *Guest { return &Guest{tb, g.qemu} }
 
+// Eventually is the function of that name, with the time that an emulated processor needs on a busy machine.
+func (g *Guest) Eventually(what string, done func() bool) {
+	g.tb.Helper()
+	within(g.tb, guestDeadline, what, done)
+}
+
 // Console returns all that the guest has written to its console.
 func (g *Guest) Console() string {
 	g.tb.Helper()

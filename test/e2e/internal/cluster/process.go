@@ -25,11 +25,16 @@ func Bin(name string) string { return filepath.Join(os.Getenv("E2E_BIN"), name) 
 // Eventually polls until done is true, and fails the test after two minutes.
 func Eventually(tb testing.TB, what string, done func() bool) {
 	tb.Helper()
+	within(tb, deadline, what, done)
+}
+
+func within(tb testing.TB, limit time.Duration, what string, done func() bool) {
+	tb.Helper()
 	start := time.Now()
 	for !done() {
 		waited := time.Since(start)
-		if waited > deadline {
-			tb.Fatalf("gave up after %v waiting for %s", deadline, what)
+		if waited > limit {
+			tb.Fatalf("gave up after %v waiting for %s", limit, what)
 		}
 		time.Sleep(min(5*time.Millisecond+waited/10, 100*time.Millisecond))
 	}
