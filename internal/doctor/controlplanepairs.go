@@ -15,16 +15,15 @@ func (f *Facts) wrongKey(p controlplane.Pod, run *Run) *cause {
 	if run.lastLineWith(`tls: private key (type )?does not match public key|tls: .* in key input`) == "" {
 		return nil
 	}
-	var suspects []controlplane.Certificate
 	var files []string
+	var renewable bool
 	for _, c := range f.ControlPlane.Certificates {
 		if c.Pod == p.Name && !c.IsCA {
-			suspects, files = append(suspects, c), append(files, c.File)
+			files, renewable = append(files, c.File), renewable || c.Renewable
 		}
 	}
-	renewable := slices.DeleteFunc(suspects, func(c controlplane.Certificate) bool { return !c.Renewable })
 	// The controller manager also loads the CA's key, which no renewal replaces.
-	if len(renewable) == 0 || p.Name == controlplane.ControllerManager {
+	if !renewable || p.Name == controlplane.ControllerManager {
 		return nil
 	}
 	message := fmt.Sprintf(", since it has a wrong key for one of %s", strings.Join(files, ", "))
