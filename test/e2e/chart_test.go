@@ -244,6 +244,10 @@ func (m machine) runChart() {
 	}
 	replace(kubeconfig, probe.Ready)
 
+	if now := gateStatus(awaitPod(m.t, c, servePod, "to be Ready again", podIsReady)); now.RestartCount > 0 {
+		m.t.Fatalf("the container was restarted: %v\n%s", now.LastTerminationState.Terminated,
+			c.Kubectl("get", "events", "--namespace=kube-system", "--field-selector=type=Warning"))
+	}
 	id := strings.TrimPrefix(gateStatus(pod).ContainerID, "containerd://")
 	var limit, peak, kills int
 	usage := m.Run("cd $(find /sys/fs/cgroup -name '*" + id + "*'); " +
