@@ -105,9 +105,15 @@ func (m machine) reportPendingRequest() {
 	m.rerunCloudInit(onlyJoin(cluster.JoinConfigPath))
 	m.await("the kubelet to write its kubeconfig", "test -e "+cluster.KubeconfigPath)
 	m.Run("systemctl start " + bootReportUnit)
-	m.awaitBootReport(probe.CertificateMissing, "kubectl certificate approve csr-", "the next node will wait too")
+	m.awaitBootReport(probe.CertificateMissing, "kubectl certificate approve csr-")
 
-	m.follow(m.doctor(probe.CertificateMissing), "", m.Run)
+	// The console has only the first report of this cause, which may lack the step for the binding.
+	var screen string
+	m.Eventually("doctor to miss the binding", func() bool {
+		screen = m.doctor(probe.CertificateMissing)
+		return strings.Contains(screen, "the next node will wait too")
+	})
+	m.follow(screen, "", m.Run)
 	m.awaitCloudInit()
 	m.awaitEndOfBootReport()
 	m.Run("systemctl stop kubelet; rm -rf /etc/kubernetes/* /var/lib/kubelet/*")

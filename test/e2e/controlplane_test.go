@@ -271,6 +271,12 @@ func (c controlPlane) expireServingFile() {
 
 // lackCAKey holds doctor to kubeadm, which renews nothing without that key.
 func (c controlPlane) lackCAKey() {
+	// The controller manager loads the key only after it has taken its Lease, and exits if the key is gone by then.
+	cluster.Eventually(c.t, "the controller manager to start its last signer", func() bool {
+		_, status := c.Try(`log=$(ls -t /var/log/pods/kube-system_kube-controller-manager-*/*/*.log | head -n 1)
+			grep -q csrsigning-legacy-unknown "$log"`)
+		return status == 0
+	})
 	cluster.AgeControlPlane(c.t, time.Now().Add(15*day+time.Hour))
 	c.Run("mv /etc/kubernetes/pki/ca.key /run/ca.key; kubeadm certs renew all")
 	steps := c.wantWarning(probe.ExpiresSoon, "/pki/apiserver.crt")
