@@ -26,5 +26,5 @@ func main() {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	go func() { cancel(cli.Signal((<-signals).(syscall.Signal))) }()
 
-	os.Exit(cli.Run(ctx, version, os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(cli.Run(ctx, version, os.Args, os.Stdout, os.Stderr))
 }

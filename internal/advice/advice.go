@@ -93,6 +93,12 @@ var notTheKubelets = always(
 		"find out who issued this file, and get a new one from them", ""),
 	onNode("to check the kubelet's own credential, run doctor on the node itself, without --kubeconfig", ""))
 
+// UseNodes returns the step for someone who has named a kubeconfig of their own, and not a kubelet's.
+func UseNodes(f Facts) finding.Step {
+	return onNode("to see which of the cluster's nodes are broken with this kubeconfig, use the command nodes",
+		"kubelet-ready nodes --kubeconfig="+Quote(f.Kubeconfig))
+}
+
 const setWrongClock = "set the clock that is wrong: this node's, or else the control plane's"
 
 // ClockFirst is for a date that has passed. Its first step is to look at the clock, unless that is known to be right.

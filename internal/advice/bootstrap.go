@@ -3,6 +3,7 @@ package advice
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
@@ -57,12 +58,20 @@ func NoRequest(f Facts) []finding.Step {
 	return []step{onNode("check that the kubelet is running under that name, and read its log", f.Distribution.Log)}
 }
 
+// FindOwnRequest is the repair where it is not plain which pending request to approve.
+var FindOwnRequest = always(onControlPlane("find the kubelet's own request before you approve one, "+
+	"since anyone with a token can claim a node's name", "kubectl get csr"))
+
+// IsPlainName reports whether the name of a request, which its requester has chosen, can stand in a command as it is.
+func IsPlainName(name string) bool {
+	return len(name) <= 253 && Quote(name) == name && name[0] != '-' && !strings.Contains(name, "/")
+}
+
 // RequestPending returns the repair where a request waits for approval. It prints the approval only if there is one
 // pending request, with a plain name.
 func RequestPending(name, requester string, pending int) Repair {
-	if pending != 1 || Quote(name) != name || name[0] == '-' {
-		return always(onControlPlane("find the kubelet's own request before you approve one, "+
-			"since anyone with a token can claim a node's name", "kubectl get csr"))
+	if pending != 1 || !IsPlainName(name) {
+		return FindOwnRequest
 	}
 	text := fmt.Sprintf("if %s is this node's requester, approve it", requester)
 	return always(onControlPlane(text, "kubectl certificate approve "+name))

@@ -7,6 +7,8 @@ import (
 	"encoding/pem"
 	"net/url"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // The signers of a kubelet's client and serving certificates.
@@ -47,17 +49,18 @@ func Newest(requests []SigningRequest) (newest SigningRequest, pending int) {
 
 type signingRequestList struct {
 	Metadata struct{ Continue string }
-	Items    []signingRequestObject
+	Items    []SigningRequestObject
 }
 
-type signingRequestObject struct {
+// SigningRequestObject is a CertificateSigningRequest as the server sends it.
+type SigningRequestObject struct {
 	Metadata struct {
 		Name              string
 		CreationTimestamp time.Time
 	}
 	Spec struct {
-		Request  []byte
-		Username string
+		Request              []byte
+		Username, SignerName string
 	}
 	Status struct {
 		Certificate []byte
@@ -75,8 +78,8 @@ func (c *Client) SigningRequests(ctx context.Context, signer, subject string) ([
 			return nil, err
 		}
 		for _, object := range page.Items {
-			if subjectOf(object.Spec.Request) == subject {
-				matches = append(matches, c.signingRequest(object))
+			if object.Subject() == subject {
+				matches = append(matches, object.Request(c.secrets))
 			}
 		}
 		if page.Metadata.Continue == "" {
@@ -119,16 +122,17 @@ func (c *Client) signingRequestPage(ctx context.Context, query url.Values) (page
 	return decode[signingRequestList](c, r, "CertificateSigningRequestList")
 }
 
-func (c *Client) signingRequest(object signingRequestObject) SigningRequest {
+// Request returns what the object says, without the secrets.
+func (object SigningRequestObject) Request(secrets redact.Secrets) SigningRequest {
 	s := SigningRequest{
-		Name:      c.secrets.Name(object.Metadata.Name),
-		Requester: c.secrets.Name(object.Spec.Username),
+		Name:      secrets.Name(object.Metadata.Name),
+		Requester: secrets.Name(object.Spec.Username),
 		Created:   object.Metadata.CreationTimestamp,
 		Signed:    len(object.Status.Certificate) > 0,
 	}
 	for _, condition := range object.Status.Conditions {
 		if condition.Type != "Approved" {
-			s.Why = c.secrets.Quote(cmp.Or(condition.Message, condition.Reason, "no reason was given"))
+			s.Why = secrets.Quote(cmp.Or(condition.Message, condition.Reason, "no reason was given"))
 		}
 		switch condition.Type {
 		case "Approved":
@@ -142,8 +146,9 @@ func (c *Client) signingRequest(object signingRequestObject) SigningRequest {
 	return s
 }
 
-func subjectOf(requestPEM []byte) string {
-	block, _ := pem.Decode(requestPEM)
+// Subject returns the user name that the request claims, or "".
+func (object SigningRequestObject) Subject() string {
+	block, _ := pem.Decode(object.Spec.Request)
 	if block == nil {
 		return ""
 	}

@@ -1,7 +1,6 @@
 package apiserver
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,87 +8,16 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"strconv"
 	"time"
 )
 
 // maxWatch is room for many versions of a Node.
 const maxWatch = 512 << 10
 
-// Node is the part of a Node object that matters here.
-type Node struct {
-	// Ready is whether the Ready condition is True, and Message what it says.
-	Ready   bool
-	Message string
-	// BootID, MachineID and Addresses are those of the machine that last reported as this Node.
-	BootID, MachineID string
-	Addresses         []string
-	KubeletVersion    string
-	// Pressures names those of the conditions DiskPressure, MemoryPressure and PIDPressure that are True.
-	Pressures []string
-	Cordoned  bool
-	Taints    []Taint
-	// MaxPods is zero if the Node does not say.
-	MaxPods int
-}
-
-// Taint is one of a Node's.
-type Taint struct{ Key, Effect string }
-
-type nodeObject struct {
-	Spec struct {
-		Unschedulable bool
-		Taints        []Taint
-	}
-	Status struct {
-		Conditions  []struct{ Type, Status, Reason, Message string }
-		NodeInfo    struct{ BootID, MachineID, KubeletVersion string }
-		Addresses   []struct{ Address string }
-		Allocatable struct{ Pods string }
-	}
-}
-
-func (c *Client) node(object nodeObject) Node {
-	info := object.Status.NodeInfo
-	node := Node{
-		Message:        "its kubelet has reported no status",
-		BootID:         info.BootID,
-		MachineID:      info.MachineID,
-		KubeletVersion: c.secrets.Name(info.KubeletVersion),
-		Cordoned:       object.Spec.Unschedulable,
-	}
-	node.MaxPods, _ = strconv.Atoi(object.Status.Allocatable.Pods)
-	for _, taint := range object.Spec.Taints {
-		node.Taints = append(node.Taints, Taint{c.secrets.Name(taint.Key), taint.Effect})
-	}
-	for _, address := range object.Status.Addresses {
-		node.Addresses = append(node.Addresses, address.Address)
-	}
-	for _, condition := range object.Status.Conditions {
-		switch condition.Type {
-		case "Ready":
-			node.Ready = condition.Status == "True"
-			node.Message = c.secrets.QuoteLog(cmp.Or(condition.Message, condition.Reason))
-		case "DiskPressure", "MemoryPressure", "PIDPressure":
-			if condition.Status == "True" {
-				node.Pressures = append(node.Pressures, condition.Type)
-			}
-		}
-	}
-	return node
-}
-
-// Lease is a node's heartbeat.
-type Lease struct {
-	// RenewTime is by the node's own clock.
-	RenewTime            time.Time
-	LeaseDurationSeconds int32
-}
-
 // Node reads the Node of that name.
 func (c *Client) Node(ctx context.Context, name string) (Node, error) {
-	object, err := get[nodeObject](ctx, c, "/api/v1/nodes/", "Node", name)
-	return c.node(object), err
+	object, err := get[NodeObject](ctx, c, "/api/v1/nodes/", "Node", name)
+	return object.Node(c.secrets), err
 }
 
 // Lease reads the Lease of the node of that name.
@@ -161,12 +89,12 @@ func (c *Client) AwaitNode(ctx context.Context, name string, ready bool) bool {
 	for {
 		var event struct {
 			Type   string
-			Object nodeObject
+			Object NodeObject
 		}
 		if events.Decode(&event) != nil || (event.Type != "ADDED" && event.Type != "MODIFIED") {
 			return false
 		}
-		if !ready || c.node(event.Object).Ready {
+		if !ready || event.Object.Node(c.secrets).Ready {
 			return true
 		}
 	}

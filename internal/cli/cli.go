@@ -8,29 +8,27 @@ import (
 	"io"
 	"log"
 	"log/slog"
-	"os"
-	"runtime"
+	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"syscall"
-	"time"
 
+	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
-	"github.com/kubelet-ready/kubelet-ready/internal/screen"
-	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
-	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
 // The exit statuses follow timeout(1) and the shell.
 const (
-	exitOK        = 0
-	exitFailure   = 1
-	exitUsage     = 2
-	exitTimeout   = 124
-	exitCannotRun = 126
-	exitNotFound  = 127
-	exitSignal    = 128
+	exitOK         = 0
+	exitFailure    = 1
+	exitUsage      = 2
+	exitCannotTell = 3
+	exitTimeout    = 124
+	exitCannotRun  = 126
+	exitNotFound   = 127
+	exitSignal     = 128
 )
 
 // Signal is the cause with which to cancel Run's context on a signal.
@@ -50,12 +48,24 @@ func buildVersion(stamped string) string {
 	return stamped
 }
 
-// Run runs one command and returns its exit status. It owns the process: it
-// sets global loggers and limits, and "wait -- COMMAND" does not return.
+// A runner is a command line that has been understood, and that has work to do.
+type runner interface {
+	// start returns the exit status. logs is stderr behind a queue.
+	start(ctx context.Context, stdout, stderr io.Writer, logs *logQueue) int
+}
+
+// A failure is the error of a command that was used correctly.
+type failure struct{ error }
+
+// Run runs one command and returns its exit status. The arguments begin with the program's name. It owns the process:
+// it sets global loggers and limits, and "wait -- COMMAND" does not return.
 func Run(ctx context.Context, version string, args []string, stdout, stderr io.Writer) int {
 	logs := newLogQueue(stderr)
 	defer logs.flush()
-	c, err := parse(version, args, stdout, logs)
+	// Libraries log what a server sent, and that can hold a token.
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+	log.SetOutput(io.Discard)
+	chosen, help, err := parseByName(version, args, stdout, logs)
 	_, failed := errors.AsType[failure](err)
 	switch {
 	case errors.Is(err, errNoCommand):
@@ -65,80 +75,24 @@ func Run(ctx context.Context, version string, args []string, stdout, stderr io.W
 		return exitFailure
 	case err != nil:
 		// The mistake can hold anything that was typed.
-		_, _ = fmt.Fprintf(logs, "kubelet-ready: %s (see kubelet-ready help)\n", redact.Printable(err.Error()))
+		_, _ = fmt.Fprintf(logs, "kubelet-ready: %s (see %s)\n", redact.Printable(err.Error()), help)
 		return exitUsage
-	case c == nil:
+	case chosen == nil:
 		return exitOK
 	}
-	c.logs = logs
-	c.Logger = slog.New(c.logHandler(screen.For(stderr)))
-	setUpProcess()
-	return c.supervise(ctx, func() int { return c.run(c, ctx, stdout) })
+	return chosen.start(ctx, stdout, stderr, logs)
 }
 
-func (c *command) logHandler(terminal screen.Terminal) slog.Handler {
-	options := &slog.HandlerOptions{Level: c.logLevel}
-	switch {
-	case c.logFormat == "json":
-		return slog.NewJSONHandler(c.logs, options)
-	case c.logFormat == "" && c.name == "wait" && terminal.Interactive:
-		c.progress = &screen.Progress{Out: c.logs, Terminal: terminal, Level: c.logLevel}
-		if c.Timeout > 0 {
-			c.progress.Deadline = time.Now().Add(c.Timeout)
-		}
-		return c.progress
+// parseByName goes by the name under which the program was started. It also returns the command that shows the help.
+func parseByName(version string, args []string, stdout, stderr io.Writer) (_ runner, help string, _ error) {
+	switch strings.TrimSuffix(filepath.Base(args[0]), ".exe") {
+	case pluginCompleterName:
+		args = append([]string{pluginName, cobra.ShellCompRequestCmd}, args[1:]...)
+		fallthrough
+	case pluginName:
+		chosen, err := parseAsPlugin(version, args[1:], stdout)
+		return chosen, pluginCommand + " --help", err
 	}
-	return slog.NewTextHandler(c.logs, options)
-}
-
-func setUpProcess() {
-	// Libraries log what a server sent, and that can hold a token.
-	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
-	log.SetOutput(io.Discard)
-	// The first collection comes at 3 MiB, not 4; any sooner and one attempt would not fit before it. Later ones come at
-	// 2 MiB, which leaves room for the binary's own pages. The runtime's own memory grows with its processors.
-	debug.SetGCPercent(75)
-	runtime.AddCleanup(new(*int), func(percent int) { debug.SetGCPercent(percent) }, 50)
-	debug.SetMemoryLimit(24 << 20)
-	if runtime.GOMAXPROCS(0) > 2 {
-		runtime.GOMAXPROCS(2)
-	}
-	if os.Getpid() == 1 {
-		subprocess.ReapOrphans()
-	}
-}
-
-// gracePeriod is how long a command may take to end after a signal or its timeout.
-const gracePeriod = 5 * time.Second
-
-// supervise stops waiting for a command that is stuck where nothing can interrupt
-// it: in a read from a dead network file system, or a write to a full pipe.
-func (c *command) supervise(ctx context.Context, run func() int) int {
-	done := make(chan int, 1)
-	go func() { done <- run() }()
-	if c.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, c.Timeout)
-		defer cancel()
-	}
-	select {
-	case status := <-done:
-		return status
-	case <-ctx.Done():
-	}
-	select {
-	case status := <-done:
-		return status
-	case <-time.After(gracePeriod):
-	}
-	if c.printing.Load() {
-		c.Logger.Error("gave up on printing the report", "hint", "check the program that reads standard output")
-	} else {
-		c.Logger.Error("gave up on a read of the node's files that has hung",
-			"reason", probe.FileUnreadable, "hint", "check the mounts and the kernel log (dmesg)")
-	}
-	if signal, ok := signalled(ctx); ok {
-		return exitSignal + int(signal)
-	}
-	return exitTimeout
+	chosen, err := parse(version, args[1:], stdout, stderr)
+	return chosen, "kubelet-ready help", err
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,33 +12,19 @@ import (
 	"github.com/spf13/pflag"
 )
 
-const about = `kubelet-ready says whether a Kubernetes node and its kubelet's credential work, and why not.
-It only looks: it changes no file, and stores nothing in the cluster.
-
-Each flag of doctor, check, wait, serve and boot-report has an environment variable, such as
-KUBELET_READY_HOST_ROOT. The flag wins.
-Bad usage exits 2, and signal N exits 128+N.`
-
-// A verb is a command that looks at the node.
-type verb struct {
-	name, arguments, short, long, example string
-	// run returns the exit status.
-	run func(c *command, ctx context.Context, stdout io.Writer) int
-}
-
 // errNoCommand follows the usage, which has then been printed.
 var errNoCommand = errors.New("no command")
 
 // Commands returns the tree of commands, from which the man page is made. It is not for running them.
 func Commands() *cobra.Command { return newRoot("", nil) }
 
-// newRoot returns the tree of commands. A verb is not run by it, but passed to chosen.
-func newRoot(version string, chosen func(*command)) *cobra.Command {
+// newRoot returns the tree of commands. One that has work to do is not run by it, but passed to choose.
+func newRoot(version string, choose func(runner)) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:           "kubelet-ready",
 		Long:          about,
-		Example:       "  sudo kubelet-ready doctor\n  kubelet-ready explain CertificateExpired",
+		Example:       examples,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Args:          cobra.ArbitraryArgs,
@@ -47,10 +32,8 @@ func newRoot(version string, chosen func(*command)) *cobra.Command {
 	}
 	// After an unknown command, the error is about that command and not about its flags.
 	root.FParseErrWhitelist.UnknownFlags = true
-	for _, v := range []verb{doctorVerb, checkVerb, waitVerb, serveVerb, bootReportVerb} {
-		root.AddCommand(newVerb(v, version, chosen))
-	}
-	root.AddCommand(newExplain(), newEditKubeconfig(), &cobra.Command{
+	root.AddCommand(commandsOnNode(version, choose)...)
+	root.AddCommand(newNodes("kubelet-ready nodes", choose), newExplain(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  noArguments,
@@ -61,34 +44,10 @@ func newRoot(version string, chosen func(*command)) *cobra.Command {
 	return root
 }
 
-func newVerb(v verb, version string, chosen func(*command)) *cobra.Command {
-	c := &command{verb: v, version: version}
-	cmd := &cobra.Command{
-		Use:               v.name + v.arguments,
-		Short:             v.short,
-		Long:              v.long,
-		Example:           v.example,
-		Args:              noArguments,
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := c.complete(cmd.Flags(), args); err != nil {
-				return err
-			}
-			chosen(c)
-			return nil
-		},
-	}
-	if v.arguments != "" {
-		cmd.Args, cmd.ValidArgsFunction = cobra.ArbitraryArgs, nil
-	}
-	c.defineFlags(cmd)
-	return cmd
-}
-
-// parse returns the verb to run. It returns nil and no error after a command
+// parse returns the command to run. It returns nil and no error after a command
 // that only prints, such as help.
-func parse(version string, args []string, stdout, stderr io.Writer) (chosen *command, _ error) {
-	root := newRoot(version, func(c *command) { chosen = c })
+func parse(version string, args []string, stdout, stderr io.Writer) (chosen runner, _ error) {
+	root := newRoot(version, func(r runner) { chosen = r })
 	if len(args) == 0 {
 		root.SetArgs([]string{"help"})
 		root.SetOut(stderr)
@@ -100,7 +59,7 @@ func parse(version string, args []string, stdout, stderr io.Writer) (chosen *com
 	case first == "--version":
 		args = append([]string{"version"}, args[1:]...)
 	case strings.HasPrefix(first, "-"):
-		return nil, errors.New("flags come after the command: use doctor, check, wait or serve")
+		return nil, errors.New("flags come after the command: use " + mainCommands)
 	}
 	root.SetArgs(args)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return explainFlagError(cmd, args, err) })

@@ -1,3 +1,5 @@
+//go:build linux
+
 package cli
 
 import (
@@ -7,8 +9,6 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/screen"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
-
-const exitCannotTell = 3
 
 var doctorVerb = verb{
 	name:  "doctor",

@@ -1,3 +1,5 @@
+//go:build linux
+
 package cli
 
 import (
@@ -13,9 +15,6 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubeedit"
 )
-
-// A failure is the error of a command that was used correctly.
-type failure struct{ error }
 
 func newEditKubeconfig() *cobra.Command {
 	var token, certificate, ca, server string

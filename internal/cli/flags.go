@@ -1,3 +1,5 @@
+//go:build linux
+
 package cli
 
 import (
@@ -20,7 +22,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
-// A command is a command line that has been understood.
+// A command is a verb with its flags.
 type command struct {
 	verb
 	version string
@@ -112,11 +114,6 @@ func (c *command) defineFlags(cmd *cobra.Command) {
 	offer(cmd, "log-level", "debug", "info", "warn", "error")
 }
 
-// offer gives a shell's completion the values of a flag.
-func offer(cmd *cobra.Command, flag string, values ...string) {
-	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
-}
-
 var requirable = []string{
 	finding.NodeCheck, finding.HeartbeatCheck, finding.NodeReadyCheck, finding.ServingCertificateCheck,
 }
@@ -189,28 +186,4 @@ func (c *command) require(list string) error {
 		}
 	}
 	return nil
-}
-
-func oneOf(target *string, choices ...string) func(string) error {
-	return func(value string) error {
-		if value != "" && !slices.Contains(choices, value) {
-			return fmt.Errorf("use %s", strings.Join(choices, " or "))
-		}
-		*target = value
-		return nil
-	}
-}
-
-func atLeast(target *time.Duration, least time.Duration) func(string) error {
-	return func(value string) (err error) {
-		switch *target, err = time.ParseDuration(value); {
-		case err != nil:
-			return errors.New("use a duration with a unit, such as 30s or 5m")
-		case *target < 0:
-			return errors.New("it cannot be negative")
-		case *target < least:
-			return errors.New("it cannot be zero")
-		}
-		return nil
-	}
 }

@@ -1,3 +1,5 @@
+//go:build linux
+
 package cli
 
 import (
@@ -17,7 +19,8 @@ func TestHookTimesOutBeforeSystemdDoes(t *testing.T) {
 		{"42", "wait --timeout=0", 0},
 	} {
 		t.Setenv("MAINPID", tc.mainPID)
-		if c, err := parse("", strings.Fields(tc.args), io.Discard, io.Discard); err != nil || c.Timeout != tc.want {
+		c, err := parse("", strings.Fields(tc.args), io.Discard, io.Discard)
+		if err != nil || c.(*command).Timeout != tc.want {
 			t.Errorf("%+v: got %+v, %v", tc, c, err)
 		}
 	}

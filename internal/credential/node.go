@@ -86,10 +86,9 @@ func (t *Attempt) lookUpLease(ctx context.Context, a *Answer) *Fault {
 }
 
 // leaseFault returns a fault if the Lease has expired. It needs no allowance for skew, since the kubelet writes the
-// time by this node's clock. A time far in the future is from before that clock was set back.
+// time by this node's clock.
 func leaseFault(name string, lease apiserver.Lease, now time.Time) *Fault {
-	duration := time.Duration(lease.LeaseDurationSeconds) * time.Second
-	if now.Sub(lease.RenewTime).Abs() <= duration {
+	if !lease.Expired(now) {
 		return nil
 	}
 	message := fmt.Sprintf("the Lease of %s has expired: the last heartbeat was at %s",

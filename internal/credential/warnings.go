@@ -92,14 +92,18 @@ func (e Evidence) insecureWarning() *Fault {
 	return nil
 }
 
-// identityWarning is about the identity that the server accepted or, offline, the one that the certificate claims.
-func (e Evidence) identityWarning() *Fault {
-	var who apiserver.Identity
+// identity returns the one that the server accepted or, offline, the one that the certificate claims. It may be zero.
+func (e Evidence) identity() (who apiserver.Identity) {
 	if e.Files.Options.Offline && e.Files.Usable(e.Now) {
 		who = apiserver.Claimed(e.Files.Sent.Config)
 	} else if e.Authenticated() {
 		who = e.Answer.Identity
 	}
+	return who
+}
+
+func (e Evidence) identityWarning() *Fault {
+	who := e.identity()
 	if who.Username == "" {
 		return nil
 	}

@@ -35,7 +35,7 @@ func (f *Facts) expiredControlPlane() *finding.Result {
 		message += "; the kubelet needs a new one too: " + lacked.Message
 		explains = append(explains, lacked.Reason)
 		if f.kubeletMayFailOf(credentialWords) {
-			explains = append(explains, kubeletNotRunning)
+			explains = append(explains, finding.KubeletNotRunning)
 		}
 	}
 	r := fail(f.describeFirstEnd(), controlPlaneCertificateExpired, message, f.stepsToRenewControlPlane(ending)...)

@@ -43,7 +43,7 @@ func mayYetChange(k *kubelet.Details, headline finding.Result) bool {
 	if k == nil || k.State != kubelet.Running || k.Age >= StartUpTime {
 		return false
 	}
-	if headline.Reason == diskUnusable || headline.Reason == runtimeNotReady {
+	if headline.Reason == diskUnusable || headline.Reason == finding.RuntimeNotReady {
 		return false
 	}
 	return k.Restarts > 0 || (!headline.Passes() && headline.Reason != finding.Undetermined)

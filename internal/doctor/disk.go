@@ -78,12 +78,12 @@ func (f *Facts) faultOf(dir Dir) (string, []finding.Step) {
 }
 
 func (f *Facts) failOnDisk(message string, steps []finding.Step) finding.Result {
-	explains := []finding.Reason{podsCannotStart, finding.NodeNotReady}
+	explains := []finding.Reason{finding.PodsCannotStart, finding.NodeNotReady}
 	if slices.Equal(f.Node().Pressures, []string{"DiskPressure"}) {
-		explains = append(explains, nodeUnderPressure)
+		explains = append(explains, finding.NodeUnderPressure)
 	}
 	if f.kubeletMayFailOf(`no space left|read-only file|input/output`) {
-		explains = append(explains, kubeletNotRunning)
+		explains = append(explains, finding.KubeletNotRunning)
 		steps = append(steps, f.stepToRestartKubelet())
 	}
 	r := fail("", diskUnusable, message, append(steps, f.waitForPressureToEnd())...)

@@ -45,6 +45,9 @@ const leftOut = "left out by --skip"
 
 // Judge runs every check, and chooses the root cause.
 func Judge(f *Facts) finding.Judgement {
+	if f.Credential.IsPersons() && f.Credential.Authenticated() {
+		return judgePersonsKubeconfig(f)
+	}
 	j := finding.Judgement{Warnings: slices.DeleteFunc(f.Credential.Warnings(), f.isAboutUnusedLink), Notes: notes(f)}
 	for _, warn := range warnings {
 		if r := warn(f); r.Status == finding.Failed {
@@ -98,9 +101,9 @@ func (f *Facts) urgency(r finding.Result) int {
 	switch {
 	case r.Reason == diskUnusable:
 		return 4
-	case r.Reason == runtimeNotReady:
+	case r.Reason == finding.RuntimeNotReady:
 		return 3
-	case r.Reason == kubeletNotRunning && f.exitCause() != nil:
+	case r.Reason == finding.KubeletNotRunning && f.exitCause() != nil:
 		return 2
 	case r.Reason == controlPlaneCertificateExpired:
 		return 1

@@ -26,9 +26,9 @@ func TestRootCause(t *testing.T) {
 		"a warning, strict":       {all(rotationTurnedOff, strict), finding.Failed, rotationOff},
 		"a fault, strict":         {all(rotationTurnedOff, strict, noNode), finding.Failed, finding.NodeNotRegistered},
 
-		"a server that the kubelet may run": {all(crashing, serverDown), finding.Failed, kubeletNotRunning},
+		"a server that the kubelet may run": {all(crashing, serverDown), finding.Failed, finding.KubeletNotRunning},
 		"a certificate that it would get": {
-			all(crashing, certificateExpired, canBootstrap), finding.Failed, kubeletNotRunning,
+			all(crashing, certificateExpired, canBootstrap), finding.Failed, finding.KubeletNotRunning,
 		},
 		"a certificate that it could not get": {
 			all(crashing, certificateExpired), finding.Failed, finding.CertificateExpired,
@@ -39,7 +39,7 @@ func TestRootCause(t *testing.T) {
 		},
 
 		"not root":                   {notRoot, finding.Unknown, finding.PermissionDenied},
-		"not root, and no kubelet":   {all(notRoot, stopped), finding.Failed, kubeletNotRunning},
+		"not root, and no kubelet":   {all(notRoot, stopped), finding.Failed, finding.KubeletNotRunning},
 		"offline":                    {offline, finding.Unknown, finding.Undetermined},
 		"the kubelet is unseen":      {kubeletUnseen, finding.Passed, finding.Ready},
 		"systemd hangs":              {systemdHangs, finding.Unknown, finding.Undetermined},

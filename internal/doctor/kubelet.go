@@ -11,8 +11,6 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 )
 
-const kubeletNotRunning finding.Reason = "KubeletNotRunning"
-
 // slowStartTime is how long a kubelet on a slow machine may take to report, without any fault.
 const slowStartTime = 90 * time.Second
 
@@ -40,7 +38,7 @@ func checkKubelet(f *Facts) finding.Result {
 		r.Seen += fmt.Sprintf("; restarts: %d", k.Restarts)
 	}
 	if k.State != kubelet.Running {
-		r = fail(r.Seen, kubeletNotRunning, f.describeExit(), f.stepsToStartKubelet()...)
+		r = fail(r.Seen, finding.KubeletNotRunning, f.describeExit(), f.stepsToStartKubelet()...)
 		r.Explains = f.reasonsCausedByKubelet()
 		return r
 	}
@@ -121,7 +119,7 @@ func (f *Facts) asCauseOfExit(r finding.Result) finding.Result {
 		return r
 	}
 	if f.kubeletMayFailOf(credentialWords) || (f.neverJoined() && f.exitCause() == nil) {
-		r.Explains = append(r.Explains, kubeletNotRunning)
+		r.Explains = append(r.Explains, finding.KubeletNotRunning)
 	}
 	return r
 }

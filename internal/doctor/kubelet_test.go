@@ -30,32 +30,32 @@ func TestKubelet(t *testing.T) {
 		},
 		"stopped": {
 			change: stopped,
-			status: finding.Failed, reason: kubeletNotRunning,
+			status: finding.Failed, reason: finding.KubeletNotRunning,
 			says: "systemctl start kubelet",
 		},
 		"masked": {
 			change: all(stopped, masked),
-			status: finding.Failed, reason: kubeletNotRunning,
+			status: finding.Failed, reason: finding.KubeletNotRunning,
 			says: "systemctl unmask kubelet",
 		},
 		"killed": {
 			change: all(stopped, killed),
-			status: finding.Failed, reason: kubeletNotRunning,
+			status: finding.Failed, reason: finding.KubeletNotRunning,
 			says: "signal 9", omits: "systemctl start",
 		},
 		"killed, and the journal hangs": {
 			change: all(stopped, killed, journalHangs),
-			status: finding.Failed, reason: kubeletNotRunning,
+			status: finding.Failed, reason: finding.KubeletNotRunning,
 			says: "signal 9; the kubelet's log cannot be read: journalctl",
 		},
 		"crashing": {
 			change: crashing,
-			status: finding.Failed, reason: kubeletNotRunning,
+			status: finding.Failed, reason: finding.KubeletNotRunning,
 			says: "its last error is: something is wrong",
 		},
 		"disabled": {
 			change: all(stopped, func(f *Facts) { f.Kubelet.Value.Disabled = true }),
-			status: finding.Failed, reason: kubeletNotRunning,
+			status: finding.Failed, reason: finding.KubeletNotRunning,
 			says: "systemctl enable --now kubelet",
 		},
 		"starting": {
@@ -75,7 +75,7 @@ func young(age time.Duration) func(*Facts) { return func(f *Facts) { f.Kubelet.V
 
 func TestRepairNeedsAFactOfTheHost(t *testing.T) {
 	fails := func(says, omits string, changes ...func(*Facts)) testCase {
-		return testCase{all(crashing, all(changes...)), finding.Failed, kubeletNotRunning, says, omits}
+		return testCase{all(crashing, all(changes...)), finding.Failed, finding.KubeletNotRunning, says, omits}
 	}
 	exit := func(e Exit) func(*Facts) { return func(f *Facts) { f.Exit = e } }
 	noConfig := func(commands ...string) func(*Facts) {

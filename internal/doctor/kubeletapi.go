@@ -12,8 +12,6 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
 
-const kubeletUnreachable finding.Reason = "KubeletUnreachable"
-
 // checkKubeletAPI checks that nothing on the node keeps the API server from the kubelet. A node's credential cannot ask
 // the API server to try, so the check goes by the kubelet's settings and its log.
 func checkKubeletAPI(f *Facts) finding.Result {
@@ -30,9 +28,9 @@ func checkKubeletAPI(f *Facts) finding.Result {
 	for _, look := range []func() (*cause, bool){f.serverOff, f.wrongAddress, f.wrongClientCA, f.listensElsewhere} {
 		switch found, proven := look(); {
 		case found != nil && proven:
-			return fail("", kubeletUnreachable, "kubectl logs and exec fail: "+found.message, f.thenWait(found.steps...)...)
+			return fail("", finding.KubeletUnreachable, "kubectl logs and exec fail: "+found.message, f.thenWait(found.steps...)...)
 		case found != nil && r.Warning == nil:
-			r.Warning = warn(kubeletUnreachable, "kubectl logs and exec may fail: "+found.message, found.steps...)
+			r.Warning = warn(finding.KubeletUnreachable, "kubectl logs and exec may fail: "+found.message, found.steps...)
 		}
 	}
 	return r

@@ -12,7 +12,7 @@ import (
 
 func TestKubeletAPI(t *testing.T) {
 	fails := func(says string, changes ...func(*Facts)) testCase {
-		return testCase{change: all(changes...), status: finding.Failed, reason: kubeletUnreachable, says: says}
+		return testCase{change: all(changes...), status: finding.Failed, reason: finding.KubeletUnreachable, says: says}
 	}
 	warns := func(changes ...func(*Facts)) testCase {
 		return testCase{change: all(changes...), status: finding.Passed, says: "warning"}

@@ -8,10 +8,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
 
-const (
-	podsCheck                      = "pods"
-	podsCannotStart finding.Reason = "PodsCannotStart"
-)
+const podsCheck = "pods"
 
 // checkPods checks that nothing of the node's own keeps a new pod from its sandbox.
 func checkPods(f *Facts) finding.Result {
@@ -27,7 +24,7 @@ func checkPods(f *Facts) finding.Result {
 	}
 	for _, proof := range proofs {
 		if found := proof(); found != nil {
-			r := fail("", podsCannotStart, found.message, f.thenWait(found.steps...)...)
+			r := fail("", finding.PodsCannotStart, found.message, f.thenWait(found.steps...)...)
 			if f.Runtime.Status.NetworkFault != "" {
 				r.Explains = []finding.Reason{finding.NodeNotReady}
 			}
@@ -46,7 +43,7 @@ func checkPods(f *Facts) finding.Result {
 	}
 	for _, suspicion := range []func() *cause{f.unprovenFailure, f.imageYetToBePulled, f.driversThatEndPods} {
 		if found := suspicion(); found != nil && r.Warning == nil {
-			r.Warning = warn(podsCannotStart, found.message, found.steps...)
+			r.Warning = warn(finding.PodsCannotStart, found.message, found.steps...)
 		}
 	}
 	return r

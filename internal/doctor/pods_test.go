@@ -21,7 +21,7 @@ func sandboxFails(pod, err string) func(*Facts) {
 
 func TestPods(t *testing.T) {
 	fails := func(says string, changes ...func(*Facts)) testCase {
-		return testCase{change: all(changes...), status: finding.Failed, reason: podsCannotStart, says: says}
+		return testCase{change: all(changes...), status: finding.Failed, reason: finding.PodsCannotStart, says: says}
 	}
 	warns := func(says string, changes ...func(*Facts)) testCase {
 		return testCase{change: all(changes...), status: finding.Passed, says: "warning: " + says}

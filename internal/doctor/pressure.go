@@ -5,9 +5,8 @@ import (
 	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/noderules"
 )
-
-const nodeUnderPressure finding.Reason = "NodeUnderPressure"
 
 // checkPressure checks that the Node reports no pressure, under which it turns new pods away.
 func checkPressure(f *Facts) finding.Result {
@@ -18,16 +17,14 @@ func checkPressure(f *Facts) finding.Result {
 	if len(pressures) == 0 {
 		return pass("none")
 	}
-	message := []string{
-		fmt.Sprintf("the Node reports %s, so it evicts pods and turns new ones away", strings.Join(pressures, " and ")),
-	}
+	message := []string{noderules.DescribePressures(pressures)}
 	var steps []finding.Step
 	for _, pressure := range pressures {
 		found := f.explainPressure(pressure)
 		message, steps = append(message, found.message), append(steps, found.steps...)
 	}
 	steps = append(steps, f.waitForPressureToEnd())
-	return fail(strings.Join(pressures, ", "), nodeUnderPressure, strings.Join(message, ""), steps...)
+	return fail(strings.Join(pressures, ", "), finding.NodeUnderPressure, strings.Join(message, ""), steps...)
 }
 
 // explainPressure returns the end of a message, and the steps that end one kind of pressure.

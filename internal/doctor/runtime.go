@@ -14,10 +14,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
 
-const (
-	runtimeCheck                   = "runtime"
-	runtimeNotReady finding.Reason = "RuntimeNotReady"
-)
+const runtimeCheck = "runtime"
 
 // checkRuntime checks that the container runtime answers a call of the CRI.
 func checkRuntime(f *Facts) finding.Result {
@@ -32,7 +29,7 @@ func checkRuntime(f *Facts) finding.Result {
 	if found == nil {
 		result := pass(strings.TrimSpace(r.Name + " " + r.Version.Version))
 		if r.NextSocket != "" {
-			result.Warning = warn(runtimeNotReady, fmt.Sprintf("the kubelet's configuration has changed since its start: "+
+			result.Warning = warn(finding.RuntimeNotReady, fmt.Sprintf("the kubelet's configuration has changed since its start: "+
 				"it now names %s, where nothing listens", r.NextSocket),
 				finding.OnNode("before the kubelet's next start, set containerRuntimeEndpoint back to unix://"+r.Socket, ""))
 		}
@@ -41,12 +38,12 @@ func checkRuntime(f *Facts) finding.Result {
 
 	explains := []finding.Reason{finding.NodeNotReady, finding.HeartbeatStale}
 	if f.kubeletMayFailOf(`runtime|\bCRI\b|\.sock`) {
-		explains = append(explains, kubeletNotRunning)
+		explains = append(explains, finding.KubeletNotRunning)
 		if restart := f.stepToRestartKubelet(); !slices.Contains(found.steps, restart) {
 			found.steps = append(found.steps, restart)
 		}
 	}
-	result := fail(r.Socket, runtimeNotReady, found.message, f.thenWait(found.steps...)...)
+	result := fail(r.Socket, finding.RuntimeNotReady, found.message, f.thenWait(found.steps...)...)
 	if r.isStarting() {
 		const message = "the container runtime is still starting"
 		result = finding.Result{Reason: finding.Starting, Message: message, Steps: f.thenWait(), NotSeen: message}

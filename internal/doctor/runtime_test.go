@@ -15,7 +15,7 @@ func runtime(change func(*Runtime)) func(*Facts) { return func(f *Facts) { chang
 
 func TestRuntime(t *testing.T) {
 	fails := func(says, omits string, changes ...func(*Facts)) testCase {
-		return testCase{all(changes...), finding.Failed, runtimeNotReady, says, omits}
+		return testCase{all(changes...), finding.Failed, finding.RuntimeNotReady, says, omits}
 	}
 	err := func(err error) func(*Facts) { return runtime(func(r *Runtime) { r.Err = err }) }
 	noUnit := runtime(func(r *Runtime) { r.Unit = "" })

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/noderules"
 )
 
 // This file is the part of the check pods that goes by the errors of sandboxes, where no setting shows a fault.
@@ -21,9 +22,6 @@ const (
 	// settledErrors have causes that the runtime's answers show. If those show none, the cause has gone.
 	settledErrors = `cni plugin not initialized|failed to get sandbox image.*failed to pull|expected cgroupsPath|` +
 		`^connection error: desc|binary not installed|retrieve OCI runtime error.*(exec: |fork/exec .*permission denied)`
-	// ownErrors are about something that only some pods ask for.
-	ownErrors = `(?i)annotation|host ?port|portmap|bandwidth|sysctl|/proc/sys/|seccomp profile|sethostname|OOM-killed|` +
-		`memory limit|user ?namespace|idmap|runtime ?(class|handler)|no runtime for|network-?attachment`
 	// ambiguousErrors come from a program that may serve all pods, or only those that ask for it.
 	ambiguousErrors = `(?i)multus|kata|runsc|nvidia|wasm`
 )
@@ -83,7 +81,7 @@ func (failure Failure) workload() string {
 
 // suspectFailures returns the failures that may be the node's: they go on, and no pod has got further since they began.
 func (f *Facts) suspectFailures() []Failure {
-	harmless := regexp.MustCompile(settledErrors + "|" + ownErrors)
+	harmless := regexp.MustCompile(settledErrors + "|" + noderules.PodsOwnErrors)
 	return slices.DeleteFunc(slices.Clone(f.Pods.Failures), func(failure Failure) bool {
 		return f.Credential.Now.Sub(failure.Last) > retryTime || harmless.MatchString(failure.Error) ||
 			f.disproves(failure)

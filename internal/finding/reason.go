@@ -36,6 +36,11 @@ const (
 	NodeNotReady               Reason = "NodeNotReady"
 	Undetermined               Reason = "Undetermined"
 	ServingCertificateNotReady Reason = "ServingCertificateNotReady"
+	NodeUnderPressure          Reason = "NodeUnderPressure"
+	KubeletNotRunning          Reason = "KubeletNotRunning"
+	RuntimeNotReady            Reason = "RuntimeNotReady"
+	PodsCannotStart            Reason = "PodsCannotStart"
+	KubeletUnreachable         Reason = "KubeletUnreachable"
 	RenewalOverdue             Reason = "RenewalOverdue"
 	NotRotating                Reason = "NotRotating"
 	StoreCertificateRejected   Reason = "StoreCertificateRejected"
@@ -62,15 +67,20 @@ const (
 )
 
 // Has reports whether the table gives r that trait.
-func (r Reason) Has(trait Traits) bool {
+func (r Reason) Has(trait Traits) bool { return r.row().Traits&trait != 0 }
+
+// IsKnown reports whether r is in the table.
+func (r Reason) IsKnown() bool { return r.row().Name != "" }
+
+func (r Reason) row() Row {
 	for _, group := range Table {
 		for _, row := range group.Rows {
 			if row.Name == r {
-				return row.Traits&trait != 0
+				return row
 			}
 		}
 	}
-	return false
+	return Row{}
 }
 
 // A Group is one of the tables in docs/reasons.md.

@@ -129,7 +129,7 @@ var Table = []Group{
 	}}},
 
 	{Name: "node", Headings: [3]string{"Reason", "Cause", "Fix"}, Rows: []Row{{
-		Name:  "KubeletNotRunning",
+		Name:  KubeletNotRunning,
 		Cause: "The kubelet is stopped, or exits again and again",
 		Fix:   "Remove the cause that `doctor` names, such as swap or a port that is taken, and start it",
 	}, {
@@ -164,21 +164,21 @@ var Table = []Group{
 			"Or a read hangs, as on a dead mount",
 		Fix: "Make room, or repair the disk or the mount",
 	}, {
-		Name: "RuntimeNotReady",
+		Name: RuntimeNotReady,
 		Cause: "The container runtime does not answer a CRI call: it is stopped or hangs, has its CRI turned off, " +
 			"or is at another endpoint",
 		Fix: "Restart it, or correct the setting that `doctor` names",
 	}, {
-		Name:  "NodeUnderPressure",
+		Name:  NodeUnderPressure,
 		Cause: "The Node reports disk, memory or PID pressure, and so turns new pods away",
 		Fix:   "Free what is short. By default, the condition lasts 5 minutes longer",
 	}, {
-		Name: "PodsCannotStart",
+		Name: PodsCannotStart,
 		Cause: "Sandboxes fail for a cause that is the node's: " +
 			"the sandbox image, the network plugin, the cgroup driver, or a missing program or file",
 		Fix: "Restore or correct what `doctor` names. The pods that wait then start by themselves",
 	}, {
-		Name: "KubeletUnreachable",
+		Name: KubeletUnreachable,
 		Cause: "The API server cannot get into the kubelet, so `kubectl logs` and `exec` fail: " +
 			"`clientCAFile` lacks its CA, `--node-ip` is on no interface, or the kubelet's server is off",
 		Fix: "Correct that setting, and restart the kubelet",
@@ -241,16 +241,16 @@ var Table = []Group{
 		Cause: "In `doctor`: the Lease is in date, and the Node's boot ID is another machine's",
 		Fix:   "Stop the kubelet on the copy, and join that machine under its own name",
 	}, {
-		Name:  "RuntimeNotReady",
+		Name:  RuntimeNotReady,
 		Cause: "In `doctor`: the kubelet's configuration has changed since its start, to an endpoint where nothing listens",
 		Fix:   "Change it back before the kubelet's next start",
 	}, {
-		Name: "PodsCannotStart",
+		Name: PodsCannotStart,
 		Cause: "In `doctor`, without proof: a sandbox fails and none has started since, " +
 			"the sandbox image is not on the node, or the kubelet uses the cgroup driver `systemd` and containerd does not",
 		Fix: "Start a pod on the node, which settles it",
 	}, {
-		Name: "KubeletUnreachable",
+		Name: KubeletUnreachable,
 		Cause: "In `doctor`, without proof: kubeadm's `clientCAFile` lacks the cluster's CA, " +
 			"the kubelet listens at no address of its Node, " +
 			"or `--node-ip` is on no interface while the Node keeps an older address",

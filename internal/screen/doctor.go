@@ -1,3 +1,5 @@
+//go:build linux
+
 package screen
 
 import (
@@ -33,7 +35,7 @@ func Doctor(r probe.Report, t Terminal) string {
 		p.line("")
 	}
 	for _, note := range r.Notes {
-		p.paragraph(p.paint(bold, "Note:")+" ", len("Note: "), note)
+		p.note(note)
 	}
 	if !r.Ready {
 		p.checks(r)

@@ -1,8 +1,12 @@
+// Package screen lays a report out for a tired person: the verdict, the cause,
+// the steps, and then the checks.
 package screen
 
 import (
+	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"strings"
 	"unicode/utf8"
 
@@ -25,7 +29,8 @@ func For(w io.Writer) Terminal {
 		return Terminal{}
 	}
 	width, _, _ := term.GetSize(int(f.Fd()))
-	colour := os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	// The console of Windows may show a colour's escape sequence as text.
+	colour := os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && runtime.GOOS != "windows"
 	return Terminal{Interactive: true, Colour: colour, Width: min(width, maxWidth)}
 }
 
@@ -82,3 +87,17 @@ func (p *page) paragraph(prefix string, indent int, text string) {
 }
 
 func (p *page) indented(text string) { p.paragraph("  ", 2, text) }
+
+// step writes one of a list of steps. The command may be empty.
+func (p *page) step(position int, text, command string) {
+	text = strings.ToUpper(text[:1]) + text[1:]
+	number := fmt.Sprintf("  %d. ", position)
+	if command == "" {
+		p.paragraph(number, len(number), text+".")
+		return
+	}
+	p.paragraph(number, len(number), text+":")
+	p.line(strings.Repeat(" ", len(number)+2) + p.paint(bold, command))
+}
+
+func (p *page) note(text string) { p.paragraph(p.paint(bold, "Note:")+" ", len("Note: "), text) }

@@ -1,5 +1,5 @@
-// Package screen lays a report out for a tired person: the verdict, the cause,
-// the steps, and then the checks.
+//go:build linux
+
 package screen
 
 import (
@@ -33,14 +33,7 @@ func (p *page) steps(steps []probe.Step) {
 		if step.On == string(finding.ControlPlane) {
 			text = "on a control plane, " + text
 		}
-		text = strings.ToUpper(text[:1]) + text[1:]
-		number := fmt.Sprintf("  %d. ", i+1)
-		if step.Command == "" {
-			p.paragraph(number, len(number), text+".")
-			continue
-		}
-		p.paragraph(number, len(number), text+":")
-		p.line(strings.Repeat(" ", len(number)+2) + p.paint(bold, step.Command))
+		p.step(i+1, text, step.Command)
 	}
 }
 

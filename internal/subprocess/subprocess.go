@@ -1,4 +1,5 @@
-// Package subprocess runs a program within bounds of time and output.
+//go:build unix
+
 package subprocess
 
 import (
@@ -80,16 +81,6 @@ func Run(ctx context.Context, setting Setting, name string, args ...string) (Out
 		return output, errors.New("did not finish in time")
 	}
 	return output, fmt.Errorf("failed (%s)", cmd.ProcessState)
-}
-
-// Getenv returns the value that a program with the settings env would see.
-func Getenv(env []string, name string) string {
-	for _, setting := range slices.Backward(env) {
-		if value, ok := strings.CutPrefix(setting, name+"="); ok {
-			return value
-		}
-	}
-	return ""
 }
 
 // reapGroup collects the orphans of a killed group, which PID 1 inherits.

@@ -1,0 +1,102 @@
+package apiserver
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+)
+
+// Node is the part of a Node object that matters here.
+type Node struct {
+	// Ready is whether the Ready condition is True, and Message what it says.
+	Ready   bool
+	Message string
+	// UnknownSince is set if the control plane has marked that condition Unknown, for lack of heartbeats.
+	UnknownSince time.Time
+	// ReportedAt is when the kubelet last wrote that condition, by the node's own clock.
+	ReportedAt time.Time
+	// BootID, MachineID and Addresses are those of the machine that last reported as this Node.
+	BootID, MachineID string
+	Addresses         []string
+	KubeletVersion    string
+	// Pressures names those of the conditions DiskPressure, MemoryPressure and PIDPressure that are True.
+	Pressures []string
+	Cordoned  bool
+	Taints    []Taint
+	// MaxPods is zero if the Node does not say.
+	MaxPods int
+}
+
+// Taint is one of a Node's.
+type Taint struct{ Key, Effect string }
+
+// NodeObject is a Node as the server sends it.
+type NodeObject struct {
+	Metadata struct {
+		Name                                 string
+		CreationTimestamp, DeletionTimestamp time.Time
+	}
+	Spec struct {
+		Unschedulable bool
+		Taints        []Taint
+	}
+	Status struct {
+		Conditions []struct {
+			Type, Status, Reason, Message         string
+			LastHeartbeatTime, LastTransitionTime time.Time
+		}
+		NodeInfo    struct{ BootID, MachineID, KubeletVersion string }
+		Addresses   []struct{ Address string }
+		Allocatable struct{ Pods string }
+	}
+}
+
+// Node returns what the object says, without the secrets. It passes over any condition that it does not know.
+func (object NodeObject) Node(secrets redact.Secrets) Node {
+	info := object.Status.NodeInfo
+	node := Node{
+		Message:        "its kubelet has reported no status",
+		BootID:         info.BootID,
+		MachineID:      info.MachineID,
+		KubeletVersion: secrets.Name(info.KubeletVersion),
+		Cordoned:       object.Spec.Unschedulable,
+	}
+	node.MaxPods, _ = strconv.Atoi(object.Status.Allocatable.Pods)
+	for _, taint := range object.Spec.Taints {
+		node.Taints = append(node.Taints, Taint{secrets.Name(taint.Key), taint.Effect})
+	}
+	for _, address := range object.Status.Addresses {
+		node.Addresses = append(node.Addresses, address.Address)
+	}
+	for _, condition := range object.Status.Conditions {
+		switch condition.Type {
+		case "Ready":
+			node.Ready, node.ReportedAt = condition.Status == "True", condition.LastHeartbeatTime
+			node.Message = secrets.QuoteLog(cmp.Or(condition.Message, condition.Reason))
+			if condition.Status == "Unknown" {
+				node.UnknownSince = condition.LastTransitionTime
+			}
+		case "DiskPressure", "MemoryPressure", "PIDPressure":
+			if condition.Status == "True" && !slices.Contains(node.Pressures, condition.Type) {
+				node.Pressures = append(node.Pressures, condition.Type)
+			}
+		}
+	}
+	return node
+}
+
+// Lease is a node's heartbeat.
+type Lease struct {
+	// RenewTime is by the node's own clock.
+	RenewTime            time.Time
+	LeaseDurationSeconds int32
+}
+
+// Expired reports whether the Lease has expired, where now is by the same clock as RenewTime. A time far in the future
+// is from before that clock was set back.
+func (l Lease) Expired(now time.Time) bool {
+	return now.Sub(l.RenewTime).Abs() > time.Duration(l.LeaseDurationSeconds)*time.Second
+}

@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/screen"
+)
+
+// completionTimeout keeps a shell from freezing over a dead server.
+const completionTimeout = 5 * time.Second
+
+type nodesCommand struct {
+	fleet.Options
+	output string
+}
+
+// newNodes returns the command nodes. Its examples begin with typedAs.
+func newNodes(typedAs string, choose func(runner)) *cobra.Command {
+	c := &nodesCommand{}
+	cmd := &cobra.Command{
+		Use:   "nodes [NAME...]",
+		Short: "Say which of a cluster's nodes do not work, and why",
+		Long: `Say which of a cluster's nodes do not work, and why, from any machine on which kubectl works.
+It finds the cluster and logs in as kubectl does. It only reads, and uses whichever rights you have.
+A node that you name is asked even if it looks healthy.
+
+Exit status: 0 no node shows a fault; 1 one does not work; 3 cannot tell.`,
+		Example: fmt.Sprintf("  %[1]s\n  %[1]s worker-7\n  %[1]s --context prod -l pool=gpu -o json", typedAs),
+		Args:    cobra.ArbitraryArgs,
+		RunE: func(_ *cobra.Command, args []string) error {
+			if err := c.complete(args); err != nil {
+				return err
+			}
+			choose(c)
+			return nil
+		},
+		ValidArgsFunction: c.completeNames,
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.StringVar(&c.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` (default: $KUBECONFIG, or ~/.kube/config)")
+	f.StringVar(&c.Context, "context", "", "use the kubeconfig's context `NAME`")
+	f.StringVarP(&c.Selector, "selector", "l", "", "look only at the nodes whose labels match `SELECTOR`")
+	f.FuncP("output", "o", "print the report as `FORMAT`: text or json (default text)", oneOf(&c.output, "text", "json"))
+	f.StringVar(&c.ChartNamespace, "chart-namespace", "kube-system", "trust the chart's pods in this `NAMESPACE` alone")
+	f.Func("request-timeout", "the `TIME` for one request, after the login (default 20s; 3s for a node's answer)",
+		atLeast(&c.RequestTimeout, time.Nanosecond))
+	offer(cmd, "output", "text", "json")
+	_ = cmd.RegisterFlagCompletionFunc("context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		return fleet.Contexts(c.Options), cobra.ShellCompDirectiveNoFileComp
+	})
+	return cmd
+}
+
+func (c *nodesCommand) complete(args []string) error {
+	for _, arg := range args {
+		name := strings.TrimPrefix(arg, "node/") // This is how kubectl get -o name prints one.
+		if !fleet.IsName(name) {
+			return fmt.Errorf("%q is not a node's name, which has only lower-case letters, digits, dots and hyphens", arg)
+		}
+		c.Names = append(c.Names, name)
+	}
+	if _, err := labels.Parse(c.Selector); err != nil {
+		return fmt.Errorf("invalid selector: %w", err)
+	}
+	switch {
+	case len(c.Names) > 0 && c.Selector != "":
+		return errors.New("give names or a selector, not both")
+	case !fleet.IsName(c.ChartNamespace):
+		return fmt.Errorf("%q is not a namespace's name", c.ChartNamespace)
+	}
+	return nil
+}
+
+func (c *nodesCommand) completeNames(cmd *cobra.Command, given []string, typed string,
+) ([]string, cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+	defer cancel()
+	names, _ := unlessDone(ctx, func() []string { return fleet.Names(ctx, c.Options) })
+	unwanted := func(name string) bool { return !strings.HasPrefix(name, typed) || slices.Contains(given, name) }
+	return slices.DeleteFunc(names, unwanted), cobra.ShellCompDirectiveNoFileComp
+}
+
+// unlessDone does not wait for work beyond the end of ctx, since client-go cannot interrupt a login plugin.
+func unlessDone[T any](ctx context.Context, work func() T) (result T, finished bool) {
+	done := make(chan T, 1)
+	go func() { done <- work() }()
+	select {
+	case result = <-done:
+	case <-ctx.Done():
+	}
+	return result, ctx.Err() == nil
+}
+
+func (c *nodesCommand) start(ctx context.Context, stdout, stderr io.Writer, logs *logQueue) int {
+	status, finished := unlessDone(ctx, func() int { return c.run(ctx, stdout, stderr, logs) })
+	if signal, ok := signalled(ctx); ok && !finished {
+		return exitSignal + int(signal)
+	}
+	return status
+}
+
+func (c *nodesCommand) run(ctx context.Context, stdout, stderr, logs io.Writer) int {
+	progress := screen.NewStatusLine(stderr)
+	c.Progress = progress.Set
+	report := fleet.Diagnose(ctx, c.Options)
+	progress.End()
+	if ctx.Err() != nil {
+		return exitFailure
+	}
+	var text string
+	if c.output == "json" {
+		data, _ := json.MarshalIndent(report, "", "  ") // A Report holds nothing that can fail.
+		text = string(data) + "\n"
+	} else {
+		text = screen.Nodes(report, len(c.Names) > 0, screen.For(stdout))
+	}
+	if _, err := io.WriteString(stdout, text); err != nil {
+		_, _ = fmt.Fprintf(logs, "kubelet-ready: cannot print the report: %s\n", redact.Printable(err.Error()))
+		return exitFailure
+	}
+	return map[fleet.Verdict]int{fleet.Works: exitOK, fleet.Broken: exitFailure, fleet.Unknown: exitCannotTell}[report.Verdict]
+}

@@ -1,0 +1,145 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// nodesAtOnce is how many nodes are asked side by side.
+	nodesAtOnce = 16
+	// askingTime is when the last node's turn may begin, so that thousands of dead nodes do not hold the answer up.
+	askingTime = 15 * time.Second
+)
+
+// askSuspects asks more about each node that looks broken, where the answer could name the cause.
+func (c *client) askSuspects(ctx context.Context, s *cluster) {
+	suspects := slices.DeleteFunc(s.sortedMachines(), func(m *machine) bool {
+		return !m.needsAsking(s.now) && m.stuckPod == nil
+	})
+	deadline := time.Now().Add(askingTime)
+	turns := make(chan struct{}, nodesAtOnce)
+	var asked atomic.Int32
+	var running sync.WaitGroup
+	for _, m := range suspects {
+		turns <- struct{}{}
+		running.Go(func() {
+			defer func() { <-turns }()
+			c.report(fmt.Sprintf("asking nodes: %d of %d", asked.Add(1), len(suspects)))
+			if m.notAsked = time.Now().After(deadline); !m.notAsked {
+				c.ask(ctx, s, m)
+			}
+		})
+	}
+	running.Wait()
+}
+
+func (m *machine) needsAsking(now time.Time) bool {
+	return m.node != nil && !m.deleting && (m.named || m.isSilent(now) || len(m.servingRequests) > 0)
+}
+
+func (c *client) ask(ctx context.Context, s *cluster, m *machine) {
+	var questions sync.WaitGroup
+	if m.needsAsking(s.now) {
+		questions.Go(func() { m.kubelet = c.askKubelet(ctx, s, m.name) })
+		questions.Go(func() { m.chart = c.askChart(ctx, s, m) })
+	}
+	if m.stuckPod != nil && !c.isStillStuck(ctx, s, m) {
+		m.stuckPod = nil
+	}
+	questions.Wait()
+}
+
+// A kubeletAnswer is how a request through the API server to the kubelet's port came out.
+type kubeletAnswer struct {
+	// code is zero if there was no answer.
+	code int
+	// fromKubelet is set if the answer is the kubelet's own, and not the API server's about it.
+	fromKubelet bool
+	// text is what either said, or why there was no answer. It has no secret, and has not been escaped.
+	text string
+}
+
+func (c *client) askKubelet(ctx context.Context, s *cluster, name string) *kubeletAnswer {
+	ignoreBody := func(*http.Response) error { return nil }
+	err := c.get(ctx, request{path: path.Join(nodesPath, name, "proxy/healthz"), toNode: true, read: ignoreBody})
+	refused, isRefusal := errors.AsType[*refusal](err)
+	_, timedOut := errors.AsType[timeout](err)
+	switch {
+	case err == nil:
+		return &kubeletAnswer{code: http.StatusOK, fromKubelet: true}
+	case timedOut:
+		return &kubeletAnswer{text: err.Error()}
+	case !isRefusal || isAboutUser(refused):
+		s.addGap(kubelets, err)
+		return nil
+	}
+	return &kubeletAnswer{refused.code, !refused.isStatus, c.secrets.Quote(cmp.Or(refused.text, refused.Error()))}
+}
+
+// isAboutUser reports whether the API server has turned a request away before it went to the node.
+func isAboutUser(r *refusal) bool {
+	turnedAway := r.code == http.StatusUnauthorized || r.code == http.StatusForbidden
+	return (r.isStatus && turnedAway) || r.code == http.StatusTooManyRequests
+}
+
+type podObject struct {
+	Metadata struct {
+		Name, UID       string
+		OwnerReferences []struct {
+			APIVersion, Kind string
+			Controller       bool
+		}
+	}
+	Spec struct {
+		NodeName    string
+		HostNetwork bool
+		Containers  []struct {
+			Name  string
+			Ports []struct {
+				Name          string
+				ContainerPort int
+			}
+		}
+	}
+	Status struct {
+		Phase             string
+		Conditions        []struct{ Type, Status string }
+		ContainerStatuses []containerStatus
+	}
+}
+
+type containerStatus struct {
+	Name  string
+	Ready bool
+	State struct{ Running *struct{} }
+}
+
+func podsPath(namespace string) string { return path.Join("/api/v1/namespaces", namespace, "pods") }
+
+// isStillStuck reports whether the pod of an event may still be waiting on that node for its sandbox.
+func (c *client) isStillStuck(ctx context.Context, s *cluster, m *machine) bool {
+	var pod podObject
+	address := path.Join(podsPath(m.stuckPod.namespace), m.stuckPod.name)
+	switch err := c.get(ctx, request{path: address, read: decodeInto(&pod, maxObject)}); {
+	case hasStatus(err, http.StatusNotFound):
+		return false
+	case err != nil:
+		s.addGap(pods, err)
+		return true
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == "PodReadyToStartContainers" && condition.Status == "True" {
+			return false
+		}
+	}
+	return pod.Metadata.UID == m.stuckPod.uid && pod.Spec.NodeName == m.name && pod.Status.Phase == "Pending"
+}

@@ -1,0 +1,163 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+)
+
+// This file is about the chart's pod, which runs serve, and goes on running when its kubelet is cut off or stopped.
+
+const (
+	chartName = "kubelet-ready"
+	maxStatus = 256 << 10
+)
+
+// A chartAnswer is what the chart's pod says of its node. Its steps are never read, since they are a node's commands.
+type chartAnswer struct {
+	// reason is one that this program knows. If it is empty, said says why there is none.
+	reason finding.Reason
+	// said is the pod's message, quoted.
+	said string
+	// wasReady is whether the pod was ready when the kubelet last reported on it.
+	wasReady bool
+	// warning is the first of its warnings that this program knows.
+	warning             finding.Reason
+	notBefore, notAfter time.Time
+}
+
+// askChart returns nil if the node has no pod of the chart, or if the user may not ask it.
+func (c *client) askChart(ctx context.Context, s *cluster, m *machine) *chartAnswer {
+	selectors := url.Values{
+		"labelSelector": {"app.kubernetes.io/name=" + chartName},
+		"fieldSelector": {"spec.nodeName=" + m.name},
+	}
+	var target string
+	var wasReady bool
+	_, err := list(ctx, c, podsPath(c.ChartNamespace), selectors, func(pod podObject) {
+		if status := pod.chartContainer(); status != nil && pod.chartPort() != 0 && pod.Spec.NodeName == m.name {
+			target, wasReady = fmt.Sprintf("%s:%d", pod.Metadata.Name, pod.chartPort()), status.Ready
+		}
+	})
+	if err != nil {
+		s.addGap(chartSource("list pods", c.ChartNamespace), err)
+		return nil
+	}
+	if target == "" {
+		m.hasNoChart = true
+		return nil
+	}
+
+	var status chartStatus
+	address := path.Join(podsPath(c.ChartNamespace), target, "proxy/status")
+	err = c.get(ctx, request{path: address, toNode: true, read: decodeInto(&status, maxStatus)})
+	switch refused, isRefusal := errors.AsType[*refusal](err); {
+	case isRefusal && isAboutUser(refused):
+		s.addGap(chartSource("get pods/proxy", c.ChartNamespace), err)
+		return nil
+	case err != nil:
+		return &chartAnswer{said: "the chart's pod gives no report"}
+	case status.NodeName != m.name: // Another machine may have got a dead one's address.
+		return &chartAnswer{said: "what answers for the chart's pod does not give this node's name"}
+	case !status.Reason.IsKnown():
+		return &chartAnswer{said: "the chart's pod gives a reason that this version does not know"}
+	}
+	answer := &chartAnswer{
+		reason: status.Reason, said: quote(c.secrets, status.Message), wasReady: wasReady,
+		notBefore: status.Certificate.NotBefore, notAfter: status.Certificate.NotAfter,
+	}
+	for _, warning := range slices.Backward(status.Warnings) {
+		if warning.Reason.IsKnown() {
+			answer.warning = warning.Reason
+		}
+	}
+	return answer
+}
+
+type chartStatus struct {
+	NodeName, Message string
+	Reason            finding.Reason
+	Warnings          []struct{ Reason finding.Reason }
+	Certificate       struct{ NotBefore, NotAfter time.Time }
+}
+
+// chartContainer returns the status of the running container, if the pod is the chart's. Labels alone prove nothing: a
+// kubelet can give them to a static pod in any namespace, but it cannot make a DaemonSet that pod's owner.
+func (pod podObject) chartContainer() *containerStatus {
+	ownedByDaemonSet := false
+	for _, owner := range pod.Metadata.OwnerReferences {
+		if owner.Controller {
+			ownedByDaemonSet = owner.APIVersion == "apps/v1" && owner.Kind == "DaemonSet"
+		}
+	}
+	for _, status := range pod.Status.ContainerStatuses {
+		if ownedByDaemonSet && pod.Spec.HostNetwork && status.Name == chartName && status.State.Running != nil {
+			return &status
+		}
+	}
+	return nil
+}
+
+func (pod podObject) chartPort() int {
+	for _, container := range pod.Spec.Containers {
+		for _, port := range container.Ports {
+			if container.Name == chartName && port.Name == "http" {
+				return port.ContainerPort
+			}
+		}
+	}
+	return 0
+}
+
+var (
+	// reasonsOfContents are about what a file holds, or what the server says to it. The pod cannot be the cause of those.
+	reasonsOfContents = []finding.Reason{
+		finding.KubeconfigInvalid, finding.CertificateInvalid, finding.KeyMismatch, finding.CertificateExpired,
+		finding.CertificateNotYetValid, finding.ServerUntrusted, finding.Unauthorized, finding.Anonymous,
+		finding.IdentityMismatch,
+	}
+	// reasonsOfReach are also what a pod says that lacks a mount, or the kubelet's proxy. Such a pod is never ready.
+	reasonsOfReach = []finding.Reason{
+		finding.KubeconfigMissing, finding.CertificateMissing, finding.SymlinkBroken, finding.NoCredentials,
+		finding.CAInvalid, finding.CredentialPluginFailed, finding.ServerUnreachable, finding.ServerError,
+	}
+)
+
+// cause returns the pod's reason if it is a fault of the node, and otherwise "". The pod judges a certificate by its
+// node's clock, so the server's clock has the last word.
+func (a *chartAnswer) cause(now time.Time) finding.Reason {
+	if a == nil {
+		return ""
+	}
+	outOfDate := a.reason == finding.CertificateExpired || a.reason == finding.CertificateNotYetValid
+	switch {
+	case outOfDate && now.After(a.notBefore) && now.Before(a.notAfter):
+		return finding.ClockSkew
+	case slices.Contains(reasonsOfContents, a.reason), a.wasReady && slices.Contains(reasonsOfReach, a.reason):
+		return a.reason
+	}
+	return ""
+}
+
+// describe returns what the pod has said, as a part of a message.
+func (a *chartAnswer) describe(now time.Time) string {
+	switch cause := a.cause(now); {
+	case a.reason == "":
+		return a.said
+	case cause == finding.ClockSkew:
+		return "the node's clock is wrong: its certificate is valid now, but the chart's pod says " + a.said
+	case cause != "":
+		return "the chart's pod says " + a.said
+	case a.reason != finding.Ready:
+		return fmt.Sprintf("the chart's pod says %s, which need not be the cause: %s", a.reason, a.said)
+	case a.warning != "":
+		return fmt.Sprintf("the chart's pod says that the credential works, with the warning %s", a.warning)
+	}
+	return "the chart's pod says that the credential works"
+}

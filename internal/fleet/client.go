@@ -1,0 +1,188 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // This is the one auth-provider that kubectl still has.
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+)
+
+const (
+	// serverTimeout is for a request that the API server answers itself, and nodeTimeout for one that it passes on.
+	serverTimeout = 20 * time.Second
+	nodeTimeout   = 3 * time.Second
+	// maxErrorBody is all that is read of an answer that is no success.
+	maxErrorBody = 16 << 10
+	maxRetries   = 3
+)
+
+// A client reaches the API server as kubectl does.
+type client struct {
+	Options
+	http    *http.Client
+	server  *url.URL
+	secrets redact.Secrets
+	// loggedIn is called whenever a request goes out.
+	loggedIn func()
+}
+
+// A configError is a fault of the kubeconfig.
+type configError struct{ error }
+
+func (e configError) Unwrap() error { return e.error }
+
+func (opts Options) loader() clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = opts.Kubeconfig
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: opts.Context}
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+}
+
+func connect(opts Options) (*client, error) {
+	config, err := opts.loader().ClientConfig()
+	if err != nil {
+		return nil, configError{err}
+	}
+	c := &client{Options: opts, secrets: redact.Secrets{config.BearerToken, config.Password}}
+	c.loggedIn = sync.OnceFunc(func() { c.report("waiting for " + redact.URL(c.server)) })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return afterLogin{c, next} })
+	transport, err := rest.TransportFor(rest.AddUserAgent(config, "nodes"))
+	if err != nil {
+		return nil, configError{err}
+	}
+	if c.server, _, err = rest.DefaultServerUrlFor(config); err != nil {
+		return nil, configError{err}
+	}
+	// A node could answer with a redirect, and so have the user's token sent to an address of its choice.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	c.http = &http.Client{Transport: transport, CheckRedirect: stay}
+	return c, nil
+}
+
+func (c *client) close() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }
+
+func (c *client) report(progress string) {
+	if c.Progress != nil {
+		c.Progress(redact.Printable(progress))
+	}
+}
+
+// A request is a GET.
+type request struct {
+	path  string
+	query url.Values
+	// toNode is set if the API server passes the request on to a kubelet or a pod.
+	toNode bool
+	// read is given a successful answer.
+	read func(*http.Response) error
+}
+
+// A refusal is an answer that is no success.
+type refusal struct {
+	code int
+	// text has not been bounded or escaped. isStatus says that it came in the form that the API server uses.
+	text       string
+	isStatus   bool
+	retryAfter time.Duration
+}
+
+func (r *refusal) Error() string {
+	return strings.TrimSuffix(fmt.Sprintf("%d %s: %s", r.code, http.StatusText(r.code), r.text), ": ")
+}
+
+func newRefusal(response *http.Response) *refusal {
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody))
+	r := &refusal{code: response.StatusCode, text: strings.TrimSpace(string(body))}
+	var status struct{ Kind, Message string }
+	if json.Unmarshal(body, &status) == nil && status.Kind == "Status" {
+		r.text, r.isStatus = status.Message, true
+	}
+	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
+	r.retryAfter = time.Duration(seconds) * time.Second
+	return r
+}
+
+// isForbidden reports whether the API server has said that the user lacks a right.
+func isForbidden(err error) bool { return hasStatus(err, http.StatusForbidden) }
+
+func hasStatus(err error, code int) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.isStatus && r.code == code
+}
+
+// A timeout is the error of a request that took as long as it may.
+type timeout time.Duration
+
+func (t timeout) Error() string {
+	return "there was no whole answer within " + time.Duration(t).String()
+}
+
+// get makes the request again while a busy server asks for that. It never does so for a node.
+func (c *client) get(ctx context.Context, r request) error {
+	for retries := 0; ; retries++ {
+		err := c.getOnce(ctx, r)
+		busy, refused := errors.AsType[*refusal](err)
+		if !refused || busy.retryAfter <= 0 || r.toNode || retries == maxRetries {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(min(busy.retryAfter, 5*time.Second)):
+		}
+	}
+}
+
+func (c *client) getOnce(ctx context.Context, r request) error {
+	limit := serverTimeout
+	if r.toNode {
+		limit = nodeTimeout
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	state := &requestState{toNode: r.toNode, limit: cmp.Or(c.RequestTimeout, limit), cancel: cancel}
+	address := c.server.JoinPath(r.path)
+	address.RawQuery = r.query.Encode()
+	outgoing, err := http.NewRequestWithContext(
+		context.WithValue(ctx, stateKey{}, state), http.MethodGet, address.String(), nil)
+	if err != nil {
+		return err
+	}
+	response, err := c.http.Do(outgoing)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), state.explain(errors.Unwrap(err)))
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return newRefusal(response)
+	}
+	if err := r.read(response); err != nil {
+		return cmp.Or[error](context.Cause(ctx), badAnswer{err})
+	}
+	return nil
+}
+
+// A badAnswer is a success whose body is not what was asked for.
+type badAnswer struct{ error }
+
+// decodeInto returns a reader of one object, which may be at most that large.
+func decodeInto[T any](object *T, limit int64) func(*http.Response) error {
+	return func(response *http.Response) error {
+		return json.NewDecoder(io.LimitReader(response.Body, limit)).Decode(object)
+	}
+}

@@ -1,0 +1,97 @@
+package fleet
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+)
+
+// cluster is all that was seen.
+type cluster struct {
+	server string
+	// secrets are the parts of the user's credential that an error could repeat.
+	secrets redact.Secrets
+	// now is the server's time.
+	now      time.Time
+	machines map[string]*machine
+	// listErr is set if the Nodes could not all be listed.
+	listErr error
+
+	mu sync.Mutex
+	// gaps says why each of these could not be read.
+	gaps map[source]error
+}
+
+// A source is something that a user may lack the right to read.
+type source struct{ right, consequence string }
+
+var (
+	leases   = source{"list leases in kube-node-lease", "a heartbeat is judged by the Node's Ready condition alone"}
+	requests = source{"list certificatesigningrequests", "machines that wait for a certificate are not shown"}
+	events   = source{"list events", "pods that fail to start on a Ready node were not seen"}
+	pods     = source{"get pods", "a pod that failed to start may have started since"}
+	kubelets = source{"get nodes/proxy", "the kubelets' ports were not tried"}
+)
+
+func chartSource(right, namespace string) source {
+	return source{fmt.Sprintf("%s in %s", right, namespace), "the chart's pods were not asked"}
+}
+
+func (s *cluster) addGap(from source, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil && s.gaps[from] == nil {
+		s.gaps[from] = err
+	}
+}
+
+func (s *cluster) sortedMachines() []*machine {
+	return slices.SortedFunc(maps.Values(s.machines), func(a, b *machine) int { return strings.Compare(a.name, b.name) })
+}
+
+// A machine is a node, or a name that has no Node. What it keeps of an object is bounded.
+type machine struct {
+	name string
+	// named is set if the user asked about it.
+	named bool
+	// node is nil if there is no Node. Its taints are left out, since notes has what they mean.
+	node     *apiserver.Node
+	created  time.Time
+	deleting bool
+	notes    []string
+
+	heartbeat heartbeat
+	// requests are for a client certificate in this name. servingRequests are the node's own, and are pending.
+	requests, servingRequests []apiserver.SigningRequest
+	// stuckPod is the last pod that the kubelet has failed to start, unless it is known to have started or gone since.
+	stuckPod *stuckPod
+
+	// These two are nil if there was no such question, or no right to ask it.
+	kubelet *kubeletAnswer
+	chart   *chartAnswer
+	// hasNoChart is set if a pod of the chart was looked for, and there is none.
+	hasNoChart bool
+	// notAsked is set if the time ran out before this node's turn.
+	notAsked bool
+}
+
+// heartbeat is what a node's Lease shows. It is zero if the Leases could not be listed.
+type heartbeat struct {
+	missing, expired bool
+	// at is by the server's clock, and skew is how far the node's clock was ahead of that.
+	at   time.Time
+	skew time.Duration
+}
+
+type stuckPod struct {
+	namespace, name, uid string
+	at                   time.Time
+	// said is the kubelet's error, quoted.
+	said string
+}

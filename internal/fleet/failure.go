@@ -1,0 +1,62 @@
+package fleet
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+)
+
+// explainListError says why the Nodes could not be listed. Its reason is about the user's own access, and not a node's.
+func (s *cluster) explainListError() finding.Result {
+	err := s.listErr
+	said := quote(s.secrets, err.Error())
+	result := func(reason finding.Reason, message, step, command string) finding.Result {
+		if len(s.machines) > 0 {
+			message = fmt.Sprintf("the list of Nodes broke off after %d: %s", len(s.machines), message)
+		}
+		return finding.Result{Reason: reason, Message: message, Steps: []finding.Step{finding.OnControlPlane(step, command)}}
+	}
+	const onControlPlane = "on a control plane, run: sudo kubelet-ready doctor"
+	invalid, _ := errors.AsType[x509.CertificateInvalidError](err)
+	refused, isRefusal := errors.AsType[*refusal](err)
+	switch {
+	case is[configError](err) && clientcmd.IsEmptyConfig(errors.Unwrap(err)):
+		return result(finding.KubeconfigMissing, "there is no kubeconfig with a current context",
+			"name one with --kubeconfig or $KUBECONFIG, or choose a context with --context", "")
+	case is[configError](err) && errors.Is(err, fs.ErrNotExist):
+		return result(finding.KubeconfigMissing, "the kubeconfig does not exist: "+said, "check its path", "")
+	case is[configError](err):
+		return result(finding.KubeconfigInvalid, "the kubeconfig cannot be used: "+said, "correct what that error names", "")
+	case is[loginError](err):
+		return result(finding.CredentialPluginFailed, "your login has failed: "+said, "log in, as you do for kubectl", "")
+	case invalid.Cert != nil && invalid.Reason == x509.Expired:
+		return result(finding.ServerUntrusted, "the API server's certificate is out of date: "+said,
+			"if this machine's clock is right, then "+onControlPlane, "")
+	case is[*tls.CertificateVerificationError](err):
+		return result(finding.ServerUntrusted, "the API server's certificate is not trusted: "+said,
+			"get a new kubeconfig from the cluster's administrator", "")
+	case isRefusal && refused.code == http.StatusUnauthorized:
+		return result(finding.Unauthorized, "the API server rejects your own credential",
+			"log in again, or get a new kubeconfig; if this one is a copy of admin.conf, then "+onControlPlane, "")
+	case isForbidden(err):
+		return result(finding.PermissionDenied, "you may not list Nodes: "+said,
+			"ask an administrator for the role in deploy/kubernetes/nodes-role.yaml", "")
+	case isRefusal || is[badAnswer](err):
+		return result(finding.ServerError, "the API server does not list Nodes: "+said,
+			"check the API server and etcd", "kubectl get --raw '/readyz?verbose'")
+	}
+	return result(finding.ServerUnreachable, "the API server does not answer: "+said,
+		"check the context, and your network, VPN or proxy; if the server is down, then "+onControlPlane, "")
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}

@@ -1,0 +1,104 @@
+// Package fleet says which of a cluster's nodes do not work, and why, with nothing but a kubectl user's rights. It only
+// reads. It lists what the API server holds, and asks more only about nodes that look broken.
+package fleet
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+)
+
+// Options choose the cluster and its nodes. The first three have kubectl's meanings.
+type Options struct {
+	Kubeconfig, Context, Selector string
+	// Names, if there are any, are the only nodes to look at. They are asked more even if they look healthy.
+	Names []string
+	// ChartNamespace is the only namespace in which a pod is taken for the chart's.
+	ChartNamespace string
+	// RequestTimeout, if it is set, replaces the time for each request.
+	RequestTimeout time.Duration
+	// Progress, if it is set, is told how far the work has come. It is not called while the user logs in for the first
+	// request, and may be called from several goroutines.
+	Progress func(string)
+}
+
+// Verdict is the answer to whether a node works, in the words of doctor.
+type Verdict string
+
+// The verdicts.
+const (
+	Works   Verdict = "works"
+	Broken  Verdict = "broken"
+	Unknown Verdict = "unknown"
+)
+
+// Report is what could be told of a cluster. All its text is safe to print.
+type Report struct {
+	// Verdict is Broken if any node's is, and Works only if there is no doubt.
+	Verdict Verdict `json:"verdict"`
+	// Error is set if the Nodes could not all be listed, or if there are none.
+	Error *Finding `json:"error,omitempty"`
+	// Nodes is in the order of their names.
+	Nodes []Node `json:"nodes"`
+	// Notes say what could not be looked at, and what several nodes have in common.
+	Notes     []string  `json:"notes,omitempty"`
+	Server    string    `json:"server,omitempty"`
+	CheckedAt time.Time `json:"checkedAt"`
+}
+
+// Node is what could be told of one node, or of a machine that has no Node yet.
+type Node struct {
+	NodeName string  `json:"nodeName"`
+	Verdict  Verdict `json:"verdict"`
+	Finding
+	// Deleting is set for a node that is being deleted. Its verdict does not count for the report's.
+	Deleting bool     `json:"deleting,omitempty"`
+	Notes    []string `json:"notes,omitempty"`
+}
+
+// Finding is a reason, with what was seen and what to do.
+type Finding struct {
+	Reason  finding.Reason `json:"reason"`
+	Message string         `json:"message"`
+	Steps   []Step         `json:"steps"`
+}
+
+// Step is one thing to do. Its text and its command are always this program's own.
+type Step struct {
+	Text    string        `json:"text"`
+	Command string        `json:"command,omitempty"`
+	On      finding.Place `json:"on"`
+}
+
+// Diagnose looks at the cluster once. Whatever goes wrong is part of the report.
+func Diagnose(ctx context.Context, opts Options) Report {
+	c, err := connect(opts)
+	if err != nil {
+		return newReport(opts, &cluster{listErr: err, now: time.Now()})
+	}
+	defer c.close()
+	seen := c.listCluster(ctx)
+	c.askSuspects(ctx, seen)
+	return newReport(opts, seen)
+}
+
+// Names returns the names of the Nodes, or as many of them as could be listed.
+func Names(ctx context.Context, opts Options) (names []string) {
+	c, err := connect(opts)
+	if err != nil {
+		return nil
+	}
+	defer c.close()
+	type named struct{ Metadata struct{ Name string } }
+	_, _ = list(ctx, c, nodesPath, nil, func(node named) { names = append(names, node.Metadata.Name) })
+	return slices.DeleteFunc(names, func(name string) bool { return !IsName(name) })
+}
+
+// Contexts returns the names of the kubeconfig's contexts, or none if it cannot be read.
+func Contexts(opts Options) []string {
+	config, _ := opts.loader().RawConfig()
+	return printable(slices.Sorted(maps.Keys(config.Contexts)))
+}

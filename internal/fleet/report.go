@@ -1,0 +1,164 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/advice"
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+)
+
+// quote returns text from outside on one line and between quotation marks, so that it cannot pass for this program's.
+func quote(secrets redact.Secrets, text string) string {
+	return strconv.Quote(strings.Join(strings.Fields(secrets.QuoteLog(text)), " "))
+}
+
+// word returns a name from outside as it is, if it is plain, and otherwise quoted.
+func word(name string) string {
+	if advice.IsPlainName(name) {
+		return name
+	}
+	return quote(nil, name)
+}
+
+var verdicts = map[finding.Status]Verdict{finding.Passed: Works, finding.Failed: Broken, finding.Unknown: Unknown}
+
+// newReport judges what was seen. All text is escaped in this file.
+func newReport(opts Options, s *cluster) Report {
+	r := Report{Nodes: []Node{}, Server: redact.Printable(s.server), CheckedAt: s.now.UTC().Truncate(time.Second)}
+	machines := s.sortedMachines()
+	counts := map[Verdict]int{}
+	for _, m := range machines {
+		result := m.judge(s.now)
+		node := Node{
+			NodeName: redact.Printable(m.name),
+			Verdict:  verdicts[result.Status],
+			Finding:  opts.newFinding(result),
+			Deleting: m.deleting,
+			Notes:    printable(slices.Concat(m.notes, m.noteSkew())),
+		}
+		r.Nodes = append(r.Nodes, node)
+		if !m.deleting {
+			counts[node.Verdict]++
+		}
+	}
+	switch {
+	case s.listErr != nil:
+		r.Error = new(opts.newFinding(s.explainListError()))
+	case len(machines) == 0:
+		r.Error = new(opts.newFinding(opts.noNodes()))
+	}
+	gaps, serverFailed := s.noteGaps()
+	r.Notes = printable(slices.Concat(noteSharedSilence(machines, s.now), gaps, opts.noteChart(machines, s.now)))
+	switch {
+	case counts[Broken] > 0:
+		r.Verdict = Broken
+	case counts[Unknown] > 0 || r.Error != nil || serverFailed:
+		r.Verdict = Unknown
+	default:
+		r.Verdict = Works
+	}
+	return r
+}
+
+func (opts Options) noNodes() finding.Result {
+	r := finding.Result{Reason: finding.NodeNotRegistered, Message: "the cluster has no Node"}
+	if opts.Selector != "" {
+		r.Message = "no Node matches " + opts.Selector
+		r.Steps = []finding.Step{finding.OnControlPlane("check the labels", "kubectl get nodes --show-labels")}
+	}
+	return r
+}
+
+// newFinding gives each command of kubectl the flags that chose the cluster, or it would go to another one.
+func (opts Options) newFinding(r finding.Result) Finding {
+	var flags string
+	if opts.Kubeconfig != "" {
+		flags += " --kubeconfig=" + advice.Quote(opts.Kubeconfig)
+	}
+	if opts.Context != "" {
+		flags += " --context=" + advice.Quote(opts.Context)
+	}
+	f := Finding{Reason: r.Reason, Message: redact.Printable(r.Message), Steps: []Step{}}
+	for _, step := range r.Steps {
+		if strings.HasPrefix(step.Command, "kubectl ") {
+			step.Command += flags
+		}
+		f.Steps = append(f.Steps, Step{redact.Printable(step.Text), redact.Printable(step.Command), step.On})
+	}
+	return f
+}
+
+func printable(texts []string) []string {
+	for i, text := range texts {
+		texts[i] = redact.Printable(text)
+	}
+	return texts
+}
+
+func (m *machine) noteSkew() []string {
+	skew, direction := m.heartbeat.skew, "ahead of"
+	if skew < 0 {
+		direction = "behind"
+	}
+	if skew.Abs() <= time.Minute {
+		return nil
+	}
+	return []string{fmt.Sprintf("its clock is %s %s the API server's", duration.HumanDuration(skew.Abs()), direction)}
+}
+
+// noteGaps says what could not be read. serverFailed is set if that was for another cause than the user's rights.
+func (s *cluster) noteGaps() (notes []string, serverFailed bool) {
+	for from, err := range s.gaps {
+		if isForbidden(err) {
+			notes = append(notes, fmt.Sprintf("you may not %s, so %s", from.right, from.consequence))
+			continue
+		}
+		serverFailed = true
+		notes = append(notes, fmt.Sprintf("the request to %s has failed, so %s: %s",
+			from.right, from.consequence, quote(s.secrets, err.Error())))
+	}
+	slices.Sort(notes)
+	return notes, serverFailed
+}
+
+func (opts Options) noteChart(machines []*machine, now time.Time) []string {
+	if !slices.ContainsFunc(machines, func(m *machine) bool { return m.hasNoChart && m.isSilent(now) }) {
+		return nil
+	}
+	return []string{fmt.Sprintf("a pod of kubelet-ready's chart could say whether a silent node's credential works; "+
+		"if the chart is not in %s, use --chart-namespace", opts.ChartNamespace)}
+}
+
+// noteSharedSilence names the largest set of nodes whose last heartbeats lie within a minute, if it has three or more.
+func noteSharedSilence(machines []*machine, now time.Time) []string {
+	var times []time.Time
+	for _, m := range machines {
+		if m.isSilent(now) && !m.deleting && !m.silentSince().IsZero() {
+			times = append(times, m.silentSince())
+		}
+	}
+	slices.SortFunc(times, time.Time.Compare)
+	var most []time.Time
+	first := 0
+	for last := range times {
+		for times[last].Sub(times[first]) > time.Minute {
+			first++
+		}
+		if together := times[first : last+1]; len(together) > len(most) {
+			most = together
+		}
+	}
+	if len(most) < 3 {
+		return nil
+	}
+	return []string{fmt.Sprintf("%d nodes fell silent within a minute of %s, so they probably share a cause: "+
+		"look first at their network or zone, the API server's load balancer, and what was changed then",
+		len(most), finding.Stamp(most[0]))}
+}

@@ -1,0 +1,160 @@
+package screen
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
+)
+
+// maxRows keeps one large group from pushing the others off the screen.
+const maxRows = 20
+
+// Nodes returns the screen of the command nodes. It has the notes on each node only if the user has named them.
+func Nodes(r fleet.Report, named bool, t Terminal) string {
+	p := &page{Terminal: t}
+	var healthy, deleting, troubled []fleet.Node
+	for _, node := range r.Nodes {
+		switch {
+		case node.Verdict == fleet.Works:
+			healthy = append(healthy, node)
+		case node.Deleting:
+			deleting = append(deleting, node)
+		default:
+			troubled = append(troubled, node)
+		}
+	}
+	p.line(p.nodesHeadline(r, troubled))
+	if r.Error != nil {
+		p.indented(r.Error.Message)
+		p.nodeSteps(r.Error.Steps)
+	}
+	for _, group := range groupByCause(troubled) {
+		p.nodeGroup(group)
+	}
+	if len(r.Nodes)+len(r.Notes) > 0 && (r.Error != nil || troubled != nil) {
+		p.line("")
+	}
+	if healthy != nil {
+		p.paragraph("", 0, fmt.Sprintf("%s Ready, with no sign of a fault. From outside, cannot tell whether a new pod starts.",
+			count(len(healthy), "node is", "nodes are")))
+	}
+	if deleting != nil {
+		p.paragraph("", 0, count(len(deleting), "node is", "nodes are")+" being deleted, which is no fault.")
+	}
+	for _, note := range r.Notes {
+		p.note(note)
+	}
+	for _, node := range r.Nodes {
+		for _, note := range node.Notes {
+			if named {
+				p.note(node.NodeName + ": " + note)
+			}
+		}
+	}
+	return p.String()
+}
+
+func (p *page) nodesHeadline(r fleet.Report, troubled []fleet.Node) string {
+	var broken int
+	for _, node := range troubled {
+		if node.Verdict == fleet.Broken {
+			broken++
+		}
+	}
+	of := " OF " + count(len(r.Nodes), "NODE", "NODES")
+	var headline string
+	switch {
+	case broken > 0:
+		headline = p.paint(red, fmt.Sprintf("%d%s NOT WORKING", broken, of))
+	case r.Error != nil:
+		headline = p.paint(yellow, "CANNOT TELL: "+string(r.Error.Reason))
+	case len(troubled) > 0:
+		headline = p.paint(yellow, fmt.Sprintf("CANNOT TELL ABOUT %d%s", len(troubled), of))
+	case r.Verdict == fleet.Unknown:
+		headline = p.paint(yellow, "CANNOT TELL: a request has failed")
+	default:
+		headline = p.paint(green, "NO FAULT SEEN")
+	}
+	if r.Server == "" {
+		return headline
+	}
+	return headline + " at " + r.Server
+}
+
+func count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
+
+// groupByCause returns the groups that do not work before those in doubt, and among each the largest first.
+func groupByCause(nodes []fleet.Node) (groups [][]fleet.Node) {
+	for _, node := range nodes {
+		i := slices.IndexFunc(groups, func(group []fleet.Node) bool {
+			return group[0].Verdict == node.Verdict && group[0].Reason == node.Reason
+		})
+		if i < 0 {
+			i, groups = len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], node)
+	}
+	slices.SortStableFunc(groups, func(a, b []fleet.Node) int {
+		return cmp.Or(cmp.Compare(a[0].Verdict, b[0].Verdict), len(b)-len(a))
+	})
+	return groups
+}
+
+func (p *page) nodeGroup(group []fleet.Node) {
+	title := fmt.Sprintf("%s (%s)", group[0].Reason, count(len(group), "node", "nodes"))
+	if group[0].Verdict == fleet.Broken {
+		p.heading(red, title)
+	} else {
+		p.heading(yellow, "Cannot tell: "+title)
+	}
+	shown := group[:min(len(group), maxRows)]
+	var width int
+	for _, node := range shown {
+		width = max(width, len(node.NodeName))
+	}
+	var here, onNode []fleet.Step
+	for _, node := range shown {
+		p.row(node.NodeName, width, node.Message)
+		for _, step := range node.Steps {
+			if step.On == finding.Node && !slices.Contains(onNode, step) {
+				onNode = append(onNode, step)
+			} else if step.On != finding.Node && !slices.Contains(here, step) {
+				here = append(here, step)
+			}
+		}
+	}
+	if more := len(group) - len(shown); more > 0 {
+		p.indented(fmt.Sprintf("and %d more; -o json lists them all", more))
+	}
+	p.nodeSteps(append(here, onNode...))
+}
+
+// row puts the message below the name where a terminal leaves it too little room.
+func (p *page) row(name string, width int, message string) {
+	const leastRoom = 40
+	if p.Width > 0 && p.Width-width < leastRoom {
+		p.indented(name)
+		name, width = "", 6
+	}
+	prefix := fmt.Sprintf("  %-*s  ", width, name)
+	p.paragraph(prefix, len(prefix), message)
+}
+
+// nodeSteps says where to take only those on the node. The others are for the machine at which the reader sits.
+func (p *page) nodeSteps(steps []fleet.Step) {
+	for i, step := range steps {
+		text := step.Text
+		if step.On == finding.Node {
+			text = "on the node, " + text
+		}
+		p.step(i+1, text, step.Command)
+	}
+}
