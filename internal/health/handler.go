@@ -47,7 +47,7 @@ func NewHandler(version string) *Handler {
 	}
 	starting := undecided(checks, probe.Starting, "the files have not been read yet")
 	h.last.Store(&state{Update: probe.Update{Report: starting}, at: time.Now()})
-	h.metrics = newMetrics(version, h.current)
+	h.metrics = &metrics{version: version, current: h.current}
 
 	// A GET pattern also matches HEAD, and any other method gets 405.
 	h.mux.HandleFunc("GET /readyz", h.readyz)
@@ -55,7 +55,7 @@ func NewHandler(version string) *Handler {
 	h.mux.HandleFunc("GET /livez", h.livez)
 	h.mux.HandleFunc("GET /healthz", h.livez)
 	h.mux.HandleFunc("GET /status", h.status)
-	h.mux.Handle("GET /metrics", h.metrics.handler())
+	h.mux.Handle("GET /metrics", h.metrics)
 	return h
 }
 
