@@ -107,6 +107,8 @@ func (m machine) reportPendingRequest() {
 	m.Run("systemctl start " + bootReportUnit)
 	m.awaitBootReport(probe.CertificateMissing, "kubectl certificate approve csr-")
 
+	m.wantPendingFromOutside()
+
 	// The console has only the first report of this cause, which may lack the step for the binding.
 	var screen string
 	m.Eventually("doctor to miss the binding", func() bool {
@@ -144,4 +146,13 @@ func (m machine) nameRejectedPassword() {
 	m.await("the unit to log", "journalctl -u k3s-agent | grep -q rejected")
 	fixture.Contains(m.t, m.doctor(probe.KubeconfigMissing), "k3s-agent.service", said, "a name of its own")
 	m.Run("systemctl stop k3s-agent; rm /run/systemd/system/k3s-agent.service")
+}
+
+// wantPendingFromOutside requires nodes to list the machine, which has no Node, with the command that doctor prints.
+func (m machine) wantPendingFromOutside() {
+	request := m.cluster.Kubectl("get", "csr", "-o=jsonpath={.items[0].metadata.name}")
+	screen := m.cluster.Shell(binary + " nodes || test $? = 1")
+	m.t.Log("\n" + screen)
+	fixture.Contains(m.t, screen, "1 OF 1 NODE NOT WORKING", "CertificateMissing (1 node)\n  "+cluster.GuestName+" ",
+		"anyone with a token can claim a node's name", "kubectl certificate approve "+request+"\n")
 }

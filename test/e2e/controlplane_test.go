@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
@@ -129,7 +130,20 @@ func (c controlPlane) awaitFault(reason probe.Reason, shows ...string) (r probe.
 	if r.Verdict != probe.VerdictBroken || len(r.Also) > 0 {
 		c.t.Fatalf("want one fault, got the verdict %s and also %+v", r.Verdict, r.Also)
 	}
+	c.wantNoCauseFromOutside(reason)
 	return r
+}
+
+// wantNoCauseFromOutside requires that nodes blames the node for no other fault than the control plane's.
+func (c controlPlane) wantNoCauseFromOutside(cause probe.Reason) {
+	r := runNodes(c.t, cluster.AdminKubeconfigPath, "--request-timeout=2s")
+	c.t.Logf("nodes: %s, with %+v and %+v", r.Verdict, r.Error, r.Nodes)
+	for _, node := range r.Nodes {
+		isRight := probe.Reason(node.Reason) == cause
+		if node.Verdict == fleet.Broken && !isRight && !strings.Contains(node.Message, "cannot tell") {
+			c.t.Errorf("nodes says %s: %s", node.Reason, node.Message)
+		}
+	}
 }
 
 // wantWarning returns the steps of the one warning of a node that works.

@@ -19,8 +19,8 @@ import (
 
 const fleetSize = 1000
 
-// A fleet is many of serve's loops, with its default interval of a minute.
-type fleet struct {
+// manyLoops is many of serve's loops, with its default interval of a minute.
+type manyLoops struct {
 	start    time.Time
 	mu       sync.Mutex
 	attempts [3600]int // by the second in which they began
@@ -28,7 +28,7 @@ type fleet struct {
 	seen     map[probe.Reason]int
 }
 
-func (f *fleet) observe(node int, u probe.Update) {
+func (f *manyLoops) observe(node int, u probe.Update) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.reasons[node] = u.Report.Reason
@@ -49,7 +49,7 @@ func BenchmarkFleet(b *testing.B) {
 		n.Embed(c.CA.Issue(testca.Node(fmt.Sprint("node-", i))))
 		roots = append(roots, n.Root)
 	}
-	f := &fleet{start: time.Now(), seen: map[probe.Reason]int{}}
+	f := &manyLoops{start: time.Now(), seen: map[probe.Reason]int{}}
 	ctx, cancel := context.WithCancel(b.Context())
 	var loops sync.WaitGroup
 	defer loops.Wait()

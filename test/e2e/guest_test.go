@@ -28,7 +28,8 @@ type machine struct {
 
 // TestWholeMachine boots one guest, and takes it through its life. Each part
 // leaves the node as it found it, and a failure ends the test. To run some of
-// the repairs alone, name the join too: -run 'WholeMachine/(join|swap)'.
+// the repairs alone, name the join and the chart too:
+// -run 'WholeMachine/(^join|chart|swap)'.
 func TestWholeMachine(t *testing.T) {
 	c := cluster.Start(t, cluster.Options{Guests: true, Scheduler: true})
 	g := c.StartGuest()

@@ -3,13 +3,11 @@
 package e2e
 
 import (
-	"encoding/base64"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
 )
@@ -34,59 +32,20 @@ type fault struct {
 }
 
 const (
-	link = cluster.CurrentCertPath
 	// restart returns once the old kubelet has gone, and does not wait for the hook of the new one.
-	restart = "systemctl stop kubelet; systemctl start --no-block kubelet"
-	// Older certificates are dropped, or doctor would link to one of those.
-	dropSpares = "find " + cluster.CertDir + " -name 'kubelet-client-2*' ! -samefile $(readlink -f " + link + ") -delete"
-	// listKeys prints a hash of each file in the pki directory.
-	listKeys      = "find " + cluster.CertDir + " -type f -exec sha256sum {} + | cut -d' ' -f1 | sort -u"
-	rejectedToken = "abcdef.0000000000000000"
-	proxyFile     = "/etc/systemd/system/kubelet.service.d/proxy.conf"
-	watchdogFile  = "/etc/systemd/system/kubelet.service.d/watchdog.conf"
+	restart      = "systemctl stop kubelet; systemctl start --no-block kubelet"
+	proxyFile    = "/etc/systemd/system/kubelet.service.d/proxy.conf"
+	watchdogFile = "/etc/systemd/system/kubelet.service.d/watchdog.conf"
 )
-
-var guestNode = testca.Node(cluster.GuestName)
 
 func script(text string) func(machine) { return func(m machine) { m.Run(text) } }
 
-func (m machine) expired() testca.Pair {
-	return m.cluster.CA.Issue(guestNode.Valid(-2*time.Hour, -time.Hour))
-}
-
-func foreignPEM(machine) []byte { return testca.New("kubernetes").Issue(guestNode).PEM() }
-
-func emptyPEM(machine) []byte { return nil }
-
 // store overwrites the link's target, and restarts the kubelet.
-func store(pem func(machine) []byte) func(machine) {
+func store(issue issuer) func(machine) {
 	return func(m machine) {
-		m.Write(link, pem(m))
+		m.Write(link, issue(m.cluster, cluster.GuestName).PEM())
 		m.Run(dropSpares + "; test ! -e " + cluster.BootstrapKubeconfigPath + "; " + restart)
 	}
-}
-
-// set replaces one line of the kubeconfig by a -data field.
-func (m machine) set(field string, data []byte) {
-	encoded := base64.StdEncoding.EncodeToString(data)
-	m.Run(fmt.Sprintf("sed -i 's|%s.*|%[1]s-data: %s|' %s", field, encoded, cluster.KubeconfigPath))
-}
-
-func (m machine) embed(pair testca.Pair) {
-	m.set("client-certificate", pair.Cert)
-	m.set("client-key", pair.Key)
-}
-
-func embedBeside(pem func(machine) []byte) func(machine) {
-	return func(m machine) {
-		m.embed(m.cluster.CA.Issue(guestNode))
-		store(pem)(m)
-	}
-}
-
-func checkWarnsOfTheStore(m machine) {
-	fixture.Contains(m.t, m.Run("kubelet-ready check"),
-		"CREDENTIAL OK", "Warning: StoreCertificateRejected", "numbered "+link)
 }
 
 // stopRuntime stops containerd, and waits the half minute that the kubelet takes to report it.
@@ -106,6 +65,10 @@ func joinScriptFails(m machine) {
 }
 
 func (m machine) oracle() oracle { return oracle{m.t, m.cluster, 100 * time.Second} }
+
+func (m machine) outsider() outsider {
+	return outsider{m.t, m.cluster.AdminKubeconfig, cluster.GuestName, m.Eventually}
+}
 
 func setDriver(name string) string {
 	return fmt.Sprintf("sed -i 's/^cgroupDriver: .*/cgroupDriver: %s/' %s", name, cluster.KubeletConfigPath)
@@ -227,101 +190,20 @@ var faults = []fault{
 	},
 	{
 		name:   "expired",
-		cause:  store(func(m machine) []byte { return m.expired().PEM() }),
+		cause:  store(expiredPair),
 		reason: probe.CertificateExpired,
 		hides:  []string{"clock"},
 		twice:  true,
 	},
 	{
-		name: "expired with a rejected bootstrap token",
-		cause: func(m machine) {
-			store(func(m machine) []byte { return m.expired().PEM() })(m)
-			m.Write(cluster.BootstrapKubeconfigPath, m.cluster.BalancedKubeconfig(rejectedToken))
-		},
-		reason: probe.CertificateExpired,
-		shows:  []string{"the bootstrap credential does not work"},
-		unseen: true,
-		twice:  true,
-	},
-	{name: "empty", cause: store(emptyPEM), reason: probe.CertificateInvalid, twice: true},
-	{
 		name: "foreign with the clock a little off",
 		cause: func(m machine) {
-			store(foreignPEM)(m)
+			store(foreignPair)(m)
 			m.Run("date -s '+3 minutes'")
 		},
 		reason: probe.Unauthorized,
 		hides:  []string{"Keep the certificates"},
 		byHand: "date -s '-3 minutes'",
-		twice:  true,
-	},
-	{
-		name:   "link lost",
-		cause:  script("rm " + link + "; " + restart),
-		reason: probe.CertificateMissing,
-		shows:  []string{"ln -sfn"},
-		twice:  true,
-		unseen: true,
-	},
-	{
-		name: "old embedded CA",
-		cause: func(m machine) {
-			m.set("certificate-authority", testca.New("kubernetes").Cert)
-			m.Run(restart)
-		},
-		reason: probe.ServerUntrusted,
-		hides:  []string{"join"},
-		twice:  true,
-		unseen: true,
-	},
-	{
-		name:   "embedded beside an empty store",
-		cause:  embedBeside(emptyPEM),
-		reason: probe.CertificateInvalid,
-		hides:  []string{"token"},
-		broken: checkWarnsOfTheStore,
-		twice:  true,
-	},
-	{
-		name:   "embedded beside a foreign store",
-		cause:  embedBeside(foreignPEM),
-		reason: probe.Unauthorized,
-		hides:  []string{"token"},
-		broken: checkWarnsOfTheStore,
-		twice:  true,
-	},
-	{
-		name: "embedded expired beside a good store",
-		cause: func(m machine) {
-			m.embed(m.expired())
-			m.Write(link, m.cluster.CA.Issue(guestNode).PEM())
-			m.Run(restart)
-		},
-		reason: probe.CertificateExpired,
-		shows:  []string{"Point the kubeconfig at the link"},
-		twice:  true,
-	},
-	{
-		name: "embedded expired beside a foreign store",
-		cause: func(m machine) {
-			m.Run("systemctl stop kubelet")
-			m.embed(m.expired())
-			store(foreignPEM)(m)
-		},
-		reason: probe.CertificateExpired,
-		shows:  []string{"numbered " + link},
-		unseen: true,
-		twice:  true,
-	},
-	{
-		name: "embedded foreign beside a foreign store",
-		cause: func(m machine) {
-			m.embed(testca.New("kubernetes").Issue(guestNode))
-			store(foreignPEM)(m)
-		},
-		reason: probe.Unauthorized,
-		shows:  []string{"--certificate " + link},
-		unseen: true,
 		twice:  true,
 	},
 	{
@@ -354,7 +236,7 @@ spec: {policyName: refuse, validationActions: [Deny]}
 `
 
 func (f fault) causeAndRepair(m machine) {
-	tokens := m.cluster.Shell("kubectl -n kube-system get secrets -o name")
+	m.awaitChart()
 	f.cause(m)
 	if !f.unseen {
 		m.Eventually("the cluster to see the node fail", func() bool { return !m.isReady() })
@@ -362,9 +244,8 @@ func (f fault) causeAndRepair(m machine) {
 	if f.broken != nil {
 		f.broken(m)
 	}
-	pods := m.oracle()
 	if f.withPod {
-		pods.await(false)
+		m.oracle().await(false)
 	}
 	screen := m.doctor(f.reason)
 	fixture.Contains(m.t, screen, f.shows...)
@@ -374,7 +255,11 @@ func (f fault) causeAndRepair(m machine) {
 		}
 	}
 
-	m.Run(listKeys + " >/tmp/keys")
+	m.outsider().await(f.name, f.reason)
+	repairCleanly(m.t, m.cluster, m.Run, func() { f.repair(m, screen) })
+}
+
+func (f fault) repair(m machine, screen string) {
 	m.follow(screen, f.byHand, m.Run)
 	m.awaitHealthy()
 	if f.twice || f.withPod {
@@ -382,20 +267,9 @@ func (f fault) causeAndRepair(m machine) {
 		m.awaitHealthy()
 	}
 	if f.withPod {
+		pods := m.oracle()
 		pods.await(true)
 		m.Run("kubelet-ready doctor")
 		pods.clear()
-	}
-	if lost := m.Run(listKeys + " | comm -13 - /tmp/keys"); lost != "" {
-		m.t.Error("a file of the pki directory has lost its contents")
-	}
-	if stray := m.Run("find /etc/kubernetes -maxdepth 1 -type f -empty -o -name '*.edit'"); stray != "" {
-		m.t.Errorf("these are left: %s", stray)
-	}
-	m.Run(fmt.Sprintf("grep -qF 'server: %s' %s; test ! -e %s",
-		m.cluster.LoadBalancerURL(), cluster.KubeconfigPath, cluster.BootstrapKubeconfigPath))
-	left := m.Run("grep -rl token: /etc/kubernetes || true")
-	if left != "" || m.cluster.Shell("kubectl -n kube-system get secrets -o name") != tokens {
-		m.t.Errorf("a token is left, in the cluster or in %q", left)
 	}
 }

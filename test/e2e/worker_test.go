@@ -39,11 +39,14 @@ func newWorker(t testing.TB) worker {
 	return w
 }
 
-// TestWorker holds doctor to the oracle on one node. Each part leaves the node working, with the errors of the earlier
-// ones in its log, and a failure ends the test.
-func TestWorker(t *testing.T) {
+// workerParts starts a worker with the chart's pod, and returns a function that runs a subtest on it. Each part leaves
+// the node working, with the errors of the earlier ones in its log, and a failure ends the test.
+func workerParts(t *testing.T) func(name string, run func(worker)) {
 	shared := newWorker(t)
-	part := func(name string, run func(worker)) {
+	shared.Run("ctr -n k8s.io images import " + imageArchive(t))
+	shared.cluster.Shell("helm install" + release)
+	awaitPod(t, shared.cluster, servePod, "to be Ready", podIsReady)
+	return func(name string, run func(worker)) {
 		passed := t.Run(name, func(t *testing.T) {
 			w := worker{shared.In(t), t, shared.cluster}
 			defer w.showStateOnFailure()
@@ -53,6 +56,24 @@ func TestWorker(t *testing.T) {
 			t.FailNow()
 		}
 	}
+}
+
+// TestWorkersCredential holds doctor and nodes to the oracle, for faults of the credential.
+func TestWorkersCredential(t *testing.T) {
+	part := workerParts(t)
+	for _, f := range credentialFaults {
+		part(f.name, func(w worker) {
+			awaitPod(t, w.cluster, servePod, "to be Ready", podIsReady)
+			f.cause(w)
+			r := f.awaitDiagnosis(w)
+			repairCleanly(w.t, w.cluster, w.Run, func() { f.repair(w, r.Steps) })
+		})
+	}
+}
+
+// TestWorker does the same for all other faults.
+func TestWorker(t *testing.T) {
+	part := workerParts(t)
 	for _, f := range workerFaults {
 		part(f.name, f.causeAndRepair)
 	}
@@ -76,6 +97,11 @@ func (w worker) showStateOnFailure() {
 
 func (w worker) oracle() oracle { return oracle{w.t, w.cluster, 5 * time.Second} }
 
+func (w worker) outsider() outsider {
+	eventually := func(what string, done func() bool) { cluster.Eventually(w.t, what, done) }
+	return outsider{w.t, w.cluster.AdminKubeconfig, cluster.NodeName, eventually}
+}
+
 func (w worker) doctor() (r probe.Report) {
 	w.t.Helper()
 	output, _ := w.Try("kubelet-ready doctor --request-timeout=3s --output=json")
@@ -93,6 +119,7 @@ func (w worker) awaitWorking() probe.Report {
 	if r.Verdict != probe.VerdictWorks {
 		w.t.Fatalf("a pod starts, and doctor says %s: %s", r.Reason, r.Message)
 	}
+	w.outsider().wantNotBroken()
 	return r
 }
 
@@ -130,10 +157,13 @@ func faultsOf(r probe.Report) []probe.Fault {
 
 func (f workerFault) causeAndRepair(w worker) {
 	f.cause(w)
+	f.repair(w, f.awaitDiagnosis(w).Steps)
+}
+
+func (f workerFault) awaitDiagnosis(w worker) (r probe.Report) {
 	if !f.podsStart {
 		w.oracle().await(false)
 	}
-	var r probe.Report
 	// The kubelet logs an error just after it has sent the event that the oracle goes by.
 	logged := time.Now().Add(2 * time.Second)
 	cluster.Eventually(w.t, "doctor to name the fault", func() bool {
@@ -148,9 +178,20 @@ func (f workerFault) causeAndRepair(w worker) {
 	if r.Verdict != probe.VerdictBroken || len(r.Also) > 0 {
 		w.t.Fatalf("want one fault, got the verdict %s and also %+v", r.Verdict, r.Also)
 	}
-	fixture.Must(w.t, w.follow(r.Steps, f.byHand))
+	if f.hides != "" && strings.Contains(r.Message+r.Hint, f.hides) {
+		w.t.Errorf("do not want %q", f.hides)
+	}
+	w.outsider().await(f.name, f.reason)
+	if views[f.name].alone == notListening && f.reason != notListening && w.doctor().Kubelet.State == "running" {
+		w.t.Error("nodes says that the kubelet does not run, and it does")
+	}
+	return r
+}
+
+func (f workerFault) repair(w worker, steps []probe.Step) {
+	fixture.Must(w.t, w.follow(steps, f.byHand))
 	w.awaitWorking()
-	if err := w.follow(r.Steps, nil); err != nil {
+	if err := w.follow(steps, nil); err != nil {
 		w.t.Logf("pasted again: %v", err)
 	}
 	if f.tidy != nil {
@@ -190,7 +231,7 @@ func (w worker) wantStarting(goOn string) {
 
 func (w worker) repairTwoFaultsFromOneScreen() {
 	w.Run("systemctl stop containerd")
-	expireCertificate(w)
+	whileStopped(rotating(expiredPair))(w)
 	w.oracle().await(false)
 	r := w.doctor()
 	if r.Reason != probe.RuntimeNotReady || len(r.Also) != 1 || r.Also[0].Reason != probe.CertificateExpired {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
@@ -23,6 +22,8 @@ type workerFault struct {
 	reason probe.Reason
 	// shows is looked for in the message and the steps.
 	shows []string
+	// hides, if it is set, must be in neither.
+	hides string
 	// byHand is what the operator does at the first step without a command, and tidy what else puts the node back.
 	byHand, tidy func(worker)
 	// takesTime is set where pods stop before there is a sign of the cause, and podsStart where they do not stop.
@@ -68,11 +69,6 @@ var (
 	noExtraArgs    = shell("rm -f " + cluster.ExtraArgsPath)
 	fillDisk       = func(dir string) func(worker) { return shell("cat /dev/zero >" + dir + "/filler || true") }
 )
-
-func expireCertificate(w worker) {
-	w.Write(link, w.cluster.CA.Issue(testca.Node(cluster.NodeName).Valid(-2*time.Hour, -time.Hour)).PEM())
-	w.Run(dropSpares + "; systemctl restart kubelet")
-}
 
 // threshold returns a fault in which the kubelet finds too little of something, since it is told to want nearly all.
 func threshold(name, signal, usual string, shows ...string) workerFault {
@@ -297,14 +293,6 @@ var workerFaults = []workerFault{
 		reason: probe.KubeletNotRunning,
 		shows:  []string{"no --kubeconfig", losingDropIn},
 		byHand: func(w worker) { w.Install(losingDropIn, "") },
-	},
-	{
-		name: "expired certificate and rejected token",
-		cause: each(func(w worker) {
-			w.Write(cluster.BootstrapKubeconfigPath, w.cluster.BalancedKubeconfig(rejectedToken))
-		}, expireCertificate),
-		reason: probe.CertificateExpired,
-		shows:  []string{"kubeadm token create"},
 	},
 
 	dropping("port dropped", "", "no TCP connection was made", "firewall"),

@@ -1,0 +1,174 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
+	"github.com/kubelet-ready/kubelet-ready/probe"
+)
+
+// This file says what the command nodes makes of each fault of the real nodes.
+
+// These answers name no root cause.
+const (
+	// noSign lists the node as Ready, and says that it cannot tell whether a pod starts.
+	noSign = probe.Ready
+	// inDoubt quotes a sign of trouble, and says that it cannot tell.
+	inDoubt = probe.Undetermined
+	// silent and notListening call the node broken, and say that they cannot tell why.
+	silent       = probe.HeartbeatStale
+	notListening = probe.KubeletNotRunning
+)
+
+// A view is the reason that nodes gives for a fault, with no agent on the node and with the chart's pod.
+type view struct {
+	alone, withChart probe.Reason
+	// named is set if it is the answer for a node that the user names.
+	named bool
+}
+
+func always(reason probe.Reason) view                 { return view{alone: reason, withChart: reason} }
+func whenNamed(reason probe.Reason) view              { return view{alone: reason, withChart: reason, named: true} }
+func aloneAndWithChart(alone, with probe.Reason) view { return view{alone: alone, withChart: with} }
+
+var views = map[string]view{
+	"disk pressure":                        always(probe.NodeUnderPressure),
+	"memory pressure":                      always(probe.NodeUnderPressure),
+	"PID pressure":                         always(probe.NodeUnderPressure),
+	"full disk of the logs":                always(inDoubt),
+	"no inodes for the runtime":            always(inDoubt),
+	"read-only file system of the kubelet": always(inDoubt),
+	"read-only mount of the kubelet":       always(inDoubt),
+	"dead mount of the logs":               always(noSign),
+	"dead mount of the kubelet":            always(noSign),
+	"sandbox image gone":                   always(inDoubt),
+	"CNI programs gone":                    always(inDoubt),
+	"CNI directory made again":             always(probe.PodsCannotStart),
+	"runc gone":                            always(inDoubt),
+	"CNI version too new":                  always(inDoubt),
+	"hosts file gone":                      always(inDoubt),
+	"resolvConf gone":                      always(inDoubt),
+	"runtime frozen":                       always(noSign),
+	"CRI turned off":                       always(inDoubt),
+	"runtime's configuration broken":       always(inDoubt),
+	"endpoint of CRI-O":                    always(notListening),
+	"no endpoint and no runtime":           always(notListening),
+	"another client CA":                    whenNamed(probe.KubeletUnreachable),
+	"node IP on no interface":              whenNamed(inDoubt),
+	"port taken":                           always(silent),
+	"unit disabled":                        always(probe.KubeletNotRunning),
+	"drop-in without --kubeconfig":         always(probe.KubeletNotRunning),
+	"port dropped":                         aloneAndWithChart(silent, probe.ServerUnreachable),
+	"large packets dropped":                aloneAndWithChart(silent, probe.ServerUnreachable),
+	"name does not resolve":                aloneAndWithChart(silent, probe.ServerUnreachable),
+	"webhook refuses the Lease":            always(probe.HeartbeatStale),
+
+	"expired certificate and rejected token":  aloneAndWithChart(silent, probe.CertificateExpired),
+	"empty":                                   aloneAndWithChart(notListening, probe.CertificateInvalid),
+	"link lost":                               aloneAndWithChart(notListening, probe.CertificateMissing),
+	"old embedded CA":                         aloneAndWithChart(silent, probe.ServerUntrusted),
+	"embedded beside an empty store":          always(notListening),
+	"embedded beside a foreign store":         always(silent),
+	"embedded expired beside a good store":    aloneAndWithChart(notListening, probe.CertificateExpired),
+	"embedded expired beside a foreign store": aloneAndWithChart(notListening, probe.CertificateExpired),
+	"embedded foreign beside a foreign store": aloneAndWithChart(silent, probe.Unauthorized),
+
+	"stopped":                             always(probe.KubeletNotRunning),
+	"masked":                              always(probe.KubeletNotRunning),
+	"swap":                                always(probe.KubeletNotRunning),
+	"configuration gone":                  always(probe.KubeletNotRunning),
+	"cgroup drivers":                      always(inDoubt),
+	"unknown flag":                        always(probe.KubeletNotRunning),
+	"watchdog":                            always(probe.KubeletNotRunning),
+	"runtime stopped":                     always(probe.RuntimeNotReady),
+	"renamed":                             always(silent),
+	"Node deleted":                        whenNamed(probe.NodeNotRegistered),
+	"registration refused":                whenNamed(probe.NodeNotRegistered),
+	"dead proxy":                          always(silent),
+	"expired":                             aloneAndWithChart(notListening, probe.CertificateExpired),
+	"foreign with the clock a little off": aloneAndWithChart(silent, probe.Unauthorized),
+	"clock two years ahead":               always(noSign),
+}
+
+// withoutChart has nodes look for the chart where it is not, which is all that it sees of a cluster without one.
+const withoutChart = "--chart-namespace=default"
+
+// runNodes returns the report, and requires the exit status that belongs to its verdict.
+func runNodes(t testing.TB, kubeconfig string, args ...string) (r fleet.Report) {
+	t.Helper()
+	args = append([]string{"nodes", "--output=json", "--kubeconfig", kubeconfig}, args...)
+	cmd := exec.CommandContext(t.Context(), binary, args...)
+	output, runErr := cmd.Output()
+	if err := json.Unmarshal(output, &r); err != nil {
+		t.Fatalf("%v: %s", errors.Join(err, runErr), output)
+	}
+	want := map[fleet.Verdict]int{fleet.Works: 0, fleet.Broken: 1, fleet.Unknown: 3}[r.Verdict]
+	if got := cmd.ProcessState.ExitCode(); got != want {
+		t.Fatalf("the status is %d for %s", got, output)
+	}
+	return r
+}
+
+// An outsider looks at a cluster's one node.
+type outsider struct {
+	t                testing.TB
+	kubeconfig, name string
+	eventually       func(what string, done func() bool)
+}
+
+// look returns the zero Node if there is none.
+func (o outsider) look(args ...string) (node fleet.Node) {
+	o.t.Helper()
+	for _, node = range runNodes(o.t, o.kubeconfig, args...).Nodes {
+		if node.NodeName != o.name {
+			o.t.Fatalf("got %+v", node)
+		}
+	}
+	return node
+}
+
+// await waits for the view of a fault whose root cause is given. No answer on the way there may name another cause.
+func (o outsider) await(fault string, cause probe.Reason) {
+	o.t.Helper()
+	want, ok := views[fault]
+	if !ok {
+		o.t.Fatalf("the table of views lacks %s", fault)
+	}
+	var args []string
+	if want.named {
+		args = []string{o.name}
+	}
+	o.awaitReason(want.withChart, cause, want.alone, args)
+	o.awaitReason(want.alone, cause, want.alone, append(args, withoutChart))
+}
+
+func (o outsider) awaitReason(want, cause, alone probe.Reason, args []string) {
+	o.t.Helper()
+	var node fleet.Node
+	defer func() { o.t.Logf("nodes %s: %s, %s: %s", args, node.Verdict, node.Reason, node.Message) }()
+	o.eventually("nodes to say "+string(want), func() bool {
+		node = o.look(args...)
+		reason := probe.Reason(node.Reason)
+		admitsDoubt := node.Verdict == fleet.Unknown || strings.Contains(node.Message, "cannot tell")
+		namesNoCause := admitsDoubt && slices.Contains([]probe.Reason{noSign, inDoubt, silent, probe.Starting, alone}, reason)
+		if node.NodeName != "" && reason != cause && !namesNoCause {
+			o.t.Fatalf("the cause is %s", cause)
+		}
+		return reason == want
+	})
+}
+
+// wantNotBroken is for a node on which a pod has just started.
+func (o outsider) wantNotBroken() {
+	o.t.Helper()
+	if node := o.look(); node.Verdict == fleet.Broken {
+		o.t.Fatalf("a pod starts, and nodes says %s: %s", node.Reason, node.Message)
+	}
+}
