@@ -21,7 +21,7 @@ linters:
     - unparam
     - usetesting
   settings:
-    # Imports run one way: cli -> probe -> doctor -> credential -> advice -> finding.
+    # Imports run one way: cli -> probe -> doctor -> credential -> advice -> finding, and cli -> fleet.
     depguard:
       rules:
         probe:
@@ -46,7 +46,7 @@ linters:
             - pkg: github.com/kubelet-ready/kubelet-ready/internal/credential
               desc: only probe and doctor use credential
         advice:
-          files: ["$all", "!**/internal/{credential,doctor,health}/*.go", "!$test"]
+          files: ["$all", "!**/internal/{credential,doctor,fleet,health,noderules}/*.go", "!$test"]
           deny:
             - pkg: github.com/kubelet-ready/kubelet-ready/internal/advice
               desc: steps are chosen where a fault is found

@@ -21,6 +21,8 @@ import (
 // completionTimeout keeps a shell from freezing over a dead server.
 const completionTimeout = 5 * time.Second
 
+var exitStatuses = map[fleet.Verdict]int{fleet.Works: exitOK, fleet.Broken: exitFailure, fleet.Unknown: exitCannotTell}
+
 type nodesCommand struct {
 	fleet.Options
 	output string
@@ -58,10 +60,12 @@ Exit status: 0 no node shows a fault; 1 one does not work; 3 cannot tell.`,
 	f.Func("request-timeout", "the `TIME` for one request, after the login (default 20s; 3s for a node's answer)",
 		atLeast(&c.RequestTimeout, time.Nanosecond))
 	offer(cmd, "output", "text", "json")
-	_ = cmd.RegisterFlagCompletionFunc("context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		return fleet.Contexts(c.Options), cobra.ShellCompDirectiveNoFileComp
-	})
+	_ = cmd.RegisterFlagCompletionFunc("context", c.completeContexts) // This fails only for an unknown flag.
 	return cmd
+}
+
+func (c *nodesCommand) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	return fleet.Contexts(c.Options), cobra.ShellCompDirectiveNoFileComp
 }
 
 func (c *nodesCommand) complete(args []string) error {
@@ -131,5 +135,5 @@ func (c *nodesCommand) run(ctx context.Context, stdout, stderr, logs io.Writer) 
 		_, _ = fmt.Fprintf(logs, "kubelet-ready: cannot print the report: %s\n", redact.Printable(err.Error()))
 		return exitFailure
 	}
-	return map[fleet.Verdict]int{fleet.Works: exitOK, fleet.Broken: exitFailure, fleet.Unknown: exitCannotTell}[report.Verdict]
+	return exitStatuses[report.Verdict]
 }

@@ -2,7 +2,6 @@ package credential
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
@@ -21,22 +20,6 @@ func (e Evidence) steps(found *Fault) []finding.Step {
 		return useNodes
 	}
 	return slices.Concat(e.repairSteps(found), useNodes)
-}
-
-// IsPersons reports whether the user has named a kubeconfig that is plainly a person's, and not the kubelet's: the
-// server takes it for someone who is no node and no joining machine, or it lies where kubectl keeps one.
-func (e Evidence) IsPersons() bool {
-	f := e.Files
-	if f.Options.Kubeconfig == "" || f.Options.HostRoot != "/" || f.isKubelets() {
-		return false
-	}
-	who := e.identity()
-	if who.Username == "" {
-		return f.Path.Dir().Base() == ".kube" && nodeOf(f.Sent.Certificate) == ""
-	}
-	isMachine := strings.HasPrefix(who.Username, apiserver.NodePrefix) ||
-		strings.HasPrefix(who.Username, "system:bootstrap:") || slices.Contains(who.Groups, apiserver.NodesGroup)
-	return !isMachine
 }
 
 func (e Evidence) repairSteps(found *Fault) []finding.Step {

@@ -45,7 +45,7 @@ const leftOut = "left out by --skip"
 
 // Judge runs every check, and chooses the root cause.
 func Judge(f *Facts) finding.Judgement {
-	if f.Credential.IsPersons() && f.Credential.Authenticated() {
+	if f.Credential.IsPersons() && f.Credential.Accepted() {
 		return judgePersonsKubeconfig(f)
 	}
 	j := finding.Judgement{Warnings: slices.DeleteFunc(f.Credential.Warnings(), f.isAboutUnusedLink), Notes: notes(f)}

@@ -28,7 +28,8 @@ func checkKubeletAPI(f *Facts) finding.Result {
 	for _, look := range []func() (*cause, bool){f.serverOff, f.wrongAddress, f.wrongClientCA, f.listensElsewhere} {
 		switch found, proven := look(); {
 		case found != nil && proven:
-			return fail("", finding.KubeletUnreachable, "kubectl logs and exec fail: "+found.message, f.thenWait(found.steps...)...)
+			message := "kubectl logs and exec fail: " + found.message
+			return fail("", finding.KubeletUnreachable, message, f.thenWait(found.steps...)...)
 		case found != nil && r.Warning == nil:
 			r.Warning = warn(finding.KubeletUnreachable, "kubectl logs and exec may fail: "+found.message, found.steps...)
 		}

@@ -19,7 +19,7 @@ func TestNotesNeverFailANode(t *testing.T) {
 		{Key: "gpu", Effect: "NoExecute"},
 	}
 	j := Judge(f)
-	want := []string{"kubectl uncordon node-1", "110 of 110", "gpu:NoExecute"}
+	want := []string{"kubectl uncordon node-1", "gpu:NoExecute", "110 of 110"}
 	if j.Headline.Status != finding.Passed || len(j.Notes) != len(want) {
 		t.Fatalf("got %+v with %q", j.Headline, j.Notes)
 	}

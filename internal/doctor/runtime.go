@@ -29,8 +29,9 @@ func checkRuntime(f *Facts) finding.Result {
 	if found == nil {
 		result := pass(strings.TrimSpace(r.Name + " " + r.Version.Version))
 		if r.NextSocket != "" {
-			result.Warning = warn(finding.RuntimeNotReady, fmt.Sprintf("the kubelet's configuration has changed since its start: "+
-				"it now names %s, where nothing listens", r.NextSocket),
+			result.Warning = warn(finding.RuntimeNotReady,
+				fmt.Sprintf("the kubelet's configuration has changed since its start: "+
+					"it now names %s, where nothing listens", r.NextSocket),
 				finding.OnNode("before the kubelet's next start, set containerRuntimeEndpoint back to unix://"+r.Socket, ""))
 		}
 		return result

@@ -129,7 +129,7 @@ func podsPath(namespace string) string { return path.Join("/api/v1/namespaces", 
 func (c *client) isStillStuck(ctx context.Context, s *cluster, m *machine) bool {
 	var pod podObject
 	address := path.Join(podsPath(m.stuckPod.namespace), m.stuckPod.name)
-	switch err := c.get(ctx, request{path: address, read: decodeInto(&pod, maxObject)}); {
+	switch err := getObject(ctx, c, request{path: address}, maxObject, &pod); {
 	case hasStatus(err, http.StatusNotFound):
 		return false
 	case err != nil:

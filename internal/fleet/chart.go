@@ -30,6 +30,8 @@ type chartAnswer struct {
 	// warning is the first of its warnings that this program knows.
 	warning             finding.Reason
 	notBefore, notAfter time.Time
+	// verifiedAt is when the server last accepted the credential, by the server's clock.
+	verifiedAt time.Time
 }
 
 // askChart returns nil if the node has no pod of the chart, or if the user may not ask it.
@@ -56,7 +58,7 @@ func (c *client) askChart(ctx context.Context, s *cluster, m *machine) *chartAns
 
 	var status chartStatus
 	address := path.Join(podsPath(c.ChartNamespace), target, "proxy/status")
-	err = c.get(ctx, request{path: address, toNode: true, read: decodeInto(&status, maxStatus)})
+	err = getObject(ctx, c, request{path: address, toNode: true}, maxStatus, &status)
 	switch refused, isRefusal := errors.AsType[*refusal](err); {
 	case isRefusal && isAboutUser(refused):
 		s.addGap(chartSource("get pods/proxy", c.ChartNamespace), err)
@@ -71,6 +73,7 @@ func (c *client) askChart(ctx context.Context, s *cluster, m *machine) *chartAns
 	answer := &chartAnswer{
 		reason: status.Reason, said: quote(c.secrets, status.Message), wasReady: wasReady,
 		notBefore: status.Certificate.NotBefore, notAfter: status.Certificate.NotAfter,
+		verifiedAt: status.VerifiedAt.Add(-m.heartbeat.skew),
 	}
 	for _, warning := range slices.Backward(status.Warnings) {
 		if warning.Reason.IsKnown() {
@@ -83,6 +86,7 @@ func (c *client) askChart(ctx context.Context, s *cluster, m *machine) *chartAns
 type chartStatus struct {
 	NodeName, Message string
 	Reason            finding.Reason
+	VerifiedAt        time.Time
 	Warnings          []struct{ Reason finding.Reason }
 	Certificate       struct{ NotBefore, NotAfter time.Time }
 }
@@ -156,8 +160,11 @@ func (a *chartAnswer) describe(now time.Time) string {
 		return "the chart's pod says " + a.said
 	case a.reason != finding.Ready:
 		return fmt.Sprintf("the chart's pod says %s, which need not be the cause: %s", a.reason, a.said)
-	case a.warning != "":
-		return fmt.Sprintf("the chart's pod says that the credential works, with the warning %s", a.warning)
 	}
-	return "the chart's pod says that the credential works"
+	// The pod tries its credential about once a minute, so it may not have noticed an outage yet.
+	worked := "the chart's pod says that the credential worked " + finding.Ago(a.verifiedAt, now)
+	if a.warning != "" {
+		worked += ", with the warning " + string(a.warning)
+	}
+	return worked
 }

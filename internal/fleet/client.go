@@ -180,9 +180,10 @@ func (c *client) getOnce(ctx context.Context, r request) error {
 // A badAnswer is a success whose body is not what was asked for.
 type badAnswer struct{ error }
 
-// decodeInto returns a reader of one object, which may be at most that large.
-func decodeInto[T any](object *T, limit int64) func(*http.Response) error {
-	return func(response *http.Response) error {
+// getObject reads one object, which may be at most that large.
+func getObject[T any](ctx context.Context, c *client, r request, limit int64, object *T) error {
+	r.read = func(response *http.Response) error {
 		return json.NewDecoder(io.LimitReader(response.Body, limit)).Decode(object)
 	}
+	return c.get(ctx, r)
 }

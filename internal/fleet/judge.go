@@ -140,7 +140,8 @@ func (m *machine) judgeSilent(now time.Time) finding.Result {
 	if open := m.openRequest(); open != nil && !open.created.Before(since) {
 		seen, steps = append(seen, open.message), open.steps
 	}
-	if reason == finding.HeartbeatStale && (m.kubelet == nil || !m.kubelet.fromKubelet) {
+	answers := (m.kubelet != nil && m.kubelet.fromKubelet) || (m.chart != nil && m.chart.reason != "")
+	if reason == finding.HeartbeatStale && !answers {
 		steps = append(steps, finding.OnControlPlane("check that the machine is on, and on the network", ""))
 	}
 	return broken(reason, strings.Join(seen, "; "), steps...)

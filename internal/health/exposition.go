@@ -15,7 +15,7 @@ const expositionType = "text/plain; version=0.0.4; charset=utf-8"
 
 // family begins the samples of one metric. The help must have no backslash and no line break.
 func (e *exposition) family(name, kind, help string) {
-	fmt.Fprintf(e, "# HELP %[1]s %[3]s\n# TYPE %[1]s %[2]s\n", name, kind, help)
+	fmt.Fprintf(&e.Buffer, "# HELP %[1]s %[3]s\n# TYPE %[1]s %[2]s\n", name, kind, help)
 }
 
 // sample takes labels as the function label returns them.
@@ -23,7 +23,7 @@ func (e *exposition) sample(name string, value float64, labels ...string) {
 	if len(labels) > 0 {
 		name += "{" + strings.Join(labels, ",") + "}"
 	}
-	fmt.Fprintf(e, "%s %s\n", name, number(value))
+	fmt.Fprintf(&e.Buffer, "%s %s\n", name, number(value))
 }
 
 func (e *exposition) gauge(name, help string, value float64, labels ...string) {

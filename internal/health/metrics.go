@@ -71,8 +71,8 @@ func (m *metrics) writeState(page *exposition) {
 	page.gauge("kubelet_ready_build_info", "1, with the versions as labels.",
 		1, label("goversion", runtime.Version()), label("version", m.version))
 	page.gauge("kubelet_ready_status", "1 if the kubelet's credential is ready, and otherwise 0.", oneIf[s.Report.Ready])
-	page.gauge("kubelet_ready_watcher_polling", "1 if file events cannot be had and the files are polled, and otherwise 0.",
-		oneIf[s.Polling])
+	page.gauge("kubelet_ready_watcher_polling",
+		"1 if file events cannot be had and the files are polled, and otherwise 0.", oneIf[s.Polling])
 	page.gauge("kubelet_ready_reason", "1 for the reason of the current verdict.",
 		1, label("reason", string(s.Report.Reason)))
 	for i, w := range s.Report.Warnings {

@@ -38,8 +38,8 @@ func Nodes(r fleet.Report, named bool, t Terminal) string {
 		p.line("")
 	}
 	if healthy != nil {
-		p.paragraph("", 0, fmt.Sprintf("%s Ready, with no sign of a fault. From outside, cannot tell whether a new pod starts.",
-			count(len(healthy), "node is", "nodes are")))
+		p.paragraph("", 0, count(len(healthy), "node is", "nodes are")+
+			" Ready, with no sign of a fault. From outside, cannot tell whether a new pod starts.")
 	}
 	if deleting != nil {
 		p.paragraph("", 0, count(len(deleting), "node is", "nodes are")+" being deleted, which is no fault.")
@@ -150,6 +150,9 @@ func (p *page) row(name string, width int, message string) {
 
 // nodeSteps says where to take only those on the node. The others are for the machine at which the reader sits.
 func (p *page) nodeSteps(steps []fleet.Step) {
+	if len(steps) > 0 {
+		p.line(p.paint(bold, "What to do:"))
+	}
 	for i, step := range steps {
 		text := step.Text
 		if step.On == finding.Node {

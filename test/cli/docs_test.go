@@ -51,7 +51,8 @@ func TestDocsNameTheWholeInterface(t *testing.T) {
 	for _, tc := range []struct{ source, pattern, page, before string }{
 		{"test/cli/testdata/help.txt", `(--[a-z-]+)`, "docs/commands.md", ""},
 		{"probe/report.go", `json:"(\w+)`, "docs/commands.md", "`"},
-		{"internal/health/metrics.go", `"(kubelet_ready_\w+)"`, "docs/http.md", "| `"},
+		{"internal/fleet/fleet.go", `json:"(\w+)`, "docs/nodes.md", "`"},
+		{interfaceFile, `metric (\w+)`, "docs/http.md", "| `"},
 		{"internal/health/handler.go", `"GET (/\w+)`, "docs/http.md", "`"},
 		{"internal/distro/distro.go", `"(/[^" ]*(?:conf|yaml)[^"]*)"`, "docs/distributions.md", "`"},
 	} {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
@@ -87,6 +88,9 @@ func TestRecordedFieldsAndReasonsExist(t *testing.T) {
 	fields := map[string]bool{}
 	addFields(fields, "", reflect.TypeFor[probe.Report]())
 	wantRecorded(t, "field", slices.Sorted(maps.Keys(fields)))
+	clear(fields)
+	addFields(fields, "", reflect.TypeFor[fleet.Report]())
+	wantRecorded(t, "nodes-field", slices.Sorted(maps.Keys(fields)))
 	var reasons, states []string
 	for _, group := range finding.Table {
 		for _, row := range group.Rows {
@@ -109,6 +113,9 @@ func addFields(fields map[string]bool, prefix string, of reflect.Type) {
 		addFields(fields, prefix, of.Elem())
 	case reflect.Struct:
 		for field := range of.Fields() {
+			if field.Anonymous {
+				addFields(fields, prefix, field.Type)
+			}
 			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
 				fields[prefix+name] = true
 				addFields(fields, prefix+name+".", field.Type)

@@ -100,7 +100,7 @@ func TestScreens(t *testing.T) {
 func TestHelpPages(t *testing.T) {
 	t.Parallel()
 	var pages strings.Builder
-	for _, command := range []string{"", "doctor", "check", "wait", "serve", "explain", "edit-kubeconfig"} {
+	for _, command := range []string{"", "doctor", "check", "wait", "serve", "nodes", "explain", "edit-kubeconfig"} {
 		fmt.Fprintf(&pages, "## help %s\n\n%s\n", command, typed(t, "help "+command).Exits(0).Out.String())
 	}
 	golden(t, "help.txt", pages.String())

@@ -32,7 +32,7 @@ const (
 	release = " kubelet-ready " + chart + " --namespace kube-system "
 )
 
-func uninstall(t *testing.T, c *cluster.Cluster) {
+func uninstall(t testing.TB, c *cluster.Cluster) {
 	t.Helper()
 	c.Shell("helm uninstall kubelet-ready --namespace kube-system")
 	cluster.Eventually(t, "the pod to go", func() bool {

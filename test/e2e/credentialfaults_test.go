@@ -70,6 +70,12 @@ func checkWarnsOfTheStore(w worker) {
 		"CREDENTIAL OK", "Warning: StoreCertificateRejected", "numbered "+link)
 }
 
+// nameTheLinkAgain follows the warning that remains after a repair which keeps an embedded certificate.
+func nameTheLinkAgain(w worker) {
+	w.Run("until test -e " + link + "; do sleep 0.1; done")
+	fixture.Must(w.t, w.follow(w.doctor().WarningSteps[probe.NotRotating], nil))
+}
+
 var credentialFaults = []workerFault{
 	{
 		name: "expired certificate and rejected token",
@@ -97,12 +103,14 @@ var credentialFaults = []workerFault{
 		cause:  each(whileStopped(embedded(goodPair), rotating(emptyPair)), checkWarnsOfTheStore),
 		reason: probe.CertificateInvalid,
 		hides:  "token",
+		tidy:   nameTheLinkAgain,
 	},
 	{
 		name:   "embedded beside a foreign store",
 		cause:  each(whileStopped(embedded(goodPair), rotating(foreignPair)), checkWarnsOfTheStore),
 		reason: probe.Unauthorized,
 		hides:  "token",
+		tidy:   nameTheLinkAgain,
 	},
 	{
 		name:   "embedded expired beside a good store",

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	"sigs.k8s.io/yaml"
+
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
@@ -20,6 +22,8 @@ import (
 )
 
 const releaseTag = "v0.1.2"
+
+var workstations = []string{"darwin/amd64", "darwin/arm64", "windows/amd64"}
 
 func TestReleaseArtifacts(t *testing.T) {
 	url := publishWorkTree(t)
@@ -30,10 +34,11 @@ func TestReleaseArtifacts(t *testing.T) {
 
 	t.Run("checksums cover every file", func(t *testing.T) {
 		out := cluster.Run(t, "sh", "-c", `cd "$0" && sha256sum --check --strict SHA256SUMS`, dist)
-		if strings.Count(out, ": OK") != 3*len(elfMachines) {
-			t.Errorf("want three formats for each architecture, got:\n%s", out)
+		if strings.Count(out, ": OK") != 3*len(elfMachines)+len(workstations) {
+			t.Errorf("want three formats for each architecture of Linux, and one for each other platform, got:\n%s", out)
 		}
 	})
+	t.Run("the krew manifest leads to each platform's program", func(t *testing.T) { wantKrewManifest(t, dist) })
 
 	t.Run("a second build is identical", func(t *testing.T) {
 		first, second := textOf(t, dist+"/SHA256SUMS"), textOf(t, buildRelease(t, url, "077")+"/SHA256SUMS")
@@ -97,6 +102,44 @@ func TestReleaseArtifacts(t *testing.T) {
 		fixture.Contains(t, cluster.Run(t, "mandoc", "-Tascii", page), "--chroot-plugin", "sudo kubelet-ready doctor")
 	})
 	t.Run("the shells complete", func(t *testing.T) { wantCompletions(t, unpack(t, runtime.GOARCH)) })
+}
+
+// wantKrewManifest does for each platform what krew does, up to the link to the program.
+func wantKrewManifest(t *testing.T, dist string) {
+	var plugin struct {
+		Metadata struct{ Name string }
+		Spec     struct {
+			Version   string
+			Platforms []struct {
+				Selector         struct{ MatchLabels struct{ OS, Arch string } }
+				URI, SHA256, Bin string
+				Files            []struct{ From string }
+			}
+		}
+	}
+	fixture.Must(t, yaml.Unmarshal([]byte(textOf(t, dist+"/node-doctor.yaml")), &plugin))
+	var platforms []string
+	for _, p := range plugin.Spec.Platforms {
+		archive, unpacked, installed := filepath.Join(dist, filepath.Base(p.URI)), t.TempDir(), t.TempDir()
+		fixture.Contains(t, cluster.Run(t, "sha256sum", archive), p.SHA256+" ")
+		cluster.Run(t, "tar", "--extract", "--directory", unpacked, "--file", archive)
+		for _, file := range p.Files {
+			cluster.Run(t, "mv", filepath.Join(unpacked, file.From), installed)
+		}
+		labels, program := p.Selector.MatchLabels, filepath.Join(installed, p.Bin)
+		fixture.Contains(t, cluster.Run(t, "go", "version", "-m", program), "GOOS="+labels.OS, "GOARCH="+labels.Arch)
+		wantNotices(t, program, installed+"/NOTICES")
+		hasGate := strings.Contains(textOf(t, program), "Check the kubelet's credential once")
+		if hasGate != (labels.OS == "linux") {
+			t.Errorf("the program for %s has the command check: %t", labels.OS, hasGate)
+		}
+		platforms = append(platforms, labels.OS+"/"+labels.Arch)
+	}
+	want := slices.Concat(workstations, []string{"linux/amd64", "linux/arm64"})
+	slices.Sort(want)
+	if plugin.Metadata.Name != "node-doctor" || plugin.Spec.Version != releaseTag || !slices.Equal(platforms, want) {
+		t.Errorf("got %+v", plugin)
+	}
 }
 
 // wantNotices requires the terms of each module that the binary says it was built with.

@@ -69,6 +69,9 @@ func TestWorkersCredential(t *testing.T) {
 			repairCleanly(w.t, w.cluster, w.Run, func() { f.repair(w, r.Steps) })
 		})
 	}
+	part("nodes with the shipped role", worker.askWithTheShippedRole)
+	part("nodes and a serving request", worker.approveServingRequest)
+	part("nodes and impostors", worker.ignoreImpostors)
 }
 
 // TestWorker does the same for all other faults.

@@ -1,0 +1,68 @@
+# The least rights with which "kubelet-ready nodes" gives all its answers but one. docs/nodes.md says what each adds.
+# It leaves out nodes/proxy, since that right lets its holder run commands in any container.
+#
+# The rights go to the group node-doctors. Put your own group or user in its place.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubelet-ready-nodes
+rules:
+  - apiGroups: [""]
+    resources: [nodes, events]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kubelet-ready-nodes
+  namespace: kube-node-lease
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+---
+# This one is for the chart's pods, and belongs in their namespace. It allows a GET to any port of any pod there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kubelet-ready-nodes
+  namespace: kube-system
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/proxy]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kubelet-ready-nodes
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubelet-ready-nodes}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: node-doctors}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kubelet-ready-nodes
+  namespace: kube-node-lease
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubelet-ready-nodes}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: node-doctors}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kubelet-ready-nodes
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubelet-ready-nodes}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: node-doctors}
