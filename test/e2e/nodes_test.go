@@ -75,14 +75,24 @@ func TestKubectlRunsNodeDoctor(t *testing.T) {
 			fixture.Contains(t, kubectl("node-doctor web-1"), "web-1: its clock is 120m behind")
 			fixture.Contains(t, kubectl("__complete node-doctor g"), "gpu-1\n:4")
 
-			fixture.Contains(t, c.Shell(binary+" doctor --kubeconfig "+c.AdminKubeconfig+" || echo status $?"),
-				"CANNOT TELL: NotANode", "kubelet-ready nodes --kubeconfig="+c.AdminKubeconfig, "status 3")
 			if r := runNodes(t, userOf(t, c, "nobody")); r.Error.Reason != "PermissionDenied" {
 				t.Errorf("without rights, got %+v", r.Error)
 			}
 			c.StopAPIServer()
 			fixture.Contains(t, kubectl("node-doctor"), "CANNOT TELL: ServerUnreachable", "status 3")
 		})
+	}
+}
+
+// followToNodes gives doctor and check an administrator's kubeconfig on a healthy node, and runs what they print.
+func (w worker) followToNodes() {
+	for command, want := range map[string]int{"doctor": 3, "check": 0} {
+		screen, status := w.Try("kubelet-ready " + command + " --kubeconfig " + w.cluster.AdminKubeconfig)
+		step := "kubelet-ready nodes --kubeconfig=" + w.cluster.AdminKubeconfig
+		if status != want || strings.Contains(screen, "copy") || !strings.Contains(screen, step) {
+			w.t.Errorf("%s exited %d:\n%s", command, status, screen)
+		}
+		fixture.Contains(w.t, w.Run(step), "NO FAULT SEEN")
 	}
 }
 

@@ -47,7 +47,8 @@ func realNode(number int) *corev1.Node {
 		"ephemeral-storage": resource.MustParse("200Gi"), "hugepages-2Mi": resource.MustParse("0"),
 	}
 	status.Conditions[0].Message = "kubelet is posting ready status"
-	for _, kind := range []corev1.NodeConditionType{"MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"} {
+	kinds := []corev1.NodeConditionType{"MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"}
+	for _, kind := range kinds {
 		status.Conditions = append(status.Conditions, corev1.NodeCondition{
 			Type: kind, Status: "False", Reason: "KubeletHasNo" + string(kind), Message: "kubelet has enough of it",
 			LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
@@ -56,7 +57,8 @@ func realNode(number int) *corev1.Node {
 	for i := range 50 {
 		name := fmt.Sprint("registry.example.com/some-team/some-service-", (number+i)%400)
 		digest := fmt.Sprintf("%s@sha256:%x", name, sha256.Sum256([]byte(name)))
-		status.Images = append(status.Images, corev1.ContainerImage{Names: []string{digest, name + ":v1.2.3"}, SizeBytes: 1e8})
+		image := corev1.ContainerImage{Names: []string{digest, name + ":v1.2.3"}, SizeBytes: 1e8}
+		status.Images = append(status.Images, image)
 	}
 	return node
 }
