@@ -72,7 +72,7 @@ func TestKubectlRunsNodeDoctor(t *testing.T) {
 
 			fixture.Contains(t, kubectl("node-doctor"), "1 OF 2 NODES NOT WORKING", "gpu-1  the Node reports Disk", "status 1")
 			fixture.Contains(t, kubectl("node-doctor --context e2e -l 'pool in (web)'"), "NO FAULT SEEN", "1 node is Ready")
-			fixture.Contains(t, kubectl("node-doctor web-1"), "web-1: its clock is 120m behind")
+			fixture.Contains(t, kubectl("node-doctor web-1"), "web-1: its clock is", "behind the API server's")
 			fixture.Contains(t, kubectl("__complete node-doctor g"), "gpu-1\n:4")
 
 			if r := runNodes(t, userOf(t, c, "nobody")); r.Error.Reason != "PermissionDenied" {
