@@ -148,8 +148,8 @@ func (w worker) ignoreImpostors() {
 	wantReason(probe.KeyMismatch, "--chart-namespace=default")
 	w.cluster.Kubectl("delete", "daemonset", "impostor", "--cascade=foreground")
 
-	w.Write(cluster.StaticPodDir+"/impostor.yaml", []byte("{apiVersion: v1, kind: Pod, "+
-		"metadata: {name: impostor, namespace: kube-system, labels: "+labels+"}, "+spec+"}"))
+	w.Write(cluster.StaticPodDir+"/impostor.yaml", []byte("apiVersion: v1\nkind: Pod\n"+
+		"metadata: {name: impostor, namespace: kube-system, labels: "+labels+"}\n"+spec))
 	awaitRunning("kube-system")
 	wantReason(probe.Ready)
 	w.Run("rm " + cluster.StaticPodDir + "/impostor.yaml")
