@@ -94,9 +94,9 @@ var notTheKubelets = always(
 	onNode("to check the kubelet's own credential, run doctor on the node itself, without --kubeconfig", ""))
 
 // UseNodes returns the step for someone who has named a kubeconfig of their own, and not a kubelet's.
-func UseNodes(f Facts) finding.Step {
-	return onNode("to see which of the cluster's nodes are broken with this kubeconfig, use the command nodes",
-		"kubelet-ready nodes --kubeconfig="+Quote(f.Kubeconfig))
+func UseNodes(kubeconfig hostfs.Path) finding.Step {
+	return onNode("with a kubeconfig of your own, see which of the cluster's nodes are broken",
+		"kubelet-ready nodes --kubeconfig="+Quote(kubeconfig))
 }
 
 const setWrongClock = "set the clock that is wrong: this node's, or else the control plane's"

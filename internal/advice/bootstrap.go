@@ -58,10 +58,6 @@ func NoRequest(f Facts) []finding.Step {
 	return []step{onNode("check that the kubelet is running under that name, and read its log", f.Distribution.Log)}
 }
 
-// FindOwnRequest is the repair where it is not plain which pending request to approve.
-var FindOwnRequest = always(onControlPlane("find the kubelet's own request before you approve one, "+
-	"since anyone with a token can claim a node's name", "kubectl get csr"))
-
 // IsPlainName reports whether the name of a request, which its requester has chosen, can stand in a command as it is.
 func IsPlainName(name string) bool {
 	return len(name) <= 253 && Quote(name) == name && name[0] != '-' && !strings.Contains(name, "/")
@@ -71,7 +67,8 @@ func IsPlainName(name string) bool {
 // pending request, with a plain name.
 func RequestPending(name, requester string, pending int) Repair {
 	if pending != 1 || !IsPlainName(name) {
-		return FindOwnRequest
+		return always(onControlPlane("find the kubelet's own request before you approve one, "+
+			"since anyone with a token can claim a node's name", "kubectl get csr"))
 	}
 	text := fmt.Sprintf("if %s is this node's requester, approve it", requester)
 	return always(onControlPlane(text, "kubectl certificate approve "+name))

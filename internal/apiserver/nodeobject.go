@@ -24,8 +24,10 @@ type Node struct {
 	KubeletVersion    string
 	// Pressures names those of the conditions DiskPressure, MemoryPressure and PIDPressure that are True.
 	Pressures []string
-	Cordoned  bool
-	Taints    []Taint
+	// NetworkFault is what the condition NetworkUnavailable says, if it is True.
+	NetworkFault string
+	Cordoned     bool
+	Taints       []Taint
 	// MaxPods is zero if the Node does not say.
 	MaxPods int
 }
@@ -78,6 +80,10 @@ func (object NodeObject) Node(secrets redact.Secrets) Node {
 			node.Message = secrets.QuoteLog(cmp.Or(condition.Message, condition.Reason))
 			if condition.Status == "Unknown" {
 				node.UnknownSince = condition.LastTransitionTime
+			}
+		case "NetworkUnavailable":
+			if condition.Status == "True" {
+				node.NetworkFault = secrets.Quote(cmp.Or(condition.Message, condition.Reason, condition.Type))
 			}
 		case "DiskPressure", "MemoryPressure", "PIDPressure":
 			if condition.Status == "True" && !slices.Contains(node.Pressures, condition.Type) {

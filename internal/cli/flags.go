@@ -187,3 +187,17 @@ func (c *command) require(list string) error {
 	}
 	return nil
 }
+
+func atLeast(target *time.Duration, least time.Duration) func(string) error {
+	return func(value string) (err error) {
+		switch *target, err = time.ParseDuration(value); {
+		case err != nil:
+			return errors.New("use a duration with a unit, such as 30s or 5m")
+		case *target < 0:
+			return errors.New("it cannot be negative")
+		case *target < least:
+			return errors.New("it cannot be zero")
+		}
+		return nil
+	}
+}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
@@ -58,10 +59,18 @@ Exit status: 0 no node shows a fault; 1 one does not work; 3 cannot tell.`,
 	f.FuncP("output", "o", "print the report as `FORMAT`: text or json (default text)", oneOf(&c.output, "text", "json"))
 	f.StringVar(&c.ChartNamespace, "chart-namespace", "kube-system", "trust the chart's pods in this `NAMESPACE` alone")
 	f.Func("request-timeout", "the `TIME` for one request, after the login (default 20s; 3s for a node's answer)",
-		atLeast(&c.RequestTimeout, time.Nanosecond))
+		c.setRequestTimeout)
 	offer(cmd, "output", "text", "json")
 	_ = cmd.RegisterFlagCompletionFunc("context", c.completeContexts) // This fails only for an unknown flag.
 	return cmd
+}
+
+// setRequestTimeout takes what kubectl does: a bare number is in seconds, and 0 is the default.
+func (c *nodesCommand) setRequestTimeout(value string) (err error) {
+	if c.RequestTimeout, err = clientcmd.ParseTimeout(value); err != nil || c.RequestTimeout < 0 {
+		return errors.New("use a duration, such as 30s")
+	}
+	return nil
 }
 
 func (c *nodesCommand) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
@@ -70,7 +79,7 @@ func (c *nodesCommand) completeContexts(*cobra.Command, []string, string) ([]str
 
 func (c *nodesCommand) complete(args []string) error {
 	for _, arg := range args {
-		name := strings.TrimPrefix(arg, "node/") // This is how kubectl get -o name prints one.
+		name := strings.TrimPrefix(strings.TrimPrefix(arg, "nodes/"), "node/") // kubectl takes these forms too.
 		if !fleet.IsName(name) {
 			return fmt.Errorf("%q is not a node's name, which has only lower-case letters, digits, dots and hyphens", arg)
 		}

@@ -7,23 +7,35 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 )
 
-// IsPersons reports whether the user has named a kubeconfig that is plainly a person's, and not the kubelet's: its
-// identity is no node's and no joining machine's, or is not known while the file lies where kubectl keeps one.
-func (e Evidence) IsPersons() bool {
+// mayBePersons reports whether the user has named a kubeconfig that is not the kubelet's, and is not known to be any
+// other node's or a joining machine's.
+func (e Evidence) mayBePersons() bool {
 	f := e.Files
 	if f.Options.Kubeconfig == "" || !f.Options.CanSeeKubelet() || f.isKubelets() {
 		return false
 	}
-	who := e.identity()
-	if e.Answer != nil {
-		who = e.Answer.Identity
-	}
-	if who.Username == "" {
-		return f.Path.Dir().Base() == ".kube" && nodeOf(f.Sent.Certificate) == ""
-	}
+	who := e.owner()
 	isMachine := strings.HasPrefix(who.Username, apiserver.NodePrefix) ||
 		strings.HasPrefix(who.Username, "system:bootstrap:") || slices.Contains(who.Groups, apiserver.NodesGroup)
 	return !isMachine
+}
+
+// owner returns whom the server has seen, or else whom the certificate names, even if it is out of date.
+func (e Evidence) owner() apiserver.Identity {
+	if e.Answer != nil && e.Answer.Identity.Username != "" {
+		return e.Answer.Identity
+	}
+	if pair := e.Files.Sent.Certificate; pair != nil && pair.Leaf != nil {
+		return apiserver.Identity{Username: pair.Leaf.Subject.CommonName, Groups: pair.Leaf.Subject.Organization}
+	}
+	return apiserver.Identity{}
+}
+
+// IsPersons reports whether there is also a plain sign that the kubeconfig is a person's: it has a user's name, it lies
+// where kubectl keeps one, or this machine's kubelet uses another.
+func (e Evidence) IsPersons() bool {
+	f := e.Files
+	return e.mayBePersons() && (e.owner().Username != "" || f.Path.Dir().Base() == ".kube" || f.otherKubelet)
 }
 
 // Accepted reports whether the server has accepted the credential, even as someone whom the options do not allow.

@@ -12,14 +12,13 @@ import (
 
 // steps returns what to do about a fault on this node.
 func (e Evidence) steps(found *Fault) []finding.Step {
-	if !e.IsPersons() {
-		return e.repairSteps(found)
+	switch useNodes := advice.UseNodes(e.Files.Path); {
+	case e.IsPersons() && found.Is(finding.NotANode):
+		return []finding.Step{useNodes}
+	case e.mayBePersons() && e.Files.Err == nil && !e.Authenticated():
+		return append(slices.Clone(e.repairSteps(found)), useNodes)
 	}
-	useNodes := []finding.Step{advice.UseNodes(e.AdviceFacts())}
-	if found.Is(finding.NotANode) || found.Is(finding.IdentityUnverified) {
-		return useNodes
-	}
-	return slices.Concat(e.repairSteps(found), useNodes)
+	return e.repairSteps(found)
 }
 
 func (e Evidence) repairSteps(found *Fault) []finding.Step {

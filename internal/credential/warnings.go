@@ -52,7 +52,7 @@ func (e Evidence) renewalWarning() *Fault {
 func (e Evidence) rotatingCertWarning() *Fault {
 	f := e.Files
 	isTheFailure := f.sendsOtherCertificate() && !e.Authenticated()
-	if f.Store == nil || !f.Usable(e.Now) || isTheFailure || f.Distro().IssuesCertificates() {
+	if f.Store == nil || !f.Usable(e.Now) || isTheFailure || f.Distro().IssuesCertificates() || e.IsPersons() {
 		return nil
 	}
 	unread := fileFault(f.Store.Err)
@@ -92,18 +92,14 @@ func (e Evidence) insecureWarning() *Fault {
 	return nil
 }
 
-// identity returns the one that the server accepted or, offline, the one that the certificate claims. It may be zero.
-func (e Evidence) identity() (who apiserver.Identity) {
+// identityWarning is about the identity that the server accepted or, offline, the one that the certificate claims.
+func (e Evidence) identityWarning() *Fault {
+	var who apiserver.Identity
 	if e.Files.Options.Offline && e.Files.Usable(e.Now) {
 		who = apiserver.Claimed(e.Files.Sent.Config)
 	} else if e.Authenticated() {
 		who = e.Answer.Identity
 	}
-	return who
-}
-
-func (e Evidence) identityWarning() *Fault {
-	who := e.identity()
 	if who.Username == "" {
 		return nil
 	}

@@ -30,7 +30,7 @@ func judgePersonsKubeconfig(f *Facts) finding.Judgement {
 		Reason:  finding.NotANode,
 		Message: fmt.Sprintf("%s is a person's kubeconfig, and doctor needs the kubelet's", e.Files.Path),
 		Steps: []finding.Step{
-			advice.UseNodes(e.AdviceFacts()),
+			advice.UseNodes(e.Files.Path),
 			finding.OnNode("to look at this machine as a node, leave out --kubeconfig", "sudo kubelet-ready doctor"),
 		},
 	}}

@@ -92,6 +92,9 @@ func Judge(f *Facts) finding.Judgement {
 	} else {
 		j.Headline, j.Also = causes[0], causes[1:]
 	}
+	if f.Credential.IsPersons() {
+		j.Headline.Status = finding.Unknown // What is wrong with a person's credential says nothing about a node.
+	}
 	return j
 }
 

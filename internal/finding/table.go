@@ -12,7 +12,8 @@ var Table = []Group{
 	}, {
 		Name: Starting, Traits: Outage,
 		Cause: "The files are in order, and the server has not answered about them, or not lately. " +
-			"Or kubelet-ready itself is short of resources. In `doctor`, the kubelet or its runtime may be still starting",
+			"Or kubelet-ready itself is short of resources. " +
+			"In `doctor` and `nodes`, the kubelet or its runtime may be still starting",
 		Fix: "Wait, or raise its limits",
 	}}},
 
@@ -152,8 +153,10 @@ var Table = []Group{
 	}, {
 		Name: Undetermined,
 		Cause: "`doctor` found no fault, but ran with `--offline`; or systemd did not answer; " +
-			"or it sees no kubelet, and the heartbeat is not from this machine's boot",
-		Fix: "Run it without `--offline`, or check systemd. Try again after a boot, or check whether the machine is a copy",
+			"or it sees no kubelet, and the heartbeat is not from this machine's boot. " +
+			"Or `nodes` has seen a sign of trouble that proves no cause",
+		Fix: "Run it without `--offline`, or check systemd. Try again after a boot, or check whether the machine is a copy. " +
+			"After `nodes`, run `doctor` on the node",
 	}, {
 		Name:  ServingCertificateNotReady,
 		Cause: "There is no valid `kubelet-server-current.pem`",
@@ -223,7 +226,7 @@ var Table = []Group{
 		Name: NotANode,
 		Cause: "The identity is not in `system:nodes`: a bootstrap token, or a copied administrator's file. " +
 			"Or it has a name that no node can have, which also fails `--node-name`",
-		Fix: "Give the kubelet a credential of its own",
+		Fix: "Give the kubelet a credential of its own. With a kubeconfig of yours, use `kubelet-ready nodes`",
 	}, {
 		Name:  SeveralKubeconfigs,
 		Cause: "More than one known location holds one",

@@ -21,6 +21,8 @@ const (
 
 // A chartAnswer is what the chart's pod says of its node. Its steps are never read, since they are a node's commands.
 type chartAnswer struct {
+	// nodeName is the node for which the pod speaks, if it has said so.
+	nodeName string
 	// reason is one that this program knows. If it is empty, said says why there is none.
 	reason finding.Reason
 	// said is the pod's message, quoted.
@@ -63,15 +65,16 @@ func (c *client) askChart(ctx context.Context, s *cluster, m *machine) *chartAns
 	case isRefusal && isAboutUser(refused):
 		s.addGap(chartSource("get pods/proxy", c.ChartNamespace), err)
 		return nil
-	case err != nil:
+	case err != nil || !IsName(status.NodeName):
 		return &chartAnswer{said: "the chart's pod gives no report"}
-	case status.NodeName != m.name: // Another machine may have got a dead one's address.
-		return &chartAnswer{said: "what answers for the chart's pod does not give this node's name"}
+	case status.NodeName != m.name:
+		said := "another machine seems to have its address: the chart's pod there speaks for " + status.NodeName
+		return &chartAnswer{nodeName: status.NodeName, said: said}
 	case !status.Reason.IsKnown():
-		return &chartAnswer{said: "the chart's pod gives a reason that this version does not know"}
+		return &chartAnswer{nodeName: m.name, said: "the chart's pod gives a reason that this version does not know"}
 	}
 	answer := &chartAnswer{
-		reason: status.Reason, said: quote(c.secrets, status.Message), wasReady: wasReady,
+		nodeName: m.name, reason: status.Reason, said: quote(c.secrets, status.Message), wasReady: wasReady,
 		notBefore: status.Certificate.NotBefore, notAfter: status.Certificate.NotAfter,
 		verifiedAt: status.VerifiedAt.Add(-m.heartbeat.skew),
 	}

@@ -87,6 +87,8 @@ type heartbeat struct {
 	// at is by the server's clock, and skew is how far the node's clock was ahead of that.
 	at   time.Time
 	skew time.Duration
+	// duration is how long a renewal lasts.
+	duration time.Duration
 }
 
 type stuckPod struct {

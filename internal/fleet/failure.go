@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"strings"
 
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -32,6 +33,9 @@ func (s *cluster) explainListError() finding.Result {
 			"name one with --kubeconfig or $KUBECONFIG, or choose a context with --context", "")
 	case is[configError](err) && errors.Is(err, fs.ErrNotExist):
 		return result(finding.KubeconfigMissing, "the kubeconfig does not exist: "+said, "check its path", "")
+	case is[configError](err) && strings.Contains(said, "context"):
+		return result(finding.KubeconfigInvalid, "the kubeconfig cannot be used: "+said,
+			"choose one of its contexts", "kubectl config get-contexts")
 	case is[configError](err):
 		return result(finding.KubeconfigInvalid, "the kubeconfig cannot be used: "+said, "correct what that error names", "")
 	case is[loginError](err):
@@ -48,7 +52,10 @@ func (s *cluster) explainListError() finding.Result {
 	case isForbidden(err):
 		return result(finding.PermissionDenied, "you may not list Nodes: "+said,
 			"ask an administrator for the role in deploy/kubernetes/nodes-role.yaml", "")
-	case isRefusal || is[badAnswer](err):
+	case is[badAnswer](err), isRefusal && !refused.isStatus:
+		return result(finding.ServerError, "the answer is not an API server's whole list of Nodes: "+said,
+			"check the server's address, and any proxy, load balancer or login page before it", "")
+	case isRefusal:
 		return result(finding.ServerError, "the API server does not list Nodes: "+said,
 			"check the API server and etcd", "kubectl get --raw '/readyz?verbose'")
 	}

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -37,8 +38,8 @@ func (c *client) listCluster(ctx context.Context) *cluster {
 		server: redact.URL(c.server), secrets: c.secrets, machines: map[string]*machine{}, gaps: map[source]error{},
 	}
 	s.now, s.listErr = c.listNodes(ctx, s)
-	if s.now.IsZero() {
-		s.now = time.Now()
+	if s.listErr != nil && len(s.machines) == 0 {
+		s.now = cmp.Or(s.now, time.Now())
 		return s
 	}
 	c.report("listing Leases, signing requests and events")
@@ -100,6 +101,7 @@ func (c *client) newMachine(object apiserver.NodeObject) *machine {
 		UnknownSince: node.UnknownSince,
 		ReportedAt:   node.ReportedAt,
 		Pressures:    node.Pressures,
+		NetworkFault: strings.Clone(node.NetworkFault),
 	}
 	for _, address := range node.Addresses {
 		if len(m.node.Addresses) < maxAddresses && len(address) <= 64 {
@@ -133,7 +135,12 @@ func (object leaseObject) heartbeat(now time.Time) heartbeat {
 			lease.RenewTime = entry.Time
 		}
 	}
-	return heartbeat{expired: lease.Expired(now), at: lease.RenewTime, skew: object.Spec.RenewTime.Sub(lease.RenewTime)}
+	return heartbeat{
+		expired:  lease.Expired(now),
+		at:       lease.RenewTime,
+		duration: time.Duration(lease.LeaseDurationSeconds) * time.Second,
+		skew:     object.Spec.RenewTime.Sub(lease.RenewTime),
+	}
 }
 
 func (c *client) listLeases(ctx context.Context, machines map[string]*machine) error {

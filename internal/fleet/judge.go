@@ -23,6 +23,9 @@ var (
 	lookAgain = finding.OnControlPlane("look again in a minute", "")
 )
 
+// whileStarting are a kubelet's words for a Node that is not Ready only because the kubelet has just begun.
+var whileStarting = []string{"may not have completed yet", "has yet to be successful", "is not yet initialized"}
+
 // broken and unsure end their steps with what to run on the node.
 func broken(reason finding.Reason, message string, steps ...finding.Step) finding.Result {
 	steps = slices.Concat(steps, []finding.Step{runDoctor})
@@ -51,8 +54,8 @@ func (m *machine) judgeWithoutNode() finding.Result {
 	if open := m.openRequest(); open != nil {
 		return broken(finding.CertificateMissing, "it has no Node, and "+open.message, open.steps...)
 	}
-	return broken(finding.NodeNotRegistered, "there is no Node of that name; cannot tell why",
-		finding.OnControlPlane("check the name", "kubectl get nodes"))
+	const message = "there is no Node of that name: it is mistyped, or the node was deleted or has not registered"
+	return unsure(finding.NodeNotRegistered, message, finding.OnControlPlane("check the name", "kubectl get nodes"))
 }
 
 func (m *machine) judgeNode(now time.Time) finding.Result {
@@ -69,15 +72,18 @@ func (m *machine) judgeNode(now time.Time) finding.Result {
 	case len(node.Pressures) > 0:
 		return broken(finding.NodeUnderPressure, noderules.DescribePressures(node.Pressures),
 			finding.OnControlPlane("see which pods it runs", podsOn(m.name)))
-	case says("status check may not have completed yet"), !node.Ready && m.isNew(now):
+	case slices.ContainsFunc(whileStarting, says), !node.Ready && m.isNew(now):
 		return unsure(finding.Starting, notReady, lookAgain)
 	case says("NetworkPluginNotReady"):
-		return broken(finding.PodsCannotStart, notReady,
-			finding.OnControlPlane("find the network plugin's pod on the node, and read its log", podsOn(m.name)))
+		return broken(finding.PodsCannotStart, notReady, m.findNetworkPlugin())
 	case !node.Ready:
 		return broken(finding.NodeNotReady, notReady)
 	}
 	return m.judgeReady(now)
+}
+
+func (m *machine) findNetworkPlugin() finding.Step {
+	return finding.OnControlPlane("find the network plugin's pod on the node, and read its log", podsOn(m.name))
 }
 
 func podsOn(name string) string {
@@ -93,10 +99,17 @@ func (m *machine) isSilent(now time.Time) bool {
 		return false
 	case !m.node.UnknownSince.IsZero() && !m.heartbeat.at.After(m.node.UnknownSince):
 		return true
-	case m.heartbeat.missing: // The control plane takes a status for a heartbeat too.
-		return !m.isNew(now) && now.Sub(m.node.ReportedAt) > startUpTime
+	case m.heartbeat.missing:
+		return !m.isNew(now) && !m.reportsWithoutLease(now)
 	}
-	return m.heartbeat.expired
+	return m.heartbeat.expired && !m.reportsWithoutLease(now)
+}
+
+// reportsWithoutLease reports whether the kubelet has lately written its status, at a time when it held no Lease. The
+// control plane takes that for a heartbeat too.
+func (m *machine) reportsWithoutLease(now time.Time) bool {
+	reported := m.node.ReportedAt.Add(-m.heartbeat.skew)
+	return now.Sub(reported).Abs() <= time.Minute && reported.After(m.heartbeat.at.Add(m.heartbeat.duration))
 }
 
 // silentSince returns about when the last heartbeat came, or zero.
@@ -112,20 +125,16 @@ func (m *machine) silentSince() time.Time {
 
 // judgeSilent names a cause only on the word of the chart's pod, or of a port that refuses.
 func (m *machine) judgeSilent(now time.Time) finding.Result {
-	since := m.silentSince()
-	seen := []string{"no heartbeat"}
-	if !since.IsZero() {
-		seen[0] += " for " + duration.HumanDuration(max(now.Sub(since), 0))
-	}
+	seen := []string{m.describeSilence(now)}
 	reason := m.chart.cause(now)
 	switch {
 	case reason != "":
 	case m.portRefuses():
 		reason = finding.KubeletNotRunning
-		seen = append(seen, "nothing listens on the kubelet's port, and cannot tell why")
+		seen = append(seen, "nothing listens on the kubelet's port", "cannot tell why from here")
 	default:
 		reason = finding.HeartbeatStale
-		seen[0] += ", and cannot tell why"
+		seen = append(seen, "cannot tell why from here")
 		if m.kubelet != nil {
 			seen = append(seen, m.kubelet.describe())
 		}
@@ -133,18 +142,37 @@ func (m *machine) judgeSilent(now time.Time) finding.Result {
 	if m.chart != nil {
 		seen = append(seen, m.chart.describe(now))
 	}
-	var steps []finding.Step
 	if m.notAsked {
 		seen = append(seen, "there was no time to ask this node, so name it")
 	}
-	if open := m.openRequest(); open != nil && !open.created.Before(since) {
+	var steps []finding.Step
+	if open := m.openRequest(); open != nil && !open.created.Before(m.silentSince()) {
 		seen, steps = append(seen, open.message), open.steps
 	}
-	answers := (m.kubelet != nil && m.kubelet.fromKubelet) || (m.chart != nil && m.chart.reason != "")
-	if reason == finding.HeartbeatStale && !answers {
+	if reason == finding.HeartbeatStale && !m.hasAnswered() {
 		steps = append(steps, finding.OnControlPlane("check that the machine is on, and on the network", ""))
 	}
 	return broken(reason, strings.Join(seen, "; "), steps...)
+}
+
+func (m *machine) describeSilence(now time.Time) string {
+	since := m.silentSince()
+	age := duration.HumanDuration(max(now.Sub(since), 0))
+	switch {
+	case since.IsZero():
+		return "no heartbeat"
+	case m.heartbeat.at.IsZero():
+		return "no heartbeat for at least " + age
+	}
+	return "no heartbeat for " + age
+}
+
+// hasAnswered reports whether the machine seems to be on. Only the chart's pod says which machine it is on.
+func (m *machine) hasAnswered() bool {
+	if m.chart != nil && m.chart.nodeName != "" {
+		return m.chart.nodeName == m.name
+	}
+	return m.kubelet != nil && m.kubelet.fromKubelet
 }
 
 // portRefuses reports whether the node itself has refused a connection, and not a tunnel on the way to it.
@@ -163,9 +191,9 @@ func (a *kubeletAnswer) describe() string {
 	case a.code == 0:
 		return "at the kubelet's port, " + a.text
 	case a.code == http.StatusOK:
-		return "the kubelet runs"
+		return "a kubelet answers at its address"
 	case a.fromKubelet && strings.HasPrefix(a.text, "Authorization error"):
-		return "the kubelet runs, but the API server rejects its credential or is out of its reach"
+		return "a kubelet answers at its address, but the API server rejects its credential or is out of its reach"
 	}
 	return fmt.Sprintf("the API server cannot get into the kubelet: %d %s", a.code, quote(nil, a.text))
 }
@@ -185,11 +213,16 @@ func (m *machine) judgeReady(now time.Time) finding.Result {
 		message := fmt.Sprintf("logs and exec fail: the kubelet has no serving certificate, and its request %s is pending",
 			word(newest.Name))
 		return broken(finding.ServingCertificateNotReady, ready+message, servingApproval(m.name, newest)...)
+	case m.heartbeat.expired:
+		return unsure(finding.HeartbeatStale, ready+"its kubelet writes only its status, and does not renew its Lease")
+	case m.node.NetworkFault != "":
+		return unsure(finding.Undetermined, ready+"NetworkUnavailable keeps pods away: "+quote(nil, m.node.NetworkFault),
+			m.findNetworkPlugin())
 	case kubelet != nil && kubelet.code != http.StatusOK:
 		return unsure(finding.Undetermined, ready+kubelet.describe())
 	case m.stuckPod != nil:
 		pod := m.stuckPod
-		message := fmt.Sprintf("the pod %s/%s fails to start, and cannot tell whether the fault is the node's: %s",
+		message := fmt.Sprintf("the pod %s/%s fails to start, which may be the node's fault or its own: %s",
 			pod.namespace, pod.name, pod.said)
 		return unsure(finding.Undetermined, ready+message)
 	}

@@ -68,7 +68,7 @@ func newReport(opts Options, s *cluster) Report {
 }
 
 func (opts Options) noNodes() finding.Result {
-	r := finding.Result{Reason: finding.NodeNotRegistered, Message: "the cluster has no Node"}
+	r := finding.Result{Reason: finding.Undetermined, Message: "the cluster has no Node"}
 	if opts.Selector != "" {
 		r.Message = "no Node matches " + opts.Selector
 		r.Steps = []finding.Step{finding.OnControlPlane("check the labels", "kubectl get nodes --show-labels")}

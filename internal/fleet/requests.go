@@ -12,6 +12,9 @@ import (
 
 // This file is about certificate signing requests. Anyone with a bootstrap token can make one in any node's name.
 
+// caution stands in the same step as the command, so that nobody sees one without the other.
+const caution = "anyone with a token can claim a node's name, and would get that node's rights"
+
 type signingRequest struct {
 	apiserver.SigningRequest
 	isServing bool
@@ -77,32 +80,35 @@ func (m *machine) openRequest() *openRequest {
 		return nil
 	}
 	newest, pending := apiserver.Newest(m.requests)
-	var state string
-	var steps []finding.Step
+	describe := "kubectl describe csr"
+	if advice.IsPlainName(newest.Name) {
+		describe += " " + newest.Name
+	}
+	var state, advised, command string
 	switch {
 	case newest.Denied:
-		state, steps = "was denied: "+quote(nil, newest.Why), advice.RequestDenied(advice.Facts{})
+		state = "was denied: " + quote(nil, newest.Why)
+		advised, command = "find out who denied the request of %s and why, or the next one will be denied too", describe
 	case newest.Failed:
-		state, steps = "has failed: "+quote(nil, newest.Why), advice.SignerFailed(advice.Facts{})
-	case newest.Pending():
-		state, steps = "is pending", m.approval(newest, pending)
-	case !newest.Signed:
-		state, steps = "is approved but not signed", advice.RequestNotSigned(advice.Facts{})
-	default:
+		state = "has failed: " + quote(nil, newest.Why)
+		advised, command = "read kube-controller-manager's log, and why it has not signed the request of %s", describe
+	case newest.Signed:
 		return nil
+	case newest.Approved:
+		state = "is approved but not signed"
+		advised = "for %s, check that kube-controller-manager runs, with its csrsigning controller and the signing key"
+	case pending > 1 || !advice.IsPlainName(newest.Name):
+		state = "is pending"
+		advised = "find the request that %s itself has made before you approve one; " + caution
+		command = "kubectl get csr"
+	default:
+		state = "is pending"
+		advised = "only if %s is your machine and that requester is its own, approve the request; " + caution
+		command = "kubectl certificate approve " + newest.Name
 	}
 	message := fmt.Sprintf("the request %s by %s %s", word(newest.Name), word(newest.Requester), state)
-	return &openRequest{newest.Created, message, steps}
-}
-
-// approval has the caution in the step with the command, so that nobody sees one without the other.
-func (m *machine) approval(request apiserver.SigningRequest, pending int) []finding.Step {
-	if pending != 1 || !advice.IsPlainName(request.Name) {
-		return advice.FindOwnRequest(advice.Facts{})
-	}
-	text := fmt.Sprintf("only if %s is your machine and %s is its requester, approve the request; "+
-		"anyone with a token can claim a node's name, and would get that node's rights", m.name, word(request.Requester))
-	return []finding.Step{finding.OnControlPlane(text, "kubectl certificate approve "+request.Name)}
+	step := finding.OnControlPlane(fmt.Sprintf(advised, m.name), command)
+	return &openRequest{newest.Created, message, []finding.Step{step}}
 }
 
 // servingApproval is for a request that the node itself has made.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
@@ -64,17 +65,17 @@ func (p *page) nodesHeadline(r fleet.Report, troubled []fleet.Node) string {
 			broken++
 		}
 	}
-	of := " OF " + count(len(r.Nodes), "NODE", "NODES")
+	ofAll := func(n int) string { return fmt.Sprintf("%d of %s", n, count(len(r.Nodes), "node", "nodes")) }
 	var headline string
 	switch {
 	case broken > 0:
-		headline = p.paint(red, fmt.Sprintf("%d%s NOT WORKING", broken, of))
+		headline = p.paint(red, strings.ToUpper(ofAll(broken))+" NOT WORKING")
 	case r.Error != nil:
 		headline = p.paint(yellow, "CANNOT TELL: "+string(r.Error.Reason))
 	case len(troubled) > 0:
-		headline = p.paint(yellow, fmt.Sprintf("CANNOT TELL ABOUT %d%s", len(troubled), of))
+		headline = p.paint(yellow, "CANNOT TELL: "+ofAll(len(troubled))+" in doubt")
 	case r.Verdict == fleet.Unknown:
-		headline = p.paint(yellow, "CANNOT TELL: a request has failed")
+		headline = p.paint(yellow, "CANNOT TELL: only a part could be read")
 	default:
 		headline = p.paint(green, "NO FAULT SEEN")
 	}

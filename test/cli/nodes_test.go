@@ -48,7 +48,30 @@ var nodeCases = map[string]struct {
 		want:   "broken HeartbeatStale",
 	},
 	"an expired Lease that no controller has noticed": {
-		change: func(n *testNode) { n.renewed(time.Minute) }, want: "broken HeartbeatStale", says: "the kubelet runs",
+		change: func(n *testNode) {
+			n.renewed(50 * time.Second).Status.Conditions[0].LastHeartbeatTime = n.fleet.ago(45 * time.Second)
+		},
+		want: "broken HeartbeatStale", says: "no heartbeat for 50s; cannot tell why from here; a kubelet answers",
+	},
+	"an expired Lease beside a fresh status": {
+		change: func(n *testNode) { n.renewed(time.Hour).kubelet = portRefuses }, want: "unknown HeartbeatStale",
+	},
+	"silent, with no Lease to date that by": {
+		change: func(n *testNode) { cutOff(n).lease = nil }, want: "broken HeartbeatStale", says: "for at least 4m10s",
+	},
+	"silent, at another machine's address": {
+		change: func(n *testNode) {
+			cutOff(n).chart("", "")
+			n.status = sends(probe.Report{NodeName: "other", Reason: probe.Ready})
+		},
+		want: "broken HeartbeatStale", says: "speaks for other [{check that the machine is on",
+	},
+	"a kubelet that has just begun": {
+		change: func(n *testNode) { n.notReady("PLEG is not healthy: pleg has yet to be successful") },
+		want:   "unknown Starting",
+	},
+	"no route": {
+		change: func(n *testNode) { n.reports(corev1.NodeNetworkUnavailable) }, want: "unknown Undetermined",
 	},
 	"a heartbeat that is back": {change: func(n *testNode) { cutOff(n).renewed(0) }, want: "unknown Starting"},
 	"a new Node without a network": {
@@ -198,7 +221,7 @@ func TestNodesListsMachinesWithoutANode(t *testing.T) {
 	if r := f.report(0, "-l", "pool=gpu"); len(r.Nodes) != 1 {
 		t.Errorf("under a selector, got %+v", r.Nodes)
 	}
-	fixture.Contains(t, f.screen(1, "scaled-down"), "NodeNotRegistered")
+	fixture.Contains(t, f.screen(3, "scaled-down"), "Cannot tell: NodeNotRegistered")
 }
 
 func (f *testFleet) stableScreen(status int) string {
@@ -282,7 +305,7 @@ func TestNodesOnAServerThatFails(t *testing.T) {
 		"is cut short": {says(200, `{"items": [`), probe.ServerError},
 		"never ends":   {says(200, `{"metadata": {"continue": "x"}, "items": []}`), probe.ServerError},
 		"hangs":        {hangs, probe.ServerUnreachable},
-		"has no Node":  {says(200, `{"items": []}`), probe.NodeNotRegistered},
+		"has no Node":  {says(200, `{"items": []}`), probe.Undetermined},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)

@@ -40,9 +40,9 @@ func TestNodesFindsItsClusterAsKubectlDoes(t *testing.T) {
 	}
 	merged := other + ":/missing:" + f.kubeconfig()
 	fixture.Contains(t, run(3, merged, "nodes"), "CANNOT TELL: ServerUnreachable at https://127.0.0.1:1")
-	run(0, merged, "nodes", "--context=default-context")
+	run(0, merged, "nodes", "--context=default-context", "--request-timeout=0", "nodes/w")
 	run(0, other, "nodes", "--kubeconfig", f.kubeconfig())
-	fixture.Contains(t, run(3, merged, "nodes", "--context=typo"), "KubeconfigInvalid", "typo")
+	fixture.Contains(t, run(3, merged, "nodes", "--context=typo"), "KubeconfigInvalid", "typo", "config get-contexts")
 	fixture.Contains(t, run(3, merged, "nodes", "--kubeconfig=/missing"), "KubeconfigMissing")
 	fixture.Contains(t, run(0, merged, "__complete", "nodes", "--context", ""), "dead\ndefault-context\n")
 	fixture.Contains(t, run(3, "", "nodes"), "KubeconfigMissing")
@@ -185,6 +185,7 @@ func TestNodesRefusesBadUsage(t *testing.T) {
 		"nodes ../secrets":           "not a node's name",
 		"nodes a -l b":               "not both",
 		"nodes -l a=(":               "invalid selector",
+		"nodes --request-timeout=-1": "use a duration",
 		"nodes -o wide":              "use text or json",
 		"nodes --chart-namespace=..": "not a namespace's name",
 	} {
@@ -201,6 +202,7 @@ func TestPersonsKubeconfigLeadsToNodes(t *testing.T) {
 	}
 	write("/admin.conf", n.CA.Issue(admin))
 	write("/.kube/config", n.CA.Issue(admin.Valid(-2*time.Hour, -time.Hour)))
+	n.Write("/token.conf", n.Render(clientcmdapi.AuthInfo{Token: "stale"}))
 	write("/node.conf", n.Good())
 	for _, tc := range []struct {
 		command, path string
@@ -209,8 +211,9 @@ func TestPersonsKubeconfigLeadsToNodes(t *testing.T) {
 	}{
 		{"check", "/admin.conf", 0, probe.Ready},
 		{"doctor", "/admin.conf", 3, probe.NotANode},
+		{"check", "/token.conf", 1, probe.Unauthorized},
 		{"check", "/.kube/config", 1, probe.CertificateExpired},
-		{"doctor", "/.kube/config", 1, probe.CertificateExpired},
+		{"doctor", "/.kube/config", 3, probe.CertificateExpired},
 	} {
 		screen := typed(t, tc.command+" --kubeconfig="+n.Path(tc.path)).Exits(tc.status).Out.String()
 		fixture.Contains(t, screen, "kubelet-ready nodes --kubeconfig="+n.Path(tc.path))

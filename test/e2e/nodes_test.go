@@ -89,11 +89,14 @@ func (w worker) followToNodes() {
 	for command, want := range map[string]int{"doctor": 3, "check": 0} {
 		screen, status := w.Try("kubelet-ready " + command + " --kubeconfig " + w.cluster.AdminKubeconfig)
 		step := "kubelet-ready nodes --kubeconfig=" + w.cluster.AdminKubeconfig
-		if status != want || strings.Contains(screen, "copy") || !strings.Contains(screen, step) {
+		if status != want || strings.Contains(screen, "copy") || strings.Count(screen, step) != 1 {
 			w.t.Errorf("%s exited %d:\n%s", command, status, screen)
 		}
 		fixture.Contains(w.t, w.Run(step), "NO FAULT SEEN")
 	}
+	stale := w.cluster.Kubeconfig(clientcmdapi.AuthInfo{Token: "stale"})
+	screen, _ := w.Try("kubelet-ready doctor --kubeconfig " + cluster.WriteFile(w.t, w.t.TempDir()+"/config", stale))
+	fixture.Contains(w.t, screen, "CANNOT TELL: Unauthorized", "kubelet-ready nodes")
 }
 
 // askWithTheShippedRole requires every answer but that of the kubelet's port, on a node with a rejected certificate.
