@@ -15,8 +15,12 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/noderules"
 )
 
-// startUpTime is how long a new Node may take to get its Lease and to turn Ready.
-const startUpTime = time.Minute
+const (
+	// startUpTime is how long a new Node may take to get its Lease and to turn Ready.
+	startUpTime = time.Minute
+	// harmfulSkew is the usual lifetime of a pod's token. A clock that is off by less than that gets only a note.
+	harmfulSkew = time.Hour
+)
 
 var (
 	runDoctor = finding.OnNode("find the cause and its repair", "sudo kubelet-ready doctor")
@@ -215,6 +219,8 @@ func (m *machine) judgeReady(now time.Time) finding.Result {
 		return broken(finding.ServingCertificateNotReady, ready+message, servingApproval(m.name, newest)...)
 	case m.heartbeat.expired:
 		return unsure(finding.HeartbeatStale, ready+"its kubelet writes only its status, and does not renew its Lease")
+	case m.heartbeat.skew.Abs() > harmfulSkew:
+		return unsure(finding.ClockSkew, ready+m.describeSkew())
 	case m.node.NetworkFault != "":
 		return unsure(finding.Undetermined, ready+"NetworkUnavailable keeps pods away: "+quote(nil, m.node.NetworkFault),
 			m.findNetworkPlugin())
@@ -228,4 +234,12 @@ func (m *machine) judgeReady(now time.Time) finding.Result {
 	}
 	const works = "the Node is Ready and its heartbeat has not stopped; from outside, cannot tell whether a new pod starts"
 	return finding.Result{Status: finding.Passed, Reason: finding.Ready, Message: works}
+}
+
+func (m *machine) describeSkew() string {
+	skew, direction := m.heartbeat.skew, "ahead of"
+	if skew < 0 {
+		direction = "behind"
+	}
+	return fmt.Sprintf("its clock is %s %s the API server's", duration.HumanDuration(skew.Abs()), direction)
 }

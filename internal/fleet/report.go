@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/duration"
-
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
@@ -103,14 +101,10 @@ func printable(texts []string) []string {
 }
 
 func (m *machine) noteSkew() []string {
-	skew, direction := m.heartbeat.skew, "ahead of"
-	if skew < 0 {
-		direction = "behind"
-	}
-	if skew.Abs() <= time.Minute {
+	if m.heartbeat.skew.Abs() <= time.Minute {
 		return nil
 	}
-	return []string{fmt.Sprintf("its clock is %s %s the API server's", duration.HumanDuration(skew.Abs()), direction)}
+	return []string{m.describeSkew()}
 }
 
 // noteGaps says what could not be read. serverFailed is set if that was for another cause than the user's rights.

@@ -61,7 +61,8 @@ func TestKubectlRunsNodeDoctor(t *testing.T) {
 			full.Status.Conditions = append(full.Status.Conditions,
 				corev1.NodeCondition{Type: corev1.NodeDiskPressure, Status: "True"})
 			fixture.Must(t, addNode(t, c, full, time.Now()))
-			fixture.Must(t, addNode(t, c, readyNode("web-1", "web"), time.Now().Add(-2*time.Hour)))
+			fixture.Must(t, addNode(t, c, readyNode("web-1", "web"), time.Now()))
+			fixture.Must(t, addNode(t, c, readyNode("late-1", "late"), time.Now().Add(-2*time.Hour)))
 			dir := t.TempDir()
 			for _, name := range []string{"kubectl-node_doctor", "kubectl_complete-node_doctor"} {
 				fixture.Must(t, os.Symlink(binary, filepath.Join(dir, name)))
@@ -70,9 +71,9 @@ func TestKubectlRunsNodeDoctor(t *testing.T) {
 				return c.Shell("PATH=$PATH:" + dir + "; kubectl " + args + " || echo status $?")
 			}
 
-			fixture.Contains(t, kubectl("node-doctor"), "1 OF 2 NODES NOT WORKING", "gpu-1  the Node reports Disk", "status 1")
+			fixture.Contains(t, kubectl("node-doctor"), "1 OF 3 NODES NOT WORKING", "gpu-1  the Node reports Disk", "status 1")
 			fixture.Contains(t, kubectl("node-doctor --context e2e -l 'pool in (web)'"), "NO FAULT SEEN", "1 node is Ready")
-			fixture.Contains(t, kubectl("node-doctor web-1"), "web-1: its clock is", "behind the API server's")
+			fixture.Contains(t, kubectl("node-doctor late-1"), "Cannot tell: ClockSkew", "behind the API server's", "status 3")
 			fixture.Contains(t, kubectl("__complete node-doctor g"), "gpu-1\n:4")
 
 			if r := runNodes(t, userOf(t, c, "nobody")); r.Error.Reason != "PermissionDenied" {

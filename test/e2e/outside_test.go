@@ -98,7 +98,7 @@ var views = map[string]view{
 	"dead proxy":                          always(silent),
 	"expired":                             aloneAndWithChart(notListening, probe.CertificateExpired),
 	"foreign with the clock a little off": aloneAndWithChart(silent, probe.Unauthorized),
-	"clock two years ahead":               always(noSign),
+	"clock two years ahead":               always(probe.ClockSkew),
 }
 
 // withoutChart has nodes look for the chart where it is not, which is all that it sees of a cluster without one.
