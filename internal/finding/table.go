@@ -155,8 +155,8 @@ var Table = []Group{
 		Cause: "`doctor` found no fault, but ran with `--offline`; or systemd did not answer; " +
 			"or it sees no kubelet, and the heartbeat is not from this machine's boot. " +
 			"Or `nodes` has seen a sign of trouble that proves no cause",
-		Fix: "Run it without `--offline`, or check systemd. Try again after a boot, or check whether the machine is a copy. " +
-			"After `nodes`, run `doctor` on the node",
+		Fix: "Run it without `--offline`, or check systemd. Try again after a boot, " +
+			"or check whether the machine is a copy. After `nodes`, run `doctor` on the node",
 	}, {
 		Name:  ServingCertificateNotReady,
 		Cause: "There is no valid `kubelet-server-current.pem`",
