@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // This is the one auth-provider that kubectl still has.
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -73,8 +72,6 @@ func connect(opts Options) (*client, error) {
 	c.http = &http.Client{Transport: transport, CheckRedirect: stay}
 	return c, nil
 }
-
-func (c *client) close() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }
 
 func (c *client) report(progress string) {
 	if c.Progress != nil {

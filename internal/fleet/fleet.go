@@ -79,7 +79,6 @@ func Diagnose(ctx context.Context, opts Options) Report {
 	if err != nil {
 		return newReport(opts, &cluster{listErr: err, now: time.Now()})
 	}
-	defer c.close()
 	seen := c.listCluster(ctx)
 	c.askSuspects(ctx, seen)
 	return newReport(opts, seen)
@@ -91,7 +90,6 @@ func Names(ctx context.Context, opts Options) (names []string) {
 	if err != nil {
 		return nil
 	}
-	defer c.close()
 	type named struct{ Metadata struct{ Name string } }
 	_, _ = list(ctx, c, nodesPath, nil, func(node named) { names = append(names, node.Metadata.Name) })
 	return slices.DeleteFunc(names, func(name string) bool { return !IsName(name) })

@@ -48,6 +48,3 @@ func (t afterLogin) RoundTrip(r *http.Request) (*http.Response, error) {
 	defer func() { _ = response.Body.Close() }()
 	return nil, newRefusal(response)
 }
-
-// WrappedRoundTripper lets idle connections be closed through this wrapper.
-func (t afterLogin) WrappedRoundTripper() http.RoundTripper { return t.next }
