@@ -101,8 +101,11 @@ type Lease struct {
 	LeaseDurationSeconds int32
 }
 
+// Duration is how long a renewal lasts.
+func (l Lease) Duration() time.Duration { return time.Duration(l.LeaseDurationSeconds) * time.Second }
+
 // Expired reports whether the Lease has expired, where now is by the same clock as RenewTime. A time far in the future
 // is from before that clock was set back.
 func (l Lease) Expired(now time.Time) bool {
-	return now.Sub(l.RenewTime).Abs() > time.Duration(l.LeaseDurationSeconds)*time.Second
+	return now.Sub(l.RenewTime).Abs() > l.Duration()
 }

@@ -4,7 +4,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"regexp"
@@ -68,11 +67,6 @@ func (c *command) print(stdout io.Writer, text string) bool {
 		c.Logger.Error("cannot print the report", "error", err.Error())
 	}
 	return err == nil
-}
-
-func asJSON(r probe.Report) string {
-	data, _ := json.MarshalIndent(r, "", "  ") // A Report holds nothing that can fail.
-	return string(data) + "\n"
 }
 
 // maxLine, with the line's end, is what node-problem-detector keeps by default.

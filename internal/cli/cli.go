@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -95,4 +96,9 @@ func parseByName(version string, args []string, stdout, stderr io.Writer) (_ run
 	}
 	chosen, err := parse(version, args[1:], stdout, stderr)
 	return chosen, "kubelet-ready help", err
+}
+
+func asJSON[Report any](r Report) string {
+	data, _ := json.MarshalIndent(r, "", "  ") // A report holds nothing that can fail.
+	return string(data) + "\n"
 }

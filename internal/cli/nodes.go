@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -135,8 +134,7 @@ func (c *nodesCommand) run(ctx context.Context, stdout, stderr, logs io.Writer) 
 	}
 	var text string
 	if c.output == "json" {
-		data, _ := json.MarshalIndent(report, "", "  ") // A Report holds nothing that can fail.
-		text = string(data) + "\n"
+		text = asJSON(report)
 	} else {
 		text = screen.Nodes(report, len(c.Names) > 0, screen.For(stdout))
 	}

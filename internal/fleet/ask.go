@@ -23,7 +23,7 @@ const (
 // askSuspects asks more about each node that looks broken, where the answer could name the cause.
 func (c *client) askSuspects(ctx context.Context, s *cluster) {
 	suspects := slices.DeleteFunc(s.sortedMachines(), func(m *machine) bool {
-		return !m.needsAsking(s.now) && m.stuckPod == nil
+		return !c.needsAsking(m, s.now) && m.stuckPod == nil
 	})
 	deadline := time.Now().Add(askingTime)
 	turns := make(chan struct{}, nodesAtOnce)
@@ -42,13 +42,14 @@ func (c *client) askSuspects(ctx context.Context, s *cluster) {
 	running.Wait()
 }
 
-func (m *machine) needsAsking(now time.Time) bool {
-	return m.node != nil && !m.deleting && (m.named || m.isSilent(now) || len(m.servingRequests) > 0)
+func (c *client) needsAsking(m *machine, now time.Time) bool {
+	named := len(c.Names) > 0
+	return m.node != nil && !m.deleting && (named || m.isSilent(now) || len(m.servingRequests) > 0)
 }
 
 func (c *client) ask(ctx context.Context, s *cluster, m *machine) {
 	var questions sync.WaitGroup
-	if m.needsAsking(s.now) {
+	if c.needsAsking(m, s.now) {
 		questions.Go(func() { m.kubelet = c.askKubelet(ctx, s, m.name) })
 		questions.Go(func() { m.chart = c.askChart(ctx, s, m) })
 	}
@@ -72,11 +73,10 @@ func (c *client) askKubelet(ctx context.Context, s *cluster, name string) *kubel
 	ignoreBody := func(*http.Response) error { return nil }
 	err := c.get(ctx, request{path: path.Join(nodesPath, name, "proxy/healthz"), toNode: true, read: ignoreBody})
 	refused, isRefusal := errors.AsType[*refusal](err)
-	_, timedOut := errors.AsType[timeout](err)
 	switch {
 	case err == nil:
 		return &kubeletAnswer{code: http.StatusOK, fromKubelet: true}
-	case timedOut:
+	case is[timeout](err):
 		return &kubeletAnswer{text: err.Error()}
 	case !isRefusal || isAboutUser(refused):
 		s.addGap(kubelets, err)
@@ -89,57 +89,4 @@ func (c *client) askKubelet(ctx context.Context, s *cluster, name string) *kubel
 func isAboutUser(r *refusal) bool {
 	turnedAway := r.code == http.StatusUnauthorized || r.code == http.StatusForbidden
 	return (r.isStatus && turnedAway) || r.code == http.StatusTooManyRequests
-}
-
-type podObject struct {
-	Metadata struct {
-		Name, UID       string
-		OwnerReferences []struct {
-			APIVersion, Kind string
-			Controller       bool
-		}
-	}
-	Spec struct {
-		NodeName    string
-		HostNetwork bool
-		Containers  []struct {
-			Name  string
-			Ports []struct {
-				Name          string
-				ContainerPort int
-			}
-		}
-	}
-	Status struct {
-		Phase             string
-		Conditions        []struct{ Type, Status string }
-		ContainerStatuses []containerStatus
-	}
-}
-
-type containerStatus struct {
-	Name  string
-	Ready bool
-	State struct{ Running *struct{} }
-}
-
-func podsPath(namespace string) string { return path.Join("/api/v1/namespaces", namespace, "pods") }
-
-// isStillStuck reports whether the pod of an event may still be waiting on that node for its sandbox.
-func (c *client) isStillStuck(ctx context.Context, s *cluster, m *machine) bool {
-	var pod podObject
-	address := path.Join(podsPath(m.stuckPod.namespace), m.stuckPod.name)
-	switch err := getObject(ctx, c, request{path: address}, maxObject, &pod); {
-	case hasStatus(err, http.StatusNotFound):
-		return false
-	case err != nil:
-		s.addGap(pods, err)
-		return true
-	}
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == "PodReadyToStartContainers" && condition.Status == "True" {
-			return false
-		}
-	}
-	return pod.Metadata.UID == m.stuckPod.uid && pod.Spec.NodeName == m.name && pod.Status.Phase == "Pending"
 }

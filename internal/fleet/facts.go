@@ -58,8 +58,6 @@ func (s *cluster) sortedMachines() []*machine {
 // A machine is a node, or a name that has no Node. What it keeps of an object is bounded.
 type machine struct {
 	name string
-	// named is set if the user asked about it.
-	named bool
 	// node is nil if there is no Node. Its taints are left out, since notes has what they mean.
 	node     *apiserver.Node
 	created  time.Time

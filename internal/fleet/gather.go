@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -23,8 +22,6 @@ const (
 	eventsPath   = "/api/v1/events"
 
 	maxAddresses = 16
-	// eventLifetime is twice the pause that a kubelet leaves between the events of a pod that keeps failing.
-	eventLifetime = 10 * time.Minute
 	// The cluster's autoscaler sets this taint on a node that it is about to remove.
 	autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
 )
@@ -53,11 +50,11 @@ func (c *client) listCluster(ctx context.Context) *cluster {
 		s.addGap(requests, err)
 	})
 	lists.Wait()
-	if s.listErr == nil {
-		c.addMachinesWithoutNode(s, signing)
-	}
 	for name, m := range s.machines {
 		m.addRequests(signing[name])
+	}
+	if s.listErr == nil {
+		c.addMachinesWithoutNode(s, signing)
 	}
 	return s
 }
@@ -90,7 +87,6 @@ func (c *client) newMachine(object apiserver.NodeObject) *machine {
 	scaledDown := slices.ContainsFunc(node.Taints, func(t apiserver.Taint) bool { return t.Key == autoscalerTaint })
 	m := &machine{
 		name:     metadata.Name,
-		named:    len(c.Names) > 0,
 		created:  metadata.CreationTimestamp,
 		deleting: !metadata.DeletionTimestamp.IsZero() || scaledDown,
 		notes:    noderules.Notes(metadata.Name, node),
@@ -109,83 +105,4 @@ func (c *client) newMachine(object apiserver.NodeObject) *machine {
 		}
 	}
 	return m
-}
-
-type leaseObject struct {
-	Metadata struct {
-		Name          string
-		ManagedFields []struct {
-			Time     time.Time
-			FieldsV1 struct {
-				Spec struct {
-					RenewTime *struct{} `json:"f:renewTime"`
-				} `json:"f:spec"`
-			}
-		}
-	}
-	Spec apiserver.Lease
-}
-
-// heartbeat goes by the time at which the server stored the last renewal, where it has kept that. The time in the Lease
-// itself is by the node's clock, and a node works with a clock that is some minutes off.
-func (object leaseObject) heartbeat(now time.Time) heartbeat {
-	lease := object.Spec
-	for _, entry := range object.Metadata.ManagedFields {
-		if entry.FieldsV1.Spec.RenewTime != nil && !entry.Time.IsZero() {
-			lease.RenewTime = entry.Time
-		}
-	}
-	return heartbeat{
-		expired:  lease.Expired(now),
-		at:       lease.RenewTime,
-		duration: time.Duration(lease.LeaseDurationSeconds) * time.Second,
-		skew:     object.Spec.RenewTime.Sub(lease.RenewTime),
-	}
-}
-
-func (c *client) listLeases(ctx context.Context, machines map[string]*machine) error {
-	found := map[string]leaseObject{}
-	now, err := list(ctx, c, leasesPath, c.nameSelector(), func(object leaseObject) {
-		if name := object.Metadata.Name; machines[name] != nil {
-			found[name] = object
-		}
-	})
-	for name, m := range machines {
-		if object, ok := found[name]; ok {
-			m.heartbeat = object.heartbeat(now)
-		} else {
-			m.heartbeat.missing = err == nil
-		}
-	}
-	return err
-}
-
-type eventObject struct {
-	Reason, Message string
-	LastTimestamp   time.Time
-	Source          struct{ Host string }
-	InvolvedObject  struct{ Namespace, Name, UID string }
-}
-
-// listEvents finds the last pod on each node that failed before its first container, where the node may be at fault.
-func (c *client) listEvents(ctx context.Context, s *cluster) error {
-	podsOwn := regexp.MustCompile(noderules.PodsOwnErrors)
-	const selector = "source=kubelet,type=Warning,involvedObject.kind=Pod,reason!=BackOff,reason!=Unhealthy"
-	_, err := list(ctx, c, eventsPath, url.Values{"fieldSelector": {selector}}, func(event eventObject) {
-		m, pod := s.machines[event.Source.Host], event.InvolvedObject
-		switch {
-		case m == nil || s.now.Sub(event.LastTimestamp) > eventLifetime:
-		case !event.failsEarly() || podsOwn.MatchString(event.Message):
-		case !IsName(pod.Namespace) || !IsName(pod.Name): // They become part of a request's path.
-		case m.stuckPod == nil || !event.LastTimestamp.Before(m.stuckPod.at):
-			uid := c.secrets.Name(pod.UID)
-			m.stuckPod = &stuckPod{pod.Namespace, pod.Name, uid, event.LastTimestamp, quote(c.secrets, event.Message)}
-		}
-	})
-	return err
-}
-
-func (event eventObject) failsEarly() bool {
-	return event.Reason == "FailedCreatePodSandBox" || event.Reason == "FailedCreatePodContainer" ||
-		strings.HasPrefix(event.Message, "error making pod data directories")
 }

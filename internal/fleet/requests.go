@@ -3,6 +3,8 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
@@ -42,16 +44,15 @@ func (c *client) listRequests(ctx context.Context) (map[string][]signingRequest,
 // addMachinesWithoutNode adds the names that the user gave, and the machines that wait for a certificate. One that has
 // got its certificate is about to register, or has been deleted since. A selector leaves all out: they have no labels.
 func (c *client) addMachinesWithoutNode(s *cluster, signing map[string][]signingRequest) {
-	for _, name := range c.Names {
-		if s.machines[name] == nil {
-			s.machines[name] = &machine{name: name, named: true}
+	for _, name := range slices.AppendSeq(slices.Clone(c.Names), maps.Keys(signing)) {
+		if s.machines[name] != nil {
+			continue
 		}
-	}
-	for name, requests := range signing {
 		m := &machine{name: name}
-		m.addRequests(requests)
-		if s.machines[name] == nil && c.Selector == "" && m.openRequest() != nil {
-			s.machines[name] = &machine{name: name}
+		m.addRequests(signing[name])
+		waits := c.Selector == "" && m.openRequest() != nil
+		if waits || slices.Contains(c.Names, name) {
+			s.machines[name] = m
 		}
 	}
 }

@@ -48,9 +48,9 @@ func Nodes(r fleet.Report, named bool, t Terminal) string {
 	for _, note := range r.Notes {
 		p.note(note)
 	}
-	for _, node := range r.Nodes {
-		for _, note := range node.Notes {
-			if named {
+	if named {
+		for _, node := range r.Nodes {
+			for _, note := range node.Notes {
 				p.note(node.NodeName + ": " + note)
 			}
 		}

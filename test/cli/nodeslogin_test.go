@@ -124,10 +124,10 @@ func TestNodesLetsALoginPluginAskOnce(t *testing.T) {
 
 func TestNodesAfterALoginThatFailsOrHangs(t *testing.T) {
 	f := newFleet(t)
-	f.logInWith("echo your session has ended >&2; exit 1")
+	f.logInWith("echo your login has expired >&2; exit 1")
 	p := f.command(binary, "nodes").Go().Exits(3)
 	fixture.Contains(t, p.Out.String(), "CANNOT TELL: CredentialPluginFailed")
-	if p.Log.String() != "your session has ended\n" {
+	if p.Log.String() != "your login has expired\n" {
 		t.Errorf("got %q", p.Log.String())
 	}
 	f.logInWith("echo waiting >&2; while kill -0 $PPID 2>/dev/null; do sleep 0.1; done")

@@ -1,0 +1,57 @@
+package fleet
+
+import (
+	"context"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+)
+
+type leaseObject struct {
+	Metadata struct {
+		Name          string
+		ManagedFields []struct {
+			Time     time.Time
+			FieldsV1 struct {
+				Spec struct {
+					RenewTime *struct{} `json:"f:renewTime"`
+				} `json:"f:spec"`
+			}
+		}
+	}
+	Spec apiserver.Lease
+}
+
+// heartbeat goes by the time at which the server stored the last renewal, where it has kept that. The time in the Lease
+// itself is by the node's clock, and a node works with a clock that is some minutes off.
+func (object leaseObject) heartbeat(now time.Time) heartbeat {
+	lease := object.Spec
+	for _, entry := range object.Metadata.ManagedFields {
+		if entry.FieldsV1.Spec.RenewTime != nil && !entry.Time.IsZero() {
+			lease.RenewTime = entry.Time
+		}
+	}
+	return heartbeat{
+		expired:  lease.Expired(now),
+		at:       lease.RenewTime,
+		duration: lease.Duration(),
+		skew:     object.Spec.RenewTime.Sub(lease.RenewTime),
+	}
+}
+
+func (c *client) listLeases(ctx context.Context, machines map[string]*machine) error {
+	found := map[string]leaseObject{}
+	now, err := list(ctx, c, leasesPath, c.nameSelector(), func(object leaseObject) {
+		if name := object.Metadata.Name; machines[name] != nil {
+			found[name] = object
+		}
+	})
+	for name, m := range machines {
+		if object, ok := found[name]; ok {
+			m.heartbeat = object.heartbeat(now)
+		} else {
+			m.heartbeat.missing = err == nil
+		}
+	}
+	return err
+}
