@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/base64"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -65,6 +66,17 @@ func whileStopped(changes ...func(worker)) func(worker) {
 	return each(shell("systemctl stop kubelet"), each(changes...), shell("systemctl start kubelet"))
 }
 
+func writeRejectedToken(w worker) {
+	w.Write(cluster.BootstrapKubeconfigPath, w.cluster.BalancedKubeconfig(rejectedToken))
+}
+
+func doctorNamesTheToken(w worker) {
+	cluster.Eventually(w.t, "doctor to name the bootstrap credential", func() bool {
+		screen, _ := w.Try("kubelet-ready doctor")
+		return strings.Contains(screen, "the bootstrap credential does not work")
+	})
+}
+
 func checkWarnsOfTheStore(w worker) {
 	fixture.Contains(w.t, w.Run("kubelet-ready check"),
 		"CREDENTIAL OK", "Warning: StoreCertificateRejected", "numbered "+link)
@@ -78,10 +90,8 @@ func nameTheLinkAgain(w worker) {
 
 var credentialFaults = []workerFault{
 	{
-		name: "expired certificate and rejected token",
-		cause: whileStopped(rotating(expiredPair), func(w worker) {
-			w.Write(cluster.BootstrapKubeconfigPath, w.cluster.BalancedKubeconfig(rejectedToken))
-		}),
+		name:   "expired certificate and rejected token",
+		cause:  each(whileStopped(rotating(expiredPair), writeRejectedToken), doctorNamesTheToken),
 		reason: probe.CertificateExpired,
 		shows:  []string{"kubeadm token create"},
 	},
