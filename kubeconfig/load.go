@@ -21,8 +21,8 @@ import (
 )
 
 // Loader reads a node's files. The zero value reads this machine's. It parses
-// again only what has changed since its last Load, and is not safe for
-// concurrent use.
+// again only what has changed since its last Load, notices a mount whose source
+// has been renamed since its first, and is not safe for concurrent use.
 type Loader struct {
 	// HostRoot is where the node's root is mounted; the default is "/". The
 	// paths below lie inside it. Relative ones start from the working
@@ -41,6 +41,7 @@ type Loader struct {
 
 	documents memo[parsed]
 	pairs     memo[validated]
+	mounts    hostfs.Mounts
 }
 
 // A pass is one Load under way.
@@ -80,6 +81,10 @@ func (l *Loader) Load() *Snapshot {
 		p.Bootstrap = layout.Bootstrap[i]
 	}
 
+	if err := l.mounts.Check(p.files); err != nil && !errors.Is(p.Err, ErrStaleMount) {
+		p.Snapshot = &Snapshot{Path: p.Path, Distribution: p.Distribution, CertDir: p.CertDir, Err: err}
+		p.record([]byte(err.Error()))
+	}
 	p.Visited = p.files.Visited()
 	p.hash.Sum(p.digest[:0])
 	return p.Snapshot

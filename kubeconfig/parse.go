@@ -2,18 +2,17 @@ package kubeconfig
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/kubeparse"
 	"github.com/kubelet-ready/kubelet-ready/internal/yamllimit"
 )
 
@@ -60,7 +59,7 @@ func parse(path Path, data []byte) parsed {
 	}
 	raw, err := clientcmd.Load(data)
 	if err != nil {
-		problem, foreign := explainSyntax(data, err)
+		problem, foreign := kubeparse.Explain(data, err)
 		return parsed{problem: invalid(path, problem), foreign: foreign}
 	}
 	var p parsed
@@ -101,10 +100,10 @@ func (p *parsed) fill(path Path, raw *clientcmdapi.Config) error {
 	}
 
 	// Unlike the deferred loader, this has no fallback on a service account.
-	// Its complaints quote names only, now that the URLs have been checked.
+
 	config, err := clientcmd.NewNonInteractiveClientConfig(*raw, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 	if err != nil {
-		return invalid(path, "is an "+err.Error())
+		return invalid(path, kubeparse.ExplainRefusal(err))
 	}
 	p.config = config
 	return nil
@@ -128,40 +127,10 @@ func checkAddresses(cluster *clientcmdapi.Cluster) string {
 	case !strings.HasPrefix(strings.ToLower(cluster.Server), "https://"):
 		return "has a server that does not begin with https://, to which no credential would be sent"
 	}
-	if problem := checkHost(cluster.Server); problem != "" {
+	if problem := kubeparse.HostProblem(cluster.Server); problem != "" {
 		return "has a server " + problem
 	}
-	if cluster.ProxyURL != "" {
-		proxy, err := url.Parse(cluster.ProxyURL)
-		if err != nil || !slices.Contains([]string{"http", "https", "socks5"}, proxy.Scheme) {
-			return "has a proxy-url that is not a valid http://, https:// or socks5:// URL"
-		}
-		if problem := checkHost(cluster.ProxyURL); problem != "" {
-			return "has a proxy-url " + problem
-		}
-	}
-	return ""
-}
-
-// checkHost says what is wrong with the host and port of a URL that has a scheme.
-func checkHost(address string) string {
-	_, rest, _ := strings.Cut(address, "://")
-	authority, _, _ := strings.Cut(rest, "/")
-	hostAndPort := authority[strings.LastIndex(authority, "@")+1:]
-	isIPv6 := strings.Count(hostAndPort, ":") > 1 && !strings.Contains(hostAndPort, ".")
-	parsed, err := url.Parse(address)
-	switch {
-	case isIPv6 && !strings.HasPrefix(hostAndPort, "["):
-		return "whose IPv6 address needs brackets, as in https://[2001:db8::1]:6443"
-	case err != nil:
-		return "that is not a valid URL"
-	case parsed.Hostname() == "":
-		return "URL with no host"
-	}
-	if port, err := strconv.ParseUint(cmp.Or(parsed.Port(), "443"), 10, 16); err != nil || port == 0 {
-		return "whose port is not between 1 and 65535"
-	}
-	return ""
+	return kubeparse.ProxyProblem(cluster)
 }
 
 // takeSources moves every file name out of cluster and user, since client-go's
@@ -189,7 +158,7 @@ func (p *parsed) takeSources(path Path, cluster *clientcmdapi.Cluster, user *cli
 		switch {
 		case s.path != "" && len(s.data) > 0:
 			return fmt.Sprintf("has both %s and %[1]s-data", s.field)
-		case looksLikeData(string(s.path)):
+		case kubeparse.LooksLikeData(string(s.path)):
 			return fmt.Sprintf("has data in %s, where the name of a file belongs", s.field)
 		}
 	}
@@ -202,11 +171,4 @@ func (p *parsed) takeSources(path Path, cluster *clientcmdapi.Cluster, user *cli
 		return "has both a tokenFile and a username"
 	}
 	return ""
-}
-
-// looksLikeData spots PEM, plain or in base64, and JSON web tokens, so that a
-// secret in the wrong field is not printed as a path.
-func looksLikeData(name string) bool {
-	return strings.Contains(name, "-----BEGIN") || strings.Contains(name, "LS0tLS1CRUdJT") ||
-		strings.Contains(name, "eyJhbGci") || strings.Contains(name, "\n") || len(name) > 1024
 }

@@ -42,4 +42,9 @@ func Check(ctx context.Context, opts Options) (Report, error) {
 }
 
 // judge returns the gate's verdict on the evidence.
-func judge(e credential.Evidence) Report { return newReport(e, e.Judge()) }
+func judge(e credential.Evidence) Report {
+	judgement := e.Judge()
+	r := newReport(e, judgement)
+	r.Untested = e.IsUntested(judgement.Headline)
+	return r
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/redial"
 )
 
 // A giveUpTimer measures how long the node has been without a usable credential
@@ -90,7 +91,7 @@ func (g *giveUpTimer) tick(serverUp bool) time.Duration {
 // another cluster's certificate. A certificate that is out of date or misnamed fails every
 // node, and counts as an outage.
 func serverIsUp(ctx context.Context, server *rest.Config, timeout time.Duration) bool {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(redial.Expecting(ctx, redial.Down), timeout)
 	defer cancel()
 	client, err := apiserver.New(apiserver.WithoutCredentials(server))
 	if err != nil {

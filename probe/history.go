@@ -25,6 +25,9 @@ type history struct {
 	worked         *kubeconfig.Snapshot // The server accepted these files, and has rejected none since.
 	forbiddenSince time.Time            // The server has forbidden every proof since this time.
 
+	badBackend      *credential.Answer // badBackend is the newest answer whose attempt met one.
+	sinceBadBackend int                // sinceBadBackend counts the answers since then.
+
 	firstRenewal map[string]time.Time // It holds the renewTime that each Lease had when it was first read.
 }
 
@@ -45,9 +48,23 @@ func (h *history) add(a *credential.Answer, asked, replaced, now time.Time) *cre
 	if h.policy.needRenewal {
 		h.requireRenewal(a)
 	}
+	h.keepBadBackend(a)
 	h.last, h.asked, h.replaced = a, asked, replaced
 	h.outage, h.outages = nil, 0
 	return a
+}
+
+// keepBadBackend keeps that warning steady, since an attempt meets a bad backend only by chance. Twenty attempts in a row
+// miss one of three in about 3 of 10,000 cases.
+func (h *history) keepBadBackend(a *credential.Answer) {
+	const answers = 20
+	h.sinceBadBackend++
+	switch {
+	case a.BadBackend != nil:
+		h.badBackend, h.sinceBadBackend = a, 0
+	case h.badBackend != nil && h.sinceBadBackend < answers && h.badBackend.Files.Server() == a.Files.Server():
+		a.BadBackend = h.badBackend.BadBackend
+	}
 }
 
 // filesChanged notes that the files now have other contents. Nothing revives an

@@ -95,7 +95,7 @@ func (r *Report) addAnswer(a *credential.Answer) {
 	}
 	if a.Node.Known {
 		r.Node = &Node{Registered: a.Node.Fault == nil, LastHeartbeat: a.Lease.Renewed.UTC()}
-		r.Node.Ready, r.Node.Message = a.Node.Ready, redact.Printable(a.Node.Message)
+		r.Node.Ready, r.Node.Message = a.Node.Ready, a.Node.Message.String()
 	} else if a.Node.Fault != nil {
 		r.NodeError = redact.Printable(a.Node.Fault.Message)
 	}
@@ -115,11 +115,11 @@ func newCertificate(pair *kubeconfig.KeyPair) *Certificate {
 	return c
 }
 
-func newKubelet(k *kubelet.Details, lastError, version string) *Kubelet {
+func newKubelet(k *kubelet.Details, lastError redact.Text, version string) *Kubelet {
 	reported := &Kubelet{State: "unknown", Version: redact.Printable(version)}
 	if k != nil {
 		reported.State, reported.PID, reported.Restarts = string(k.State), k.PID, k.Restarts
-		reported.NodeName, reported.LastError = redact.Printable(k.NodeName), redact.Printable(lastError)
+		reported.NodeName, reported.LastError = redact.Printable(k.NodeName), lastError.String()
 	}
 	return reported
 }

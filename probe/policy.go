@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/redial"
 )
 
 // A policy is how the loop differs between Wait and Watch.
@@ -93,15 +94,16 @@ func sum(durations ...time.Duration) (total time.Duration) {
 
 // backoff spaces out the attempts on one set of files.
 type backoff struct {
-	ceiling   time.Duration // The last delay after a failure was at most this long.
-	succeeded bool          // The last attempt succeeded.
+	ceiling       time.Duration  // The last delay after a failure was at most this long.
+	succeeded     bool           // The last attempt succeeded.
+	serverFailure redial.Failure // The server failed in this way in the last attempt, unless that is zero.
 }
 
 // next returns the delay after a.
 func (b *backoff) next(p policy, a *credential.Answer) time.Duration {
 	failed := cmp.Or(a.Outage, a.AuthFault, a.Node.Fault, a.Lease.Fault, a.Node.NotReady)
 	succeededBefore := b.succeeded
-	b.succeeded = failed == nil
+	b.succeeded, b.serverFailure = failed == nil, a.ServerFailure()
 
 	switch {
 	case b.succeeded && p.interval > 0:

@@ -64,7 +64,7 @@ const (
 	ServingCertificateNotReady Reason = "ServingCertificateNotReady"
 )
 
-// Reasons that only Diagnose gives. The last three are warnings.
+// Reasons that only Diagnose gives. The last four are warnings.
 const (
 	KubeletNotRunning              Reason = "KubeletNotRunning"
 	NodeNameMismatch               Reason = "NodeNameMismatch"
@@ -79,9 +79,10 @@ const (
 	RotationOff                    Reason = "RotationOff"
 	NodeClaimedElsewhere           Reason = "NodeClaimedElsewhere"
 	ExpiresSoon                    Reason = "ExpiresSoon"
+	KubeletConfigInvalid           Reason = "KubeletConfigInvalid"
 )
 
-// Warnings. With Options.Strict, the first one is the verdict.
+// Warnings. With Options.Strict, the first one is the verdict, unless that is BackendUnhealthy.
 const (
 	RenewalOverdue           Reason = "RenewalOverdue"
 	NotRotating              Reason = "NotRotating"
@@ -90,6 +91,7 @@ const (
 	InsecureServer           Reason = "InsecureServer"
 	NotANode                 Reason = "NotANode"
 	SeveralKubeconfigs       Reason = "SeveralKubeconfigs"
+	BackendUnhealthy         Reason = "BackendUnhealthy"
 )
 
 // BootstrapState says whether waiting will bring a certificate.

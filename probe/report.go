@@ -15,6 +15,8 @@ type Report struct {
 	// Reason is Ready, Starting or the first failure.
 	Reason  Reason `json:"reason"`
 	Message string `json:"message"`
+	// Untested is set by the gate if that failure says nothing about the credential, as during an outage of the server.
+	Untested bool `json:"-"`
 	// Hint is Steps on one line. Every verdict but Ready has one.
 	Hint     string        `json:"hint,omitempty"`
 	Steps    []Step        `json:"steps"`

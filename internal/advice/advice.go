@@ -22,6 +22,8 @@ type Facts struct {
 	KubeletDiffers bool
 	// NotANode is set if the server accepts the credential as someone who is no node.
 	NotANode bool
+	// MayHoldEtcd is set if the machine has any file of a kubeadm control plane.
+	MayHoldEtcd bool
 	// Bootstrap is the bootstrap kubeconfig, if one exists. BootstrapPlace is
 	// where the kubelet looks for one, if it does.
 	Bootstrap, BootstrapPlace hostfs.Path

@@ -45,8 +45,9 @@ var usualRepairs = map[finding.Reason]Repair{
 	finding.ServerUnreachable: unreachableServer,
 	finding.ServerError: say("the server failed, so the credential could not be tested: " +
 		"check the API server's health and log, and any load balancer before it"),
-	finding.ServerUntrusted: say("compare the kubeconfig's CA with a working node's",
-		"if the cluster was rebuilt, join this node again"),
+	finding.ServerUntrusted: say("compare the kubeconfig's CA with a working node's, and correct it"),
+	finding.BackendUnhealthy: always(onControlPlane("find the API server that fails, and repair it or take it out of "+
+		"the load balancer; run doctor on each control plane, and leave this node alone", "")),
 	finding.ClockSkew: always(onNode("check time synchronization on this node and on the control plane", "timedatectl")),
 
 	finding.Unauthorized: rejectedCredential,
@@ -92,7 +93,7 @@ var (
 		"or add this one to the API server's certificate")
 	ServerCertificateExpired = ClockFirst(always(
 		onControlPlane("renew that certificate, and then restart the API server; leave this node's files alone", "")))
-	OtherIssuer = say("that issuer is not the cluster's, so a load balancer or proxy probably ends TLS: " +
+	OtherIssuer = say("that issuer is not the cluster's, so a load balancer or proxy probably terminates TLS: " +
 		"make it pass TLS through, and leave this node's files alone")
 	ProxyShowsOwnCertificate = say("a proxy ends TLS and shows its own certificate: " +
 		"make it pass TLS through, or point the kubeconfig at the API server itself")

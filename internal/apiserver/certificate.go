@@ -9,6 +9,8 @@ import (
 	"encoding/pem"
 	"errors"
 	"iter"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -114,11 +116,16 @@ func ChainsTo(caPEM, certPEM []byte) bool {
 	return !unknown
 }
 
-// IssuedBy reports whether an authority in caPEM has the name of cert's issuer,
-// and whether one has signed cert.
+// IsAPIServers reports whether cert has the name that pods use for an API server, which no proxy's certificate needs.
+func IsAPIServers(cert *x509.Certificate) bool {
+	return slices.Contains(cert.DNSNames, "kubernetes.default.svc")
+}
+
+// IssuedBy reports whether an authority in caPEM has the name of cert's issuer, and whether one has signed cert. Names
+// are compared as text, since OpenSSL and Go encode the same name in different ways.
 func IssuedBy(caPEM []byte, cert *x509.Certificate) (named, signed bool) {
 	for ca := range certificates(caPEM) {
-		named = named || bytes.Equal(ca.RawSubject, cert.RawIssuer)
+		named = named || strings.EqualFold(ca.Subject.String(), cert.Issuer.String())
 		signed = signed || cert.CheckSignatureFrom(ca) == nil
 	}
 	return named, signed

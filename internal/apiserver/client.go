@@ -20,7 +20,9 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/kubeparse"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/redial"
 	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
 )
 
@@ -41,8 +43,10 @@ type Client struct {
 	close     context.CancelFunc
 	// certificateShown is set once the server has asked for the client certificate.
 	certificateShown atomic.Bool
-	// stage holds the Stage of the newest connection.
+	// stage holds the furthest Stage that a connection for the current request has reached.
 	stage atomic.Int32
+	// badBackend is the failure of a connection after which another one worked.
+	badBackend error
 	// reviewLackedHash is set if a SelfSubjectReview has named a user, and no certificate.
 	reviewLackedHash bool
 	// alertIsRejection is set where the same handshake has just worked with a certificate, and now has none.
@@ -56,14 +60,9 @@ func New(shared *rest.Config) (*Client, error) {
 	if config.Proxy == nil {
 		config.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
 	}
-	c := &Client{config: config, secrets: redact.Secrets{config.BearerToken}}
+	c := &Client{config: config, secrets: Secrets(config)}
 	if err := c.configure(); err != nil {
-		return nil, &Error{Kind: BadConfig, message: "client-go cannot use the kubeconfig: " + c.secrets.Quote(err.Error())}
-	}
-	c.secrets.AddLogin(url.UserPassword(config.Username, config.Password))
-	c.secrets.AddLogin(c.base.User)
-	if proxy := c.proxy(); proxy != nil {
-		c.secrets.AddLogin(proxy.User)
+		return nil, &Error{Kind: BadConfig, message: "the kubeconfig " + kubeparse.ExplainRefusal(err)}
 	}
 	return c, nil
 }
@@ -85,7 +84,8 @@ func (c *Client) configure() (err error) {
 	}
 	c.noteCertificateRequests(c.transport.TLSClientConfig)
 	c.http = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	c.http.Transport, err = rest.HTTPWrappersForConfig(c.config, c.transport)
+	recovered := func(err error) { c.badBackend = c.explainNoResponse(err, false) }
+	c.http.Transport, err = rest.HTTPWrappersForConfig(c.config, redial.Transport{Next: c.transport, Recovered: recovered})
 	return err
 }
 
@@ -120,13 +120,20 @@ func (c *Client) ownConnections() {
 	}
 }
 
-func (c *Client) reach(stage Stage) { c.stage.Store(int32(stage)) }
+func (c *Client) reach(stage Stage) {
+	for old := c.stage.Load(); old < int32(stage) && !c.stage.CompareAndSwap(old, int32(stage)); {
+		old = c.stage.Load()
+	}
+}
+
+// BadBackend returns the failure of a connection after which another one worked, or nil.
+func (c *Client) BadBackend() error { return c.badBackend }
 
 // WithoutCredentials returns a config for the same server.
 func WithoutCredentials(config *rest.Config) *rest.Config {
 	config = rest.AnonymousClientConfig(config)
 	if u, err := url.Parse(config.Host); err == nil {
-		config.Host = redact.URL(u)
+		config.Host = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 	}
 	return config
 }
@@ -163,6 +170,8 @@ func (c *Client) String() string {
 	}
 	return redact.URL(c.base)
 }
+
+func (c *Client) quote(text string) redact.Text { return redact.Quote(text).Without(c.secrets) }
 
 func (c *Client) proxy() *url.URL {
 	proxy, _ := c.transport.Proxy(&http.Request{URL: c.base})
@@ -202,6 +211,7 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 		GotConn:              func(httptrace.GotConnInfo) { c.reach(Asking) },
 		GotFirstResponseByte: func() { answered.Store(ctx.Err() == nil) },
 	}
+	c.stage.Store(0)
 	traced := httptrace.WithClientTrace(ctx, trace)
 	outgoing, err := http.NewRequestWithContext(traced, method, u.String(), strings.NewReader(r.body))
 	if err != nil {

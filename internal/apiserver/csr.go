@@ -26,7 +26,7 @@ type SigningRequest struct {
 	Created                          time.Time
 	Approved, Denied, Failed, Signed bool
 	// Why is what was said of a denial or a failure.
-	Why string
+	Why redact.Text
 }
 
 // Pending reports whether no one has decided on s.
@@ -132,7 +132,7 @@ func (object SigningRequestObject) Request(secrets redact.Secrets) SigningReques
 	}
 	for _, condition := range object.Status.Conditions {
 		if condition.Type != "Approved" {
-			s.Why = secrets.Quote(cmp.Or(condition.Message, condition.Reason, "no reason was given"))
+			s.Why = redact.Quote(cmp.Or(condition.Message, condition.Reason, "no reason was given")).Without(secrets)
 		}
 		switch condition.Type {
 		case "Approved":

@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -136,7 +137,9 @@ func (c *Client) prove(ctx context.Context) (Identity, error) {
 // caller when it forbids that. It returns "" if that does not work.
 func (c *Client) Username(ctx context.Context) string {
 	r, _ := c.call(ctx, request{path: "/kubelet-ready/whoami"})
-	_, rest, _ := strings.Cut(r.message, "User ")
+	var status struct{ Message string }
+	_ = json.Unmarshal(r.body, &status) // Any other body names no one.
+	_, rest, _ := strings.Cut(status.Message, "User ")
 	quoted, _ := strconv.QuotedPrefix(rest)
 	name, _ := strconv.Unquote(quoted)
 	if r.code != http.StatusForbidden || r.anonymous() {

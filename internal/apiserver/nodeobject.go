@@ -13,9 +13,13 @@ import (
 type Node struct {
 	// Ready is whether the Ready condition is True, and Message what it says.
 	Ready   bool
-	Message string
+	Message redact.Text
+	// Created is by the server's clock.
+	Created time.Time
 	// UnknownSince is set if the control plane has marked that condition Unknown, for lack of heartbeats.
 	UnknownSince time.Time
+	// NotReadySince is set if the kubelet has marked it False, and is by the node's own clock.
+	NotReadySince time.Time
 	// ReportedAt is when the kubelet last wrote that condition, by the node's own clock.
 	ReportedAt time.Time
 	// BootID, MachineID and Addresses are those of the machine that last reported as this Node.
@@ -25,7 +29,7 @@ type Node struct {
 	// Pressures names those of the conditions DiskPressure, MemoryPressure and PIDPressure that are True.
 	Pressures []string
 	// NetworkFault is what the condition NetworkUnavailable says, if it is True.
-	NetworkFault string
+	NetworkFault redact.Text
 	Cordoned     bool
 	Taints       []Taint
 	// MaxPods is zero if the Node does not say.
@@ -40,6 +44,10 @@ type NodeObject struct {
 	Metadata struct {
 		Name                                 string
 		CreationTimestamp, DeletionTimestamp time.Time
+		Labels                               struct {
+			Type        string `json:"type"`
+			ComputeType string `json:"eks.amazonaws.com/compute-type"`
+		}
 	}
 	Spec struct {
 		Unschedulable bool
@@ -48,19 +56,29 @@ type NodeObject struct {
 	Status struct {
 		Conditions []struct {
 			Type, Status, Reason, Message         string
-			LastHeartbeatTime, LastTransitionTime time.Time
+			LastHeartbeatTime, LastTransitionTime ClientTime
 		}
-		NodeInfo    struct{ BootID, MachineID, KubeletVersion string }
+		NodeInfo    struct{ BootID, MachineID, KubeletVersion, OperatingSystem, OSImage string }
 		Addresses   []struct{ Address string }
 		Allocatable struct{ Pods string }
 	}
+}
+
+// ClientTime is a time that a client has written. One that cannot be parsed is zero, so that it fails no whole list.
+type ClientTime struct{ time.Time }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (t *ClientTime) UnmarshalJSON(data []byte) error {
+	_ = t.Time.UnmarshalJSON(data)
+	return nil
 }
 
 // Node returns what the object says, without the secrets. It passes over any condition that it does not know.
 func (object NodeObject) Node(secrets redact.Secrets) Node {
 	info := object.Status.NodeInfo
 	node := Node{
-		Message:        "its kubelet has reported no status",
+		Message:        redact.Quote("its kubelet has reported no status"),
+		Created:        object.Metadata.CreationTimestamp,
 		BootID:         info.BootID,
 		MachineID:      info.MachineID,
 		KubeletVersion: secrets.Name(info.KubeletVersion),
@@ -76,14 +94,17 @@ func (object NodeObject) Node(secrets redact.Secrets) Node {
 	for _, condition := range object.Status.Conditions {
 		switch condition.Type {
 		case "Ready":
-			node.Ready, node.ReportedAt = condition.Status == "True", condition.LastHeartbeatTime
-			node.Message = secrets.QuoteLog(cmp.Or(condition.Message, condition.Reason))
-			if condition.Status == "Unknown" {
-				node.UnknownSince = condition.LastTransitionTime
+			node.Ready, node.ReportedAt = condition.Status == "True", condition.LastHeartbeatTime.Time
+			node.Message = redact.Quote(cmp.Or(condition.Message, condition.Reason)).Without(secrets)
+			switch condition.Status {
+			case "Unknown":
+				node.UnknownSince = condition.LastTransitionTime.Time
+			case "False":
+				node.NotReadySince = condition.LastTransitionTime.Time
 			}
 		case "NetworkUnavailable":
 			if condition.Status == "True" {
-				node.NetworkFault = secrets.Quote(cmp.Or(condition.Message, condition.Reason, condition.Type))
+				node.NetworkFault = redact.Quote(cmp.Or(condition.Message, condition.Reason, condition.Type)).Without(secrets)
 			}
 		case "DiskPressure", "MemoryPressure", "PIDPressure":
 			if condition.Status == "True" && !slices.Contains(node.Pressures, condition.Type) {

@@ -54,7 +54,7 @@ func (c *Client) unreachable(err error) *Error {
 	case errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE):
 		cause = "the connection was closed"
 	default:
-		cause = c.secrets.Quote(innermost(err).Error())
+		cause = c.quote(innermost(err).Error()).String()
 	}
 	message := fmt.Sprintf("cannot reach %s: %s", c, cause)
 	failure := &Error{Kind: Unreachable, Refused: errors.Is(err, syscall.ECONNREFUSED), message: message, cause: err}

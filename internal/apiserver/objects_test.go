@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 )
@@ -24,8 +25,8 @@ func TestNodeAndLeaseAreReadOnceTheyExist(t *testing.T) {
 	_, err = newClient(t, apiserver.WithoutCredentials(config)).Lease(t.Context(), standin.NodeName)
 	wantKind(t, err, apiserver.Forbidden)
 
-	for _, want := range []apiserver.Node{{Message: "no network", BootID: "a"}, {Ready: true, BootID: "b"}} {
-		server.Change(func(s *standin.State) { s.Registered, s.NotReady, s.BootID = true, want.Message, want.BootID })
+	for _, want := range []apiserver.Node{{Message: redact.Quote("no network"), BootID: "a"}, {Ready: true, BootID: "b"}} {
+		server.Change(func(s *standin.State) { s.Registered, s.NotReady, s.BootID = true, want.Message.String(), want.BootID })
 		if got, err := client.Node(t.Context(), standin.NodeName); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, %v, want %+v", got, err, want)
 		}
@@ -102,9 +103,9 @@ func TestSigningRequestsAreListedWholeOrNotAtAll(t *testing.T) {
 	if want := []apiserver.SigningRequest{
 		{Name: "pending", Requester: "joiner"},
 		{Name: "signed", Approved: true, Signed: true},
-		{Name: "denied", Denied: true, Why: "no reason was given"},
-		{Name: "failed", Failed: true, Why: "no reason was given"},
-	}; !slices.Equal(got, want) {
+		{Name: "denied", Denied: true, Why: redact.Quote("no reason was given")},
+		{Name: "failed", Failed: true, Why: redact.Quote("no reason was given")},
+	}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 

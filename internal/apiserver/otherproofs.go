@@ -3,7 +3,6 @@ package apiserver
 import (
 	"context"
 	"net/http"
-	"strings"
 )
 
 // The proofs in this file are for a server that gives no SelfSubjectReview. Each
@@ -27,7 +26,7 @@ func (r reply) failedInAdmission() bool {
 // deniedInAdmission reports whether the failure is a webhook's or a policy's own. They choose its code, which then
 // says nothing about the credential.
 func (r reply) deniedInAdmission() bool {
-	return strings.Contains(r.message, "admission webhook") || strings.Contains(r.message, "AdmissionPolicy")
+	return r.message.Contains("admission webhook") || r.message.Contains("AdmissionPolicy")
 }
 
 func (c *Client) proveWithoutReview(ctx context.Context) error {

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 const (
@@ -27,16 +29,16 @@ const (
 type reply struct {
 	code     int
 	body     []byte
-	timedOut bool   // The server gave up, with a 504 or by resetting the stream.
-	isStatus bool   // The body is the API's own form of a failure.
-	message  string // This is that failure's text, which may hold a secret.
+	timedOut bool        // The server gave up, with a 504 or by resetting the stream.
+	isStatus bool        // The body is the API's own form of a failure.
+	message  redact.Text // This is that failure's text.
 }
 
 func (r reply) ok() bool { return r.code/100 == 2 }
 
 // anonymous reports whether the server forbade the request to a caller that it did not know.
 func (r reply) anonymous() bool {
-	return r.code == http.StatusForbidden && strings.Contains(r.message, anonymousUser) && !r.deniedInAdmission()
+	return r.code == http.StatusForbidden && r.message.Contains(anonymousUser) && !r.deniedInAdmission()
 }
 
 // call makes one request. It returns an error for any status but a success,
@@ -68,7 +70,7 @@ func (c *Client) exchange(ctx context.Context, req request) (reply, error) {
 	r.body, err = c.readBody(response)
 	var status struct{ Status, Message string }
 	if !r.ok() && json.Unmarshal(r.body, &status) == nil {
-		r.isStatus, r.message = status.Status == "Failure", status.Message
+		r.isStatus, r.message = status.Status == "Failure", c.quote(status.Message)
 	}
 	switch declined := r.declined(); {
 	case r.code == http.StatusUnauthorized:
@@ -112,8 +114,8 @@ func (c *Client) notAnAPIServer(r reply) *Error {
 // status describes a reply that is no success.
 func (c *Client) status(r reply) string {
 	text := strings.TrimSpace(fmt.Sprintf("%d %s", r.code, http.StatusText(r.code)))
-	if r.message != "" {
-		text += ": " + c.secrets.Quote(r.message)
+	if !r.message.IsEmpty() {
+		text += ": " + r.message.String()
 	}
 	return text
 }

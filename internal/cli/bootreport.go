@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 	"github.com/kubelet-ready/kubelet-ready/internal/screen"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
@@ -29,6 +30,7 @@ const firstPause, longestPause = 5 * time.Second, 5 * time.Minute
 
 func (c *command) bootReport(ctx context.Context, stdout io.Writer) int {
 	var printed string
+	started := time.Now()
 	for pause := firstPause; ; pause = min(pause+pause/4, longestPause) {
 		report, err := c.diagnose(ctx, c.Options)
 		switch signal, stopped := signalled(ctx); {
@@ -41,14 +43,17 @@ func (c *command) bootReport(ctx context.Context, stdout io.Writer) int {
 			return exitOK
 		}
 		if cause := causeOf(report); cause != printed {
-			if !c.print(stdout, screen.BootReport(report)) {
-				return exitFailure
+			if status := c.print(stdout, screen.BootReport(report)); status != exitOK {
+				return status
 			}
 			printed = cause
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
+		// Each look at a dead mount leaves a thread behind, so there is no further look while the last one hangs.
+		for waits := true; waits; waits = ctx.Err() == nil && hostfs.Stuck(started, 0) != "" {
+			select {
+			case <-ctx.Done():
+			case <-time.After(pause):
+			}
 		}
 	}
 }

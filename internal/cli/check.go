@@ -4,10 +4,12 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"strings"
+	"syscall"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/screen"
 	"github.com/kubelet-ready/kubelet-ready/probe"
@@ -18,14 +20,17 @@ var checkVerb = verb{
 	short: "Check the kubelet's credential once",
 	long: `Check that the API server accepts the credential in the kubelet's kubeconfig, and explain a failure.
 
-Exit status: 0 ready; 1 not ready.`,
+Exit status: 0 ready; 1 not ready; with --detailed-exit-code, 3 if the credential could not be tested.`,
 	example: `  sudo kubelet-ready check
   sudo kubelet-ready check --offline -o line`,
 	run: (*command).check,
 }
 
 func (c *command) check(ctx context.Context, stdout io.Writer) int {
-	_, status := c.reportOnce(ctx, stdout, probe.Check, screen.Check)
+	report, status := c.reportOnce(ctx, stdout, probe.Check, screen.Check)
+	if report.Untested && c.detailedExitCode {
+		return exitCannotTell
+	}
 	return status
 }
 
@@ -50,23 +55,31 @@ func (c *command) reportOnce(ctx context.Context, stdout io.Writer,
 	default:
 		text = asText(report, screen.For(stdout))
 	}
-	switch {
-	case !c.print(stdout, text):
-		return probe.Report{}, exitFailure
+	switch status := c.print(stdout, text); {
+	case status != exitOK:
+		return probe.Report{}, status
 	case !report.Ready:
 		return report, exitFailure
 	}
 	return report, exitOK
 }
 
-func (c *command) print(stdout io.Writer, text string) bool {
+// print returns exitOK, or the exit status after a failure.
+func (c *command) print(stdout io.Writer, text string) int {
 	c.printing.Store(true)
 	defer c.printing.Store(false)
 	_, err := io.WriteString(stdout, text)
-	if err != nil {
-		c.Logger.Error("cannot print the report", "error", err.Error())
+	switch {
+	case err == nil:
+		return exitOK
+	case errors.Is(err, syscall.EPIPE):
+		return exitBrokenPipe
 	}
-	return err == nil
+	c.Logger.Error("cannot print the report", "error", err.Error())
+	if c.name == "doctor" {
+		return exitCannotTell
+	}
+	return exitFailure
 }
 
 // maxLine, with the line's end, is what node-problem-detector keeps by default.

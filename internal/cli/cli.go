@@ -30,6 +30,8 @@ const (
 	exitCannotRun  = 126
 	exitNotFound   = 127
 	exitSignal     = 128
+	// exitBrokenPipe is what a shell shows for a program whose reader has gone.
+	exitBrokenPipe = exitSignal + int(syscall.SIGPIPE)
 )
 
 // Signal is the cause with which to cancel Run's context on a signal.

@@ -5,16 +5,19 @@ package cli
 import (
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubeedit"
 )
+
+// errEditUsage stands for every mistake in the arguments. None is quoted, since a token may be in the wrong place.
+var errEditUsage = errors.New("edit-kubeconfig takes one file, and one of --token, --certificate, --ca and --server")
 
 func newEditKubeconfig() *cobra.Command {
 	var token, certificate, ca, server string
@@ -25,34 +28,34 @@ func newEditKubeconfig() *cobra.Command {
 The steps of a repair use this command. It does not change FILE, and reads no environment variable.
 
 A kubeconfig holds secrets, so standard output must be an empty file that is no more open to others
-than FILE. With --token, only its owner may read it. Exits 0, or 1 if nothing could be printed.`,
+than FILE. With --token, it must be yours alone. Exits 0, or 1 if nothing could be printed.`,
 		Example: "  install -m 600 /dev/null new.conf\n" +
 			"  kubelet-ready edit-kubeconfig /etc/kubernetes/kubelet.conf --ca ca.crt >new.conf",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			// No error quotes an argument, since a token may have been put in the wrong place.
 			if len(args) != 1 || cmd.Flags().NFlag() != 1 || token+certificate+ca+server == "" {
-				return errors.New("edit-kubeconfig takes one file, and one of --token, --certificate, --ca and --server")
+				return errEditUsage
 			}
 			if token == "TOKEN" {
 				return errors.New("put the token itself in place of the word TOKEN")
 			}
-			edit, allowed := kubeedit.UseToken(token), fs.FileMode(0o600)
+			edit := kubeedit.UseToken(token)
 			switch {
 			case certificate != "":
-				edit, allowed = kubeedit.UseCertificate(absolute(certificate)), fs.ModePerm
+				edit = kubeedit.UseCertificate(absolute(certificate))
 			case ca != "":
-				edit, allowed = kubeedit.EmbedCA(absolute(ca)), fs.ModePerm
+				edit = kubeedit.EmbedCA(absolute(ca))
 			case strings.HasPrefix(strings.ToLower(server), "https://"):
-				edit, allowed = kubeedit.UseServer(server), fs.ModePerm
+				edit = kubeedit.UseServer(server)
 			case server != "":
 				return errors.New("--server must begin with https://")
 			}
-			if err := printEdited(cmd.OutOrStdout(), absolute(args[0]), edit, allowed); err != nil {
+			if err := printEdited(cmd.OutOrStdout(), absolute(args[0]), edit, token != ""); err != nil {
 				return failure{err}
 			}
 			return nil
 		},
 	}
+	cmd.SetFlagErrorFunc(func(*cobra.Command, error) error { return errEditUsage })
 	cmd.Flags().StringVar(&token, "token", "", "make `TOKEN` the user's only credential")
 	cmd.Flags().StringVar(&certificate, "certificate", "", "read the user's certificate and key from `PATH`")
 	cmd.Flags().StringVar(&ca, "ca", "", "embed the certificates in `PATH` as the cluster's CA")
@@ -65,20 +68,19 @@ func absolute(path string) hostfs.Path {
 	return hostfs.Path(path)
 }
 
-// printEdited prints only into a file whose mode is within both allowed and the mode of the source.
-func printEdited(stdout io.Writer, source hostfs.Path, edit kubeedit.Edit, allowed fs.FileMode) error {
+// printEdited prints only into a file that no one can read who could not read the same secrets before.
+func printEdited(stdout io.Writer, source hostfs.Path, edit kubeedit.Edit, addsToken bool) error {
 	edited, err := kubeedit.Apply(source, edit)
 	if err != nil {
 		return err
 	}
-	sourceInfo, err := os.Stat(string(source))
-	if err != nil {
-		return err
+	allowed := unix.Stat_t{Uid: uint32(os.Geteuid())}
+	if !addsToken && unix.Stat(string(source), &allowed) != nil {
+		return errors.New("FILE has gone since it was read")
 	}
-	allowed = (allowed & sourceInfo.Mode().Perm()) | 0o700
 	out, ok := stdout.(*os.File)
-	if !ok || !isEmptyFile(out, allowed) {
-		return errors.New("a kubeconfig holds secrets, so standard output must be an empty file " +
+	if !ok || !isEmptyFile(out, &allowed) {
+		return errors.New("a kubeconfig holds secrets, so standard output must be an empty file of yours " +
 			"that others cannot read: make one with install -m 600 /dev/null FILE")
 	}
 	if _, err := out.Write(edited); err != nil {
@@ -87,7 +89,16 @@ func printEdited(stdout io.Writer, source hostfs.Path, edit kubeedit.Edit, allow
 	return out.Sync()
 }
 
-func isEmptyFile(file *os.File, allowed fs.FileMode) bool {
-	info, err := file.Stat()
-	return err == nil && info.Mode().IsRegular() && info.Size() == 0 && info.Mode().Perm()&^allowed == 0
+// isEmptyFile reports whether a file is regular and empty, and is open only to this user and to those in allowed.
+func isEmptyFile(file *os.File, allowed *unix.Stat_t) bool {
+	var stat unix.Stat_t
+	if unix.Fstat(int(file.Fd()), &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Size != 0 {
+		return false
+	}
+	modes := allowed.Mode | 0o700
+	if stat.Gid != allowed.Gid && modes&0o004 == 0 {
+		modes &^= 0o070
+	}
+	ownerMayRead := stat.Uid == allowed.Uid || int(stat.Uid) == os.Geteuid()
+	return ownerMayRead && stat.Mode&0o777&^modes == 0
 }

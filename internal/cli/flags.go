@@ -27,11 +27,12 @@ type command struct {
 	verb
 	version string
 	probe.Options
-	logFormat string
-	logLevel  slog.Level
-	output    string
-	listen    string
-	mainPID   int
+	logFormat        string
+	logLevel         slog.Level
+	output           string
+	listen           string
+	mainPID          int
+	detailedExitCode bool
 	// commandLine is what wait runs once it is ready.
 	commandLine []string
 
@@ -91,6 +92,10 @@ func (c *command) defineFlags(cmd *cobra.Command) {
 		f.Func("exit-after", "exit 1 after `TIME` without a usable credential", atLeast(&c.GiveUpAfter, 0))
 	}
 
+	if c.name == "check" {
+		f.BoolVar(&c.detailedExitCode, "detailed-exit-code", false,
+			"exit 3 if the credential could not be tested, as when the server is down")
+	}
 	if c.name == "doctor" || c.name == "boot-report" {
 		f.Func("skip", "leave out these `CHECKS`, such as pressure,kubelet-api", c.skip)
 		_ = cmd.RegisterFlagCompletionFunc("skip", completeList(finding.DoctorsChecks))

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -138,9 +139,11 @@ func (c *nodesCommand) run(ctx context.Context, stdout, stderr, logs io.Writer) 
 	} else {
 		text = screen.Nodes(report, len(c.Names) > 0, screen.For(stdout))
 	}
-	if _, err := io.WriteString(stdout, text); err != nil {
+	if _, err := io.WriteString(stdout, text); errors.Is(err, syscall.EPIPE) {
+		return exitBrokenPipe
+	} else if err != nil {
 		_, _ = fmt.Fprintf(logs, "kubelet-ready: cannot print the report: %s\n", redact.Printable(err.Error()))
-		return exitFailure
+		return exitCannotTell
 	}
 	return exitStatuses[report.Verdict]
 }

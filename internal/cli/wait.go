@@ -43,8 +43,10 @@ func (c *command) wait(parent context.Context, stdout io.Writer) int {
 		watchProcess(ctx, c.mainPID, func() { cancel(errMainDied) })
 	}
 	report, err := probe.Wait(ctx, c.Options)
-	if c.output == "json" && !c.print(stdout, asJSON(report)) {
-		return exitFailure
+	if c.output == "json" {
+		if status := c.print(stdout, asJSON(report)); status != exitOK {
+			return status
+		}
 	}
 
 	what, status := "gave up", exitFailure

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // maxFiles bounds the files that a configuration imports.
@@ -28,6 +29,8 @@ type Config struct {
 	Root, State string
 	// CRIOff is the line that turns the CRI off, if one does.
 	CRIOff *Line
+	// Secrets are those in the files, which containerd's errors may repeat.
+	Secrets redact.Secrets
 }
 
 // Line is the first line of the setting disabled_plugins.
@@ -54,7 +57,8 @@ type configFile struct {
 	DisabledPlugins []string `toml:"disabled_plugins"`
 }
 
-// ReadConfig reads the settings of a containerd that has those arguments. Beside an error, it returns only File.
+// ReadConfig reads the settings of a containerd that has those arguments. Beside an error, it returns only File and
+// Secrets.
 func ReadConfig(m host.Machine, args []string) (Config, error) {
 	flags := pflag.NewFlagSet("containerd", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
@@ -62,7 +66,7 @@ func ReadConfig(m host.Machine, args []string) (Config, error) {
 	main := flags.StringP("config", "c", "/etc/containerd/config.toml", "")
 	root, state := flags.String("root", "", ""), flags.String("state", "", "")
 	if err := flags.Parse(args); err != nil {
-		return Config{}, err
+		return Config{}, errors.New("containerd's flags cannot be parsed")
 	}
 
 	c := Config{File: *main, Root: "/var/lib/containerd", State: "/run/containerd"}
@@ -70,7 +74,7 @@ func ReadConfig(m host.Machine, args []string) (Config, error) {
 	for i := 0; i < len(files) && i < maxFiles; i++ {
 		imports, err := c.addFile(m, files[i])
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return Config{File: c.File}, err
+			return Config{File: c.File, Secrets: c.Secrets}, err
 		}
 		files = append(files, slices.DeleteFunc(imports, func(file string) bool { return slices.Contains(files, file) })...)
 	}
@@ -84,6 +88,7 @@ func (c *Config) addFile(m host.Machine, file string) (imports []string, _ error
 	if err != nil {
 		return nil, err
 	}
+	c.Secrets.AddFile(text)
 	var settings configFile
 	text = strings.TrimPrefix(text, "\ufeff")
 	if err := toml.Unmarshal([]byte(text), &settings); err != nil {

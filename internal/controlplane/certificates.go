@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubeparse"
 	"github.com/kubelet-ready/kubelet-ready/internal/yamllimit"
 )
 
@@ -138,8 +139,8 @@ func (c *ControlPlane) addKubeconfig(m host.Machine, client Certificate, file st
 		return
 	}
 	text, err := m.ReadFile(client.File)
-	if err == nil {
-		err = yamllimit.Check([]byte(text))
+	if tooLarge := yamllimit.Check([]byte(text)); tooLarge != nil {
+		err = fmt.Errorf("%s %w", client.File, tooLarge)
 	}
 	if err != nil {
 		c.Unread = append(c.Unread, err)
@@ -153,7 +154,9 @@ func (c *ControlPlane) addKubeconfig(m host.Machine, client Certificate, file st
 	addField := func(cert Certificate, data []byte, name string, isCA bool) {
 		if len(data) > 0 {
 			c.add(m, cert, data, isCA)
-		} else if name != "" && len(name) < 256 { // A longer one may be a key in the wrong field.
+		} else if kubeparse.LooksLikeData(name) {
+			c.Unread = append(c.Unread, fmt.Errorf("%s has data where the name of a file belongs", client.File))
+		} else if name != "" {
 			if !path.IsAbs(name) {
 				name = path.Join(path.Dir(file), name)
 			}

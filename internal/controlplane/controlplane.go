@@ -1,5 +1,5 @@
 // Package controlplane reads the files of a kubeadm control plane: its manifests, and the certificates that those name.
-// It opens no key's file. No text that it returns has been redacted or escaped.
+// It opens no key's file.
 package controlplane
 
 import (
@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // The names of the static pods, which are also those of their containers.
@@ -33,6 +34,8 @@ type ControlPlane struct {
 	Certificates []Certificate
 	// Unread says which of those that are named could not be read.
 	Unread []error
+	// Secrets are those in the manifests, which the pods' errors may repeat.
+	Secrets redact.Secrets
 	// CertDir is the directory that is kubeadm's --cert-dir. HasCAKey is set if the cluster CA's key is there.
 	CertDir  string
 	HasCAKey bool
@@ -41,7 +44,8 @@ type ControlPlane struct {
 // Read returns nil unless the machine is a kubeadm control plane, or has been one until its manifests were taken away.
 // kubeletsCA is the kubelet's clientCAFile, and may be empty.
 func Read(m host.Machine, manifestDir, kubeletsCA string) *ControlPlane {
-	c := &ControlPlane{Pods: readPods(m, manifestDir)}
+	c := &ControlPlane{}
+	c.readPods(m, manifestDir)
 	byKubeadm := func(p Pod) bool { return p.labelled && p.Name != Etcd }
 	hasKubeadmsFiles := m.IsFile(CertDir+"/apiserver.crt") && m.IsFile(AdminKubeconfig)
 	if !slices.ContainsFunc(c.Pods, byKubeadm) && !hasKubeadmsFiles {

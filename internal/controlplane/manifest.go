@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,9 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubeparse"
 	"github.com/kubelet-ready/kubelet-ready/internal/yamllimit"
 )
 
@@ -46,6 +48,7 @@ type manifest struct {
 		Containers []struct {
 			Name          string
 			Command, Args []string
+			Env           []struct{ Value string }
 			VolumeMounts  []struct{ Name, MountPath, SubPath string }
 		}
 		Volumes []struct {
@@ -56,15 +59,14 @@ type manifest struct {
 }
 
 // readPods reads the same files as the kubelet: all whose names do not begin with a dot.
-func readPods(m host.Machine, dir string) (pods []Pod) {
+func (c *ControlPlane) readPods(m host.Machine, dir string) {
 	var found []Pod
 	for _, file := range m.Glob(path.Join(dir, "[^.]*")) {
-		found = append(found, readManifest(m, file))
+		found = append(found, c.readManifest(m, file))
 	}
 	for _, name := range []string{Etcd, APIServer, ControllerManager, Scheduler} {
-		pods = append(pods, choose(found, name, path.Join(dir, name+".yaml")))
+		c.Pods = append(c.Pods, choose(found, name, path.Join(dir, name+".yaml")))
 	}
-	return pods
 }
 
 // choose returns the pod of that name, from kubeadm's file for it if there is one.
@@ -90,23 +92,45 @@ func choose(found []Pod, name, usualFile string) Pod {
 	return chosen
 }
 
-func readManifest(m host.Machine, file string) Pod {
+// parseManifest parses as the kubelet does. Its error is written to follow "is not a valid manifest".
+func parseManifest(data []byte) (parsed manifest, _ error) {
+	if err := yamllimit.Check(data); err != nil {
+		return parsed, fmt.Errorf(": it %w", err)
+	}
+	asJSON, err := yaml.ToJSON(data)
+	if err == nil {
+		err = json.Unmarshal(asJSON, &parsed)
+	}
+	if err != nil {
+		return parsed, errors.New(kubeparse.Place(data, err))
+	}
+	return parsed, nil
+}
+
+func (c *ControlPlane) readManifest(m host.Machine, file string) Pod {
 	text, err := m.ReadFile(file)
 	if err != nil {
 		return Pod{Manifest: file, Err: err}
 	}
-	var parsed manifest
-	if err = yamllimit.Check([]byte(text)); err == nil {
-		err = yaml.Unmarshal([]byte(text), &parsed)
-	}
+	c.Secrets.AddFile(text)
+	parsed, err := parseManifest([]byte(text))
 	if err != nil {
-		return Pod{Manifest: file, Err: fmt.Errorf("%s %w: %w", file, ErrBadManifest, err)}
+		return Pod{Manifest: file, Err: fmt.Errorf("%s %w%w", file, ErrBadManifest, err)}
 	}
-
 	p := Pod{Manifest: file, Changed: m.Changed(file), mounts: map[string]string{}}
 	p.labelled = parsed.Metadata.Labels["tier"] == "control-plane"
 	for _, container := range parsed.Spec.Containers {
 		words := slices.Concat(container.Command, container.Args)
+		c.Secrets.AddSettings(nil, words)
+		for _, variable := range container.Env {
+			c.Secrets = append(c.Secrets, variable.Value)
+		}
+		// A word that is no flag is a mistake, which its program quotes whole.
+		for _, word := range words[min(1, len(words)):] {
+			if !strings.HasPrefix(word, "-") && !path.IsAbs(word) {
+				c.Secrets = append(c.Secrets, word)
+			}
+		}
 		if container.Name != parsed.Metadata.Name || len(words) == 0 {
 			continue
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/redial"
 	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
@@ -32,6 +33,9 @@ type Answer struct {
 	Node       NodeState
 	Lease      LeaseState
 
+	// BadBackend is set if a connection to the server's address has failed, and the next one has worked.
+	BadBackend *Fault
+
 	// rotatingCertResult says whether the server accepted the rotating certificate, if another one is sent.
 	rotatingCertResult acceptance
 	// chainEnd is when the next of the certificates that were sent expires, be it a plugin's or an intermediate.
@@ -44,6 +48,17 @@ func (a *Answer) Lasts() time.Duration {
 		return Forever
 	}
 	return a.chainEnd.Sub(a.VerifiedAt)
+}
+
+// ServerFailure returns how the server has failed, or zero.
+func (a *Answer) ServerFailure() redial.Failure {
+	switch {
+	case a.Outage != nil:
+		return redial.Down
+	case a.AuthFault.Is(finding.ServerUntrusted):
+		return redial.Untrusted
+	}
+	return 0
 }
 
 // NodeName returns the name of the node whose credential the server accepted, or else the name in the options.
@@ -84,6 +99,10 @@ func (t *Attempt) Run(ctx context.Context) *Answer {
 		a.AuthFault, a.VerifiedAt = failed, time.Time{}
 	default:
 		t.lookUpExtras(ctx, a)
+	}
+	if t.Client != nil && t.Client.BadBackend() != nil {
+		message := "some connections to the server fail and others work, as with one bad backend behind a load balancer: "
+		a.BadBackend = &Fault{Reason: finding.BackendUnhealthy, Message: message + t.Client.BadBackend().Error()}
 	}
 	return a
 }

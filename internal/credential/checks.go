@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
 
@@ -43,6 +44,16 @@ func (e Evidence) Judge() finding.Judgement {
 		j.Headline = finding.Result{Status: finding.Passed, Reason: finding.Ready, Message: e.readyMessage()}
 	}
 	return j
+}
+
+// IsUntested reports whether a failure says nothing about the credential, and so may be the same on every node.
+func (e Evidence) IsUntested(failure finding.Result) bool {
+	if failure.Reason == finding.ServerUntrusted {
+		fault := e.Answer.AuthFault
+		isServers := fault.Server.Kind == apiserver.WrongName || fault.Server.Kind == apiserver.OutOfDate
+		return isServers && !fault.causedByClock
+	}
+	return failure.Inconclusive || failure.Reason.Has(finding.Outage|finding.Untested)
 }
 
 func (e Evidence) readyMessage() string {

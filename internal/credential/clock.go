@@ -11,6 +11,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/redial"
 )
 
 // MaxClockSkew is the largest difference between two clocks that is no fault.
@@ -37,7 +38,7 @@ func compareClocks(before, after, server time.Time) Clock {
 // askClock compares the clocks by a request without credentials, which is sent at the time now.
 func (f Files) askClock(ctx context.Context, now time.Time) Clock {
 	start := time.Now()
-	server := apiserver.Clock(ctx, f.Sent.Config)
+	server := apiserver.Clock(redial.Expecting(ctx, redial.Untrusted), f.Sent.Config) // It allows for a wrong date itself.
 	return compareClocks(now, now.Add(time.Since(start)), server)
 }
 

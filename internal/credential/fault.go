@@ -25,6 +25,8 @@ type Fault struct {
 	inconclusive bool
 	// causedByClock is set if the difference between this node's clock and the server's explains the fault.
 	causedByClock bool
+	// mayHoldEtcd is set if the repair could reset this machine, and it is a control plane.
+	mayHoldEtcd bool
 }
 
 // Is reports whether f is a fault with that reason.

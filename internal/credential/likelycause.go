@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -67,7 +68,12 @@ func (t *Attempt) explainDistrust(ctx context.Context, found *Fault, a *Answer) 
 		case verifies && d.Renewal == distro.ByKubeadm:
 			found.repair = advice.OldEmbeddedCA
 			found.Message += fmt.Sprintf(", but it does to %s", distro.KubeadmCA)
-		case !sameName && !d.SeparateClientCA: // Distributions with a separate client CA put a date into each CA's name.
+			// Distributions with a separate client CA put a date into each CA's name.
+		case sameName || d.SeparateClientCA || apiserver.IsAPIServers(shown):
+			found.Message += ", so the cluster's CA has changed"
+			found.repair = advice.ChangedCA
+			found.mayHoldEtcd = slices.ContainsFunc(distro.ControlPlaneFiles, reader.IsFile)
+		default:
 			found.repair = advice.OtherIssuer
 		}
 	default:

@@ -23,7 +23,7 @@ func (e Evidence) steps(found *Fault) []finding.Step {
 
 func (e Evidence) repairSteps(found *Fault) []finding.Step {
 	facts, repair := e.AdviceFacts(), found.repair
-	facts.Proxy = found.Server.Proxy
+	facts.Proxy, facts.MayHoldEtcd = found.Server.Proxy, found.mayHoldEtcd
 	if e.Files.spareHelps(found.Reason, e.Now) {
 		facts.Spare = e.Files.Spare.CertPath
 	}

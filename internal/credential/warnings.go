@@ -23,6 +23,7 @@ func (e Evidence) Warnings() (warnings []finding.Result) {
 		e.identityWarning(),
 		e.locationWarning(),
 		e.heartbeatWarning(),
+		e.backendWarning(),
 	} {
 		if found != nil {
 			warnings = append(warnings, e.result("", found))
@@ -130,4 +131,11 @@ func (e Evidence) heartbeatWarning() *Fault {
 		return nil
 	}
 	return e.Answer.Lease.Fault
+}
+
+func (e Evidence) backendWarning() *Fault {
+	if e.Answer == nil {
+		return nil
+	}
+	return e.Answer.BadBackend
 }

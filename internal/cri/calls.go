@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // The field numbers in this file are those of k8s.io/cri-api, against which the tests hold them.
@@ -30,7 +32,7 @@ func (c *Client) Version(ctx context.Context) (Version, error) {
 // Status is what a runtime says of its own state.
 type Status struct {
 	// RuntimeFault and NetworkFault are the messages of the conditions RuntimeReady and NetworkReady, if they are false.
-	RuntimeFault, NetworkFault string
+	RuntimeFault, NetworkFault redact.Text
 	Settings
 }
 
@@ -43,10 +45,10 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 		kind, holds, reason, text = 1, 2, 3, 4
 	)
 	answer, err := c.call(ctx, "RuntimeService/Status", withTrue(verbose))
-	faults := map[string]string{}
+	faults := map[string]redact.Text{}
 	for _, condition := range answer.child(status).children(conditions) {
 		if condition.number(holds) == 0 {
-			faults[condition.text(kind)] = condition.text(reason) + ": " + condition.text(text)
+			faults[condition.text(kind)] = redact.Quote(condition.text(reason) + ": " + condition.text(text))
 		}
 	}
 	settings := parseSettings(func(key string) []byte { return answer.entry(info, key) })

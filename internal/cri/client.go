@@ -1,6 +1,5 @@
 // Package cri asks a container runtime about itself, by the calls of the Container Runtime Interface that change
-// nothing. Each is one HTTP/2 request, so it needs no gRPC library. No text that it returns has been redacted or
-// escaped.
+// nothing. Each is one HTTP/2 request, so it needs no gRPC library.
 package cri
 
 import (
@@ -15,6 +14,8 @@ import (
 	"net/http"
 	"net/url"
 	"syscall"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // The ways in which a call fails, beside an error of the socket and one that the runtime gives.
@@ -36,20 +37,31 @@ const (
 type Client struct {
 	transport *http.Transport
 	api       string
+	close     context.CancelFunc
 }
 
 // New returns a client of the API's version v1.
 func New(socket string) *Client {
 	var protocols http.Protocols
 	protocols.SetUnencryptedHTTP2(true)
+	open, cancel := context.WithCancel(context.Background())
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", socket)
+		conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+		if err == nil {
+			context.AfterFunc(open, func() { _ = conn.Close() })
+		}
+		return conn, err
 	}
-	return &Client{&http.Transport{Protocols: &protocols, DialContext: dial}, "v1"}
+	return &Client{&http.Transport{Protocols: &protocols, DialContext: dial}, "v1", cancel}
 }
 
-// Close ends the client's connection.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+// Close ends the client's connections. CloseIdleConnections would miss one whose call has just been given up.
+func (c *Client) Close() { c.close() }
+
+// A Failure is the error that the runtime has given for a call.
+type Failure struct{ redact.Text }
+
+func (f Failure) Error() string { return f.String() }
 
 func (c *Client) call(ctx context.Context, method string, request message) (message, error) {
 	answer, err := c.exchange(ctx, method, request)
@@ -88,7 +100,7 @@ func (c *Client) exchange(ctx context.Context, method string, request message) (
 		return nil, ErrUnimplemented
 	case status != "" && status != statusOK:
 		text, _ := url.PathUnescape(get("Grpc-Message"))
-		return nil, errors.New(cmp.Or(text, "gRPC status "+status))
+		return nil, Failure{redact.Quote(cmp.Or(text, "gRPC status "+status))}
 	case status == "" || len(body) < headerSize:
 		return nil, errors.New("its answer is not gRPC")
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // Container is one run of a container in a pod.
@@ -46,8 +48,9 @@ type Outcome struct {
 	Finished time.Time
 	ExitCode int
 	// Reason is a word such as OOMKilled. Message says why the runtime could not start it.
-	Reason, Message string
-	LogPath         string
+	Reason  string
+	Message redact.Text
+	LogPath string
 }
 
 // Outcome asks about one container.
@@ -59,17 +62,17 @@ func (c *Client) Outcome(ctx context.Context, containerID string) (Outcome, erro
 		Finished: time.Unix(0, int64(s.number(finished))),
 		ExitCode: int(int32(s.number(exitCode))),
 		Reason:   s.text(reason),
-		Message:  s.text(text),
+		Message:  redact.Quote(s.text(text)),
 		LogPath:  s.text(logPath),
 	}, err
 }
 
 // ParseLogLine returns the time and the text of a line in a container's log. A stream and a tag stand between them.
-func ParseLogLine(line string) (at time.Time, text string, ok bool) {
+func ParseLogLine(line string) (at time.Time, text redact.Text, ok bool) {
 	fields := strings.SplitN(line, " ", 4)
 	at, err := time.Parse(time.RFC3339Nano, fields[0])
 	if err != nil || len(fields) < 4 {
-		return time.Time{}, "", false
+		return time.Time{}, redact.Text{}, false
 	}
-	return at, fields[3], true
+	return at, redact.Quote(fields[3]), true
 }

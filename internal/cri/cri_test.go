@@ -13,6 +13,7 @@ import (
 
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standincri"
 )
 
@@ -58,7 +59,7 @@ func TestFieldsAreThoseOfTheAPI(t *testing.T) {
 	})
 	ctx := t.Context()
 	want(t, Version{Name: "containerd", Version: "v1.7.0"})(c.Version(ctx))
-	want(t, Status{NetworkFault: "NoPlugin: none", Settings: Settings{
+	want(t, Status{NetworkFault: redact.Quote("NoPlugin: none"), Settings: Settings{
 		SandboxImage: "pause", CgroupDriver: "systemd", Programs: []string{"containerd-shim-runc-v2", "crun"},
 		NetworkConfigDir: "/net.d", NetworkPrograms: []string{"ptp", "dhcp", "own"},
 		NetworkProgramDirs: []string{"/bin"},
@@ -91,7 +92,7 @@ func TestContainersOfOneNamespace(t *testing.T) {
 		{ID: "new", Pod: "etcd-a", PodUID: "1", Created: time.Unix(0, 7), Running: true},
 		{ID: "old", Name: "etcd", Pod: "etcd-a", PodUID: "1", Created: time.Unix(0, 5), Exited: true},
 	})(c.Containers(t.Context(), "kube-system"))
-	want(t, Outcome{time.Unix(0, 6), -1, "StartError", "no such file", "/0.log"})(c.Outcome(t.Context(), "old"))
+	want(t, Outcome{time.Unix(0, 6), -1, "StartError", redact.Quote("no such file"), "/0.log"})(c.Outcome(t.Context(), "old"))
 }
 
 func TestRuntimeThatSpeaksOnlyTheOldAPI(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"path"
 	"slices"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // Settings are those that a running runtime tells. They are no part of the API, so a field is zero for a runtime that
@@ -19,7 +21,7 @@ type Settings struct {
 
 	NetworkConfigDir string
 	// NetworkError says why the last reading of NetworkConfigDir failed.
-	NetworkError string
+	NetworkError redact.Text
 	// NetworkPrograms are those that the loaded networks run, from one of NetworkProgramDirs.
 	NetworkPrograms, NetworkProgramDirs []string
 }
@@ -41,7 +43,7 @@ func parseSettings(info func(key string) []byte) Settings {
 	s.addHandler(config.Containerd.Runtimes[config.Containerd.DefaultRuntimeName])
 	s.addNetworks(info("cniconfig"))
 	if status := string(info("lastCNILoadStatus")); status != "OK" {
-		s.NetworkError = status
+		s.NetworkError = redact.Quote(status)
 	}
 	return s
 }

@@ -27,10 +27,10 @@ func (f *Facts) driversThatCannotWork() *cause {
 		return nil
 	case f.Config.Value.CgroupDriver == "systemd":
 		return because("the kubelet still uses the cgroup driver cgroupfs, though its files now say systemd"+
-			failure.quote(), f.stepToRestartKubelet())
+			f.quoteFailure(failure), f.stepToRestartKubelet())
 	}
 	edit := fmt.Sprintf("set %s to systemd", f.Config.Value.Place("cgroupDriver"))
-	return because(f.describeDrivers("cgroupfs", true)+failure.quote(), finding.OnNode(edit, ""), f.stepToRestartKubelet())
+	return because(f.describeDrivers("cgroupfs", true)+f.quoteFailure(failure), finding.OnNode(edit, ""), f.stepToRestartKubelet())
 }
 
 // driversThatEndPods is about the other pair, with which pods do start.

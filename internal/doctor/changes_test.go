@@ -8,6 +8,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -18,7 +19,9 @@ func stopped(f *Facts) { f.Kubelet.Value.State = kubelet.Stopped }
 var crashing = crashingWith("something is wrong")
 
 func crashingWith(lastError string) func(*Facts) {
-	return func(f *Facts) { f.Kubelet.Value.State, f.LastError.Value = kubelet.CrashLooping, lastError }
+	return func(f *Facts) {
+		f.Kubelet.Value.State, f.LastError.Value = kubelet.CrashLooping, redact.Quote(lastError)
+	}
 }
 
 func swapOn(f *Facts) { f.Exit.Swaps, f.Commands = []string{"/swap"}, []string{"swapoff"} }

@@ -45,30 +45,28 @@ func checkControlPlane(f *Facts) finding.Result {
 		}
 		return r
 	case found != nil:
-		r.Warning = warn(controlPlaneDown, found.message, found.steps...)
+		r.Warnings = append(r.Warnings, warn(controlPlaneDown, found.message, found.steps...))
 	}
-	var notSeen []string
+
+	var unread []string
 	for _, err := range f.ControlPlane.Unread {
-		notSeen = append(notSeen, err.Error())
+		unread = append(unread, err.Error())
 	}
 	switch {
 	case f.Kubelet.Err != nil || f.Runtime == nil:
-		notSeen = append(notSeen, "whether its static pods run")
+		r.NotSeen = "whether its static pods run"
 	case f.Runtime.Err != nil || !f.kubeletRuns():
-		return finding.Result{}
+		return finding.Result{Warnings: r.Warnings}
 	case f.StaticPods.Err != nil:
-		notSeen = append(notSeen, "the container runtime did not list its containers: "+
-			f.withoutSecrets(f.StaticPods.Err.Error()))
+		unread = append(unread, "the container runtime did not list its containers: "+f.quoteErr(f.StaticPods.Err))
 	default:
 		r = f.judgeStaticPods(r)
 	}
 	if r.Passes() && !f.heartbeatIsLive() && f.etcdRefusal() != nil {
-		return finding.Result{} // The check of the heartbeat names that fault, as it does on a worker.
+		// The check of the heartbeat names that fault, as it does on a worker.
+		return finding.Result{Warnings: r.Warnings}
 	}
-	if r.Passes() {
-		r.NotSeen = strings.Join(notSeen, "; ")
-	}
-	return r
+	return unlessUnread(r, unread...)
 }
 
 // isControlPlane is false for a machine that has lost all its manifests and does not miss them.
@@ -92,7 +90,7 @@ func (f *Facts) advertisedAddress() string {
 }
 
 // judgeStaticPods returns the result for the first pod that fails, or else for the first that is still starting. If all
-// of them run, it returns the result that it was given.
+// of them run, or the node works without them, it returns the result that it was given. No warning is lost.
 func (f *Facts) judgeStaticPods(allRun finding.Result) finding.Result {
 	var starting *finding.Result
 	var serverStarts bool
@@ -102,11 +100,14 @@ func (f *Facts) judgeStaticPods(allRun finding.Result) finding.Result {
 		case down != nil && serverStarts:
 			return *starting // It may fail only because etcd or the API server is not there yet.
 		case down != nil && f.worksWithout(p):
-			down.message += "; this node still works"
-			allRun.Warning = warn(controlPlaneDown, down.message+f.describeOtherServers(), down.steps...)
-			return allRun
+			message := down.message + "; this node still works" + f.describeOtherServers()
+			allRun.Warnings = append(allRun.Warnings, warn(controlPlaneDown, message, down.steps...))
+			if servesAPI(p) {
+				return allRun // The later pods fail for that alone.
+			}
 		case down != nil:
 			r := fail(p.Name, controlPlaneDown, down.message, f.thenWaitForControlPlane(down.steps...)...)
+			r.Warnings = allRun.Warnings
 			if servesAPI(p) {
 				r.Explains = slices.Concat(reasonsCausedByServer, []finding.Reason{finding.CertificateMissing})
 			}
@@ -116,7 +117,7 @@ func (f *Facts) judgeStaticPods(allRun finding.Result) finding.Result {
 			message := p.Name + " is still starting"
 			starting = &finding.Result{
 				Reason: finding.Starting, Message: message, NotSeen: message,
-				Steps: f.thenWaitForControlPlane(), Explains: reasonsCausedByServer,
+				Steps: f.thenWaitForControlPlane(), Explains: reasonsCausedByServer, Warnings: allRun.Warnings,
 			}
 		}
 	}

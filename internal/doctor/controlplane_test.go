@@ -10,6 +10,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/cri"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 const (
@@ -63,7 +64,7 @@ func schedulerRenewed(f *Facts) {
 func logs(pod string, ago time.Duration, text string) func(*Facts) {
 	return func(f *Facts) {
 		last := f.StaticPods.Value[pod].Last
-		last.Log = append(last.Log, host.Entry{Time: now.Add(-ago), Text: text})
+		last.Log = append(last.Log, host.Entry{Time: now.Add(-ago), Text: redact.Quote(text)})
 	}
 }
 
@@ -72,7 +73,7 @@ func crashes(pod, lastWords string) func(*Facts) {
 		f.StaticPods.Value[pod] = Runs{Last: &Run{
 			Container: cri.Container{Exited: true, Created: now.Add(-time.Minute)},
 			Outcome:   cri.Outcome{ExitCode: 1, Finished: now.Add(-time.Minute), LogPath: "/logs/0.log"},
-			Log:       []host.Entry{{Text: lastWords}, {Text: "Usage: ..."}},
+			Log:       []host.Entry{{Text: redact.Quote(lastWords)}, {Text: redact.Quote("Usage: ...")}},
 		}}
 	}
 }
@@ -250,7 +251,7 @@ func TestStaticPods(t *testing.T) {
 }
 
 func TestExpiry(t *testing.T) {
-	servingFile := func(c *x509.Certificate) func(*Facts) { return func(f *Facts) { f.ServingFile = c } }
+	servingFile := func(c *x509.Certificate) func(*Facts) { return func(f *Facts) { f.ServingFile.Value = c } }
 	testCheck(t, warnOfExpiry, map[string]testCase{
 		"healthy": {change: controlPlane, status: finding.Passed},
 		"31 days": {change: all(controlPlane, endsIn(ofServer, 31*day)), status: finding.Passed},

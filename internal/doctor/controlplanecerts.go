@@ -10,6 +10,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/controlplane"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // expiredControlPlane returns the failure of a control plane that an expired certificate has stopped, or nil. That
@@ -24,7 +25,7 @@ func (f *Facts) expiredControlPlane() *finding.Result {
 		message = f.describeEnds(ending)
 	} else if pod, said := f.proofOfOldCertificate(); said != "" {
 		message = fmt.Sprintf("%s began before its certificate was renewed on disk, and the old one has expired; %s",
-			pod, f.withoutSecrets(said))
+			pod, said)
 		ending = nil
 	} else {
 		return nil
@@ -55,7 +56,7 @@ func (f *Facts) stopsControlPlane(c controlplane.Certificate) bool {
 	if !f.Credential.Now.After(c.NotAfter) {
 		return false
 	}
-	connectionsFail := !f.leaseIsInDate() || f.complaintOf(c.Pod) != ""
+	connectionsFail := !f.leaseIsInDate() || !f.complaintOf(c.Pod).IsEmpty()
 	return c.Need == controlplane.ForWorking || (c.Need == controlplane.ForConnecting && connectionsFail)
 }
 
@@ -131,8 +132,8 @@ func issued(c controlplane.Certificate) time.Time {
 // with the old one. Both are empty if there is none.
 func (f *Facts) proofOfOldCertificate() (pod, said string) {
 	for _, c := range f.renewedSinceStart() {
-		if complaint := f.complaintOf(c.Pod); complaint != "" {
-			return c.Pod, "it says: " + withoutLogHeader(complaint)
+		if complaint := f.complaintOf(c.Pod); !complaint.IsEmpty() {
+			return c.Pod, "it says: " + f.quote(withoutLogHeader(complaint))
 		}
 		if c.Pod != controlplane.APIServer {
 			continue
@@ -145,10 +146,10 @@ func (f *Facts) proofOfOldCertificate() (pod, said string) {
 		}
 		started := f.StaticPods.Value[c.Pod].Last.Created
 		for _, entry := range f.Log.Value.Errors {
-			rejected := strings.Contains(entry.Text, "Unable to authenticate the request") &&
-				strings.Contains(entry.Text, "certificate has expired")
+			rejected := entry.Text.Contains("Unable to authenticate the request") &&
+				entry.Text.Contains("certificate has expired")
 			if c.ReadOnce && rejected && entry.Time.After(started) {
-				return c.Pod, "the kubelet says: " + withoutLogHeader(entry.Text)
+				return c.Pod, "the kubelet says: " + f.quote(withoutLogHeader(entry.Text))
 			}
 		}
 	}
@@ -157,17 +158,17 @@ func (f *Facts) proofOfOldCertificate() (pod, said string) {
 
 // complaintOf returns a line in which a pod says that it fails of a certificate. For etcd and an API server that runs,
 // such a line is usually about some client's certificate, so it does not count.
-func (f *Facts) complaintOf(pod string) string {
+func (f *Facts) complaintOf(pod string) redact.Text {
 	last := f.StaticPods.Value[pod].Last
 	if last == nil || pod == controlplane.Etcd || (pod == controlplane.APIServer && !last.crashed()) {
-		return ""
+		return redact.Text{}
 	}
 	complains := regexp.MustCompile(`: Unauthorized\b|certificate has expired|tls: (expired|bad) certificate`)
 	for _, entry := range slices.Backward(last.Log) {
 		isCurrent := !last.Running || f.Credential.Now.Sub(entry.Time) < time.Minute
-		if isCurrent && complains.MatchString(entry.Text) && !strings.Contains(entry.Text, "Unable to authenticate") {
+		if isCurrent && entry.Text.Matches(complains) && !entry.Text.Contains("Unable to authenticate") {
 			return entry.Text
 		}
 	}
-	return ""
+	return redact.Text{}
 }

@@ -12,7 +12,7 @@ import (
 // wrongKey returns the end of a message and the repair, if a pod has crashed of a key that is not its certificate's.
 // The pod does not say which one that is, and doctor opens no key.
 func (f *Facts) wrongKey(p controlplane.Pod, run *Run) *cause {
-	if run.lastLineWith(`tls: private key (type )?does not match public key|tls: .* in key input`) == "" {
+	if !run.hasLogged(`tls: private key (type )?does not match public key|tls: .* in key input`) {
 		return nil
 	}
 	var files []string
@@ -58,5 +58,5 @@ func (f *Facts) failsWith(c controlplane.Certificate) bool {
 	case c.Pod == controlplane.APIServer: // It says nothing when a kubelet rejects it.
 		return c.Written.Before(last.Created)
 	}
-	return f.complaintOf(c.Pod) != ""
+	return !f.complaintOf(c.Pod).IsEmpty()
 }

@@ -17,7 +17,7 @@ func Diagnose(ctx context.Context, opts Options) (*Facts, finding.Judgement) {
 	deadline := time.Now().Add(StartUpTime)
 	facts := Gather(ctx, opts, nil)
 	var earlier *kubelet.Details
-	for mayYetChange(facts.Kubelet.Value, Judge(facts).Headline) && time.Now().Before(deadline) {
+	for facts.mayYetChange(Judge(facts).Headline) && time.Now().Before(deadline) {
 		if k := facts.Kubelet.Value; k.UnitErr == nil { // Otherwise its count of restarts is not known.
 			earlier = k
 		}
@@ -36,15 +36,17 @@ func Diagnose(ctx context.Context, opts Options) (*Facts, finding.Judgement) {
 
 // mayYetChange reports whether a kubelet that has just started may soon end the fault, or may be about to crash again.
 // A kubelet that has exited while it was being looked at needs another look too.
-func mayYetChange(k *kubelet.Details, headline finding.Result) bool {
+func (f *Facts) mayYetChange(headline finding.Result) bool {
+	k := f.Kubelet.Value
 	if k != nil && k.JustExited {
 		return true
 	}
-	if k == nil || k.State != kubelet.Running || k.Age >= StartUpTime {
+	if !f.kubeletRuns() || f.timeToReport() >= StartUpTime {
 		return false
 	}
 	if headline.Reason == diskUnusable || headline.Reason == finding.RuntimeNotReady {
 		return false
 	}
-	return k.Restarts > 0 || (!headline.Passes() && headline.Reason != finding.Undetermined)
+	mayCrashAgain := k.Restarts > 0 && k.Age < StartUpTime
+	return mayCrashAgain || (!headline.Passes() && headline.Reason != finding.Undetermined)
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 const (
@@ -32,10 +31,10 @@ func checkDisk(f *Facts) finding.Result {
 	if len(f.Dirs) == 0 {
 		return f.withoutSettings()
 	}
-	var notSeen string
+	var unread []string
 	for _, dir := range f.Dirs {
 		if errors.Is(dir.Err, fs.ErrPermission) {
-			notSeen = fmt.Sprintf("this user may not look at %s", dir.Path)
+			unread = append(unread, "this user may not look at "+dir.Path)
 		} else if fault, steps := f.faultOf(dir); fault != "" {
 			return f.failOnDisk(fmt.Sprintf("%s, which holds %s, %s", dir.Path, dir.Holds, fault), steps)
 		}
@@ -44,8 +43,7 @@ func checkDisk(f *Facts) finding.Result {
 	if fullest, found := f.fullestDir(); found {
 		r.Seen = fmt.Sprintf("the fullest is %s: %s", fullest.top(), fullest.usage())
 	}
-	r.NotSeen = notSeen
-	return r
+	return unlessUnread(r, unread...)
 }
 
 // faultOf returns the end of a sentence about a directory, or "" if it can be used.
@@ -95,8 +93,8 @@ func (f *Facts) failOnHungRead() finding.Result {
 	message := fmt.Sprintf("reading %s hangs: there was no answer in %v", f.Hung.Path, answerTime)
 	where := "that path"
 	if mount := f.Hung.Mount; mount.Point != "" {
-		source := redact.Secrets{}.QuoteLog(mount.Source) // It may be a URL with a password.
-		message += fmt.Sprintf("; it is on the mount %s, of the type %s from %s", mount.Point, mount.Type, source)
+
+		message += fmt.Sprintf("; it is on the mount %s, of the type %s from %s", mount.Point, mount.Type, mount.Source)
 		where = mount.Point
 	}
 	r := fail("", diskUnusable, message, f.thenWait(

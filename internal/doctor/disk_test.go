@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 func TestDisk(t *testing.T) {
@@ -40,7 +41,7 @@ func TestDisk(t *testing.T) {
 		},
 		"hung": {
 			change: func(f *Facts) {
-				f.Hung = &Hung{"/data/x", host.Mount{Point: "/data", Type: "fuse", Source: "https://me:hunter2@store"}}
+				f.Hung = &Hung{"/data/x", host.Mount{Point: "/data", Type: "fuse", Source: redact.Quote("https://me:hunter2@store")}}
 			},
 			status: finding.Failed, reason: diskUnusable, says: "the mount /data, of the type fuse", omits: "hunter2",
 		},

@@ -5,6 +5,7 @@ package doctor
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
@@ -69,10 +70,9 @@ func Judge(f *Facts) finding.Judgement {
 		}
 		r.Check, passed[check.Name] = check.Name, r.Passes()
 		j.Checks = append(j.Checks, r)
-		if r.Warning != nil {
-			j.Warnings = append(j.Warnings, *r.Warning)
-		}
+		j.Warnings = append(j.Warnings, r.Warnings...)
 	}
+	j.Warnings = mergeByReason(j.Warnings)
 
 	byUrgency := func(a, b finding.Result) int { return f.urgency(b) - f.urgency(a) }
 	causes := rootCauses(slices.SortedStableFunc(slices.Values(j.Checks), byUrgency))
@@ -96,6 +96,22 @@ func Judge(f *Facts) finding.Judgement {
 		j.Headline.Status = finding.Unknown // What is wrong with a person's credential says nothing about a node.
 	}
 	return j
+}
+
+// mergeByReason joins the warnings that have one reason, since a report lists a warning's steps by its reason. A step
+// that several of them have, such as a restart, comes once, after all that it is for.
+func mergeByReason(warnings []finding.Result) (merged []finding.Result) {
+	for _, warning := range warnings {
+		i := slices.IndexFunc(merged, func(r finding.Result) bool { return r.Reason == warning.Reason })
+		if i < 0 {
+			merged = append(merged, warning)
+			continue
+		}
+		comesAgain := func(step finding.Step) bool { return step.Waits || slices.Contains(warning.Steps, step) }
+		merged[i].Message += "; also, " + warning.Message
+		merged[i].Steps = slices.Concat(slices.DeleteFunc(slices.Clone(merged[i].Steps), comesAgain), warning.Steps)
+	}
+	return merged
 }
 
 // urgency is above zero for a fault in what the kubelet itself runs on, since other repairs need the kubelet to run.
@@ -171,13 +187,24 @@ func fail(seen string, reason finding.Reason, message string, steps ...finding.S
 	return finding.Result{Status: finding.Failed, Seen: seen, Reason: reason, Message: message, Steps: steps}
 }
 
-// warn returns what a check that passes adds as its warning.
-func warn(reason finding.Reason, message string, steps ...finding.Step) *finding.Result {
-	return new(fail("", reason, message, steps...))
+// warn returns a warning, which a check adds to its result.
+func warn(reason finding.Reason, message string, steps ...finding.Step) finding.Result {
+	return fail("", reason, message, steps...)
 }
 
 // skipped returns the result of a check that has nothing to look at on this kind of node, and says why.
 func skipped(why string) finding.Result { return finding.Result{Status: finding.Skipped, NotSeen: why} }
+
+// unlessUnread returns r, unless that has passed without facts that it should have had. The check then could not look.
+func unlessUnread(r finding.Result, unread ...string) finding.Result {
+	if r.Status != finding.Passed || len(unread) == 0 {
+		return r
+	}
+	why := strings.Join(unread, "; ")
+	blocked := undetermined("no fault was found, but "+why, "repair that, and run doctor again")
+	blocked.NotSeen, blocked.Warnings = why, r.Warnings
+	return blocked
+}
 
 // undetermined returns the result of a check that could not look, and that is the one to say why.
 func undetermined(message string, steps ...string) finding.Result {

@@ -1,14 +1,18 @@
 package doctor
 
 import (
+	"errors"
 	"io/fs"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/controlplane"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -110,6 +114,78 @@ func TestForgottenFactIsNeverGreen(t *testing.T) {
 	}
 }
 
+func TestFailedReadIsNeverGreen(t *testing.T) {
+	failed := errors.New("the read has failed")
+	for name, fail := range map[string]func(*Facts){
+		"the unit":                   func(f *Facts) { f.Kubelet.Value.UnitErr = failed },
+		"the configuration":          func(f *Facts) { f.Config, f.Runtime = fact[*kubelet.Config](nil, failed), nil },
+		"a drop-in":                  func(f *Facts) { f.Config.Err = failed },
+		"the log":                    func(f *Facts) { f.Log.Err = failed },
+		"the client CA":              func(f *Facts) { f.ClientCA.Err = failed },
+		"the tlsCertFile":            func(f *Facts) { f.ServingFile.Err = failed },
+		"the addresses":              func(f *Facts) { f.Addresses.Err, f.Kubelet.Value.NodeIP = failed, "192.0.2.9" },
+		"a directory":                func(f *Facts) { f.Dirs[0].Err = fs.ErrPermission },
+		"containerd's configuration": func(f *Facts) { f.Runtime.Config.Err = failed },
+		"the sandboxes":              func(f *Facts) { f.Pods.Running.Err = failed },
+		"the sandbox image":          func(f *Facts) { f.Pods.ImageErr = failed },
+		"the static pods":            all(controlPlane, func(f *Facts) { f.StaticPods.Err = failed }),
+		"a control plane's file":     all(controlPlane, func(f *Facts) { f.ControlPlane.Unread = []error{failed} }),
+	} {
+		f := healthy()
+		fail(f)
+		if got := Judge(f).Headline; got.Status != finding.Unknown || got.Reason != finding.Undetermined {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestNoWarningHidesAnother(t *testing.T) {
+	f := healthy()
+	all(controlPlane, crashes(controlplane.Scheduler, "Error: bad flag"))(f)
+	f.OtherServers, f.ControlPlane.Certificates[ofProxy].RejectedBy = []string{"192.0.2.2"}, "front-proxy-ca.crt"
+	warnings := Judge(f).Warnings
+	if len(warnings) != 1 {
+		t.Fatalf("got %+v", warnings)
+	}
+	text := warnings[0].Message + finding.Hint(warnings[0].Steps)
+	for _, want := range []string{"is from no CA", "kubeadm certs renew", "bad flag", "kube-scheduler.yaml"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("want %q in %s", want, text)
+		}
+	}
+}
+
+func TestNodeThatHasJustJoinedIsStarting(t *testing.T) {
+	newCertificate := func(ago time.Duration) func(*Facts) {
+		return func(f *Facts) { f.CertificateWritten, f.Credential.Answer.Lease.Renewed = now.Add(-ago), time.Time{} }
+	}
+	noNetwork := func(age time.Duration) func(*Facts) {
+		return func(f *Facts) {
+			f.Credential.Answer.Node.Created, f.Runtime.Status.NetworkFault = now.Add(-age), redact.Quote("no plugin")
+		}
+	}
+	for name, tc := range map[string]struct {
+		change func(*Facts)
+		want   finding.Reason
+	}{
+		"a request that was approved late": {all(leaseExpired, newCertificate(20*time.Second)), finding.Starting},
+		"the same, long ago":               {all(leaseExpired, newCertificate(10*time.Minute)), finding.HeartbeatStale},
+		"a network plugin to come":         {noNetwork(20 * time.Second), finding.Starting},
+		"one that has not come":            {noNetwork(2 * time.Minute), finding.PodsCannotStart},
+	} {
+		f := healthy()
+		tc.change(f)
+		if got := Judge(f).Headline; got.Reason != tc.want {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+	f := healthy()
+	newCertificate(time.Minute)(f)
+	if !f.predatesCertificate(now.Add(-time.Minute)) || f.predatesCertificate(now.Add(-time.Second)) {
+		t.Error("want only the errors from before the certificate to be passed over")
+	}
+}
+
 func TestEachCheckNeedsOnlyAnEarlierOne(t *testing.T) {
 	earlier := map[string]bool{"": true}
 	for i, check := range checks {
@@ -139,7 +215,7 @@ func TestStartingKubeletIsGivenTime(t *testing.T) {
 		f := healthy()
 		tc.change(f)
 		f.Kubelet.Value.Age, f.Kubelet.Value.Restarts = tc.age, tc.restarts
-		if headline := Judge(f).Headline; mayYetChange(f.Kubelet.Value, headline) != tc.waits {
+		if headline := Judge(f).Headline; f.mayYetChange(headline) != tc.waits {
 			t.Errorf("after %s and %d restarts, with %s: want %t", tc.age, tc.restarts, headline.Reason, tc.waits)
 		}
 	}
@@ -148,7 +224,7 @@ func TestStartingKubeletIsGivenTime(t *testing.T) {
 func TestKubeletThatHasJustExitedGetsASecondLook(t *testing.T) {
 	f := healthy()
 	f.Kubelet.Value.JustExited = true
-	if !mayYetChange(f.Kubelet.Value, Judge(f).Headline) {
+	if !f.mayYetChange(Judge(f).Headline) {
 		t.Error("the verdict stands on a kubelet that has gone")
 	}
 }

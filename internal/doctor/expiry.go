@@ -100,12 +100,12 @@ func (f *Facts) clientCAEnds() *cause {
 }
 
 func (f *Facts) servingFileEnds() *cause {
-	if !endsSoon(f.ServingFile, f.Credential.Now) {
+	if !endsSoon(f.ServingFile.Value, f.Credential.Now) {
 		return nil
 	}
 	file := f.Config.Value.TLSCertFile
 	replace := fmt.Sprintf("have %s issued again, since whatever verifies the kubelet, such as metrics-server, "+
 		"fails once it has expired", file)
-	return because(f.describeExpiry(fmt.Sprintf("the kubelet's tlsCertFile, %s,", file), f.ServingFile),
+	return because(f.describeExpiry(fmt.Sprintf("the kubelet's tlsCertFile, %s,", file), f.ServingFile.Value),
 		finding.OnNode(replace, ""), f.stepToRestartKubelet())
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
@@ -14,6 +15,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // A Fact is a value, or the error that kept it from being read.
@@ -35,6 +37,8 @@ type Facts struct {
 	Credential credential.Evidence
 	// HasRotatingCert is set if the rotating certificate exists, which is known even where the kubeconfig does not.
 	HasRotatingCert bool
+	// CertificateWritten is when the file of the certificate that is sent was written, or zero.
+	CertificateWritten time.Time
 	// BootID, MachineID and Addresses tell this machine from another that has reported as its Node.
 	BootID, MachineID Fact[string]
 	Addresses         Fact[[]string]
@@ -46,14 +50,14 @@ type Facts struct {
 	Kubelet Fact[*kubelet.Details]
 	Config  Fact[*kubelet.Config]
 	// LastError is the line of the kubelet's log that says why it exited, or why its Node or its Lease fails. It is
-	// read only in those cases, and holds no secret.
-	LastError Fact[string]
+	// read only in those cases.
+	LastError Fact[redact.Text]
 	// Exit is read only if the kubelet has failed.
 	Exit Exit
 	// ClientCA is the file by which the kubelet knows the API server.
 	ClientCA Fact[string]
 	// ServingFile is the certificate in the kubelet's tlsCertFile, or nil.
-	ServingFile *x509.Certificate
+	ServingFile Fact[*x509.Certificate]
 	// KubeadmCA is the text of that file, or empty.
 	KubeadmCA string
 	// Join is read only on a node that has never joined.
@@ -103,13 +107,14 @@ func (f *Facts) kubeletSearchFailed() bool {
 }
 
 // withoutSettings returns the result of a check that has no facts, since only the kubelet's settings say where to look.
+// If those should be there, the check of the kubelet says why they are not.
 func (f *Facts) withoutSettings() finding.Result {
 	switch {
 	case f.Hung != nil || f.kubeletSearchFailed():
 		return finding.Result{}
 	case f.Kubelet.Err != nil:
 		return skipped(f.Kubelet.Err.Error())
-	case f.Config.Value == nil && f.Config.Err != nil:
+	case errors.Is(f.Config.Err, kubelet.ErrFlagsHidden):
 		return skipped(f.describeConfigErr())
 	}
 	return finding.Result{}

@@ -12,7 +12,6 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
-	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
@@ -104,7 +103,7 @@ func readFiles(ctx context.Context, opts Options, earlier *kubelet.Details) *Fac
 	if k := f.Kubelet.Value; k != nil {
 		f.Config = fact(k.ReadConfig(host.Local))
 		// In a quick crash loop, the kubelet seems to run whenever one looks.
-		if earlier != nil && k.State == kubelet.Running && k.Restarts > earlier.Restarts {
+		if earlier != nil && earlier.Restarts > 0 && k.State == kubelet.Running && k.Restarts > earlier.Restarts {
 			k.State = kubelet.CrashLooping
 		}
 	}
@@ -114,8 +113,8 @@ func readFiles(ctx context.Context, opts Options, earlier *kubelet.Details) *Fac
 			f.ClientCA = fact(host.Local.ReadFile(config.ClientCAFile))
 		}
 		if config.TLSCertFile != "" {
-			text, _ := host.Local.ReadFile(config.TLSCertFile) // A kubelet that cannot read it says so as it exits.
-			f.ServingFile = apiserver.Leaf([]byte(text))
+			text, err := host.Local.ReadFile(config.TLSCertFile)
+			f.ServingFile = fact(apiserver.Leaf([]byte(text)), err)
 		}
 	}
 	files := source.ReadPastGap(ctx, credential.RotationGap)
@@ -123,6 +122,9 @@ func readFiles(ctx context.Context, opts Options, earlier *kubelet.Details) *Fac
 	f.Credential = credential.Evidence{Files: files, Now: time.Now()}
 	node := host.Machine{Root: opts.HostRoot}
 	f.HasRotatingCert = node.IsFile(string(files.CertDir.Join(distro.ClientLink)))
+	if pair := files.Sent.Certificate; pair != nil {
+		f.CertificateWritten = node.Changed(string(cmp.Or(pair.CertPath, files.Path)))
+	}
 	f.KubeadmCA, _ = node.ReadFile(string(distro.KubeadmCA))
 	f.ControlPlane = f.readControlPlane(files)
 	return f
@@ -161,7 +163,7 @@ func (f *Facts) askServer(ctx context.Context) {
 	}
 	if f.Kubelet.Value != nil {
 		f.LastError = fact(f.readLastError(ctx))
-		f.LastError.Value = f.withoutSecrets(f.LastError.Value)
+
 	}
 	if f.neverJoined() {
 		f.Join = f.readJoin(ctx)
@@ -177,7 +179,7 @@ func (f *Facts) askServer(ctx context.Context) {
 	}
 }
 
-func (f *Facts) readLastError(ctx context.Context) (string, error) {
+func (f *Facts) readLastError(ctx context.Context) (redact.Text, error) {
 	k := f.Kubelet.Value
 	if k.State == kubelet.CrashLooping || (k.State == kubelet.Stopped && k.Failed) {
 		return k.ExitError(ctx, host.Local)
@@ -187,30 +189,14 @@ func (f *Facts) readLastError(ctx context.Context) (string, error) {
 	defer cancel()
 	switch {
 	case !f.Credential.Authenticated():
-		return "", nil
+	case f.Credential.Answer.Node.Fault == nil && f.heartbeatIsLive():
+	case f.predatesCertificate(f.awaitLog().Value.LastRefused):
 	case f.Credential.Answer.Node.Fault != nil:
 		return k.RegistrationError(ctx, host.Local)
-	case !f.heartbeatIsLive():
+	default:
 		return k.LeaseError(ctx, host.Local)
 	}
-	return "", nil
-}
-
-// withoutSecrets returns a line of a log without the secrets that the kubelet knows, or anything that looks like one.
-func (f *Facts) withoutSecrets(line string) string {
-	if line == "" {
-		return ""
-	}
-	files := f.Credential.Files
-	var secrets redact.Secrets
-	secrets.AddSettings(files.Sent.Environment(), nil)
-	if files.Err == nil {
-		secrets = append(secrets, files.Config.BearerToken, files.Config.Password)
-		if plugin := files.Config.ExecProvider; plugin != nil {
-			secrets = append(secrets, execplugin.Secrets(plugin, nil)...)
-		}
-	}
-	return secrets.QuoteLog(line)
+	return redact.Text{}, nil
 }
 
 func listServingRequests(ctx context.Context, e credential.Evidence) ([]apiserver.SigningRequest, error) {

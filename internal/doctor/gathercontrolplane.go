@@ -17,7 +17,7 @@ import (
 type Run struct {
 	cri.Container
 	cri.Outcome
-	// Log is the end of its log, oldest first. It may hold secrets.
+	// Log is the end of its log, oldest first.
 	Log []host.Entry
 }
 

@@ -2,21 +2,31 @@ package doctor
 
 import (
 	"context"
+	"io"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/rest"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
-// Join is what can be seen of an attempt to join a cluster. No text in it holds a secret.
+// Join is what can be seen of an attempt to join a cluster.
 type Join struct {
-	// Kubeadm is a kubeadm join that still runs, or zero.
-	Kubeadm host.Process
+	// Kubeadm is a kubeadm join that still runs, or zero. ServerErr is set if the server that it names does not answer.
+	Kubeadm   host.Process
+	ServerErr error
 	// KubeadmError is the one with which kubeadm has ended under cloud-init, in this boot.
-	KubeadmError string
+	KubeadmError redact.Text
 	// Unit is a distribution's service that should have joined this node, and UnitError its last error.
-	Unit, UnitError string
+	Unit      string
+	UnitError redact.Text
 }
 
 const cloudInitLog = "/var/log/cloud-init-output.log"
@@ -29,11 +39,12 @@ var joiningUnits = []string{
 func (f *Facts) readJoin(ctx context.Context) Join {
 	j := Join{Kubeadm: runningKubeadmJoin()}
 	if j.Kubeadm.PID != 0 {
+		j.ServerErr = tryServerOfJoin(ctx, j.Kubeadm.PID)
 		return j
 	}
 	if host.Local.Changed(cloudInitLog).After(f.Credential.Now.Add(-host.Uptime())) {
 		lines, _ := host.Local.Tail(cloudInitLog)
-		j.KubeadmError = f.withoutSecrets(withoutTokens(kubeadmsError(lines)))
+		j.KubeadmError = redact.Quote(kubeadmsError(lines))
 	}
 	for _, unit := range joiningUnits {
 		u, err := host.Local.Unit(ctx, unit)
@@ -42,7 +53,7 @@ func (f *Facts) readJoin(ctx context.Context) Join {
 		}
 		if state := u.Get("ActiveState"); state != "" && state != "inactive" {
 			lines, _ := host.Local.Journal(ctx, "--unit="+unit)
-			j.Unit, j.UnitError = unit, f.withoutSecrets(withoutTokens(unitsError(lines)))
+			j.Unit, j.UnitError = unit, redact.Quote(unitsError(lines))
 			break
 		}
 	}
@@ -59,20 +70,83 @@ func runningKubeadmJoin() host.Process {
 	return host.Process{}
 }
 
-// kubeadmsError returns the last error of a join in cloud-init's output, from its last run alone.
-func kubeadmsError(lines []string) (found string) {
+// tryServerOfJoin goes the way that a running kubeadm join does, without its token. It returns an error only if the
+// server is known, and gives no answer at all.
+func tryServerOfJoin(ctx context.Context, pid int) error {
+	endpoint := endpointOfJoin(host.Local.Command(pid), func(file string) string {
+		if !path.IsAbs(file) {
+			file = path.Join(host.Local.WorkingDirectory(pid), file)
+		}
+		text, _ := host.Local.ReadFile(file) // One that cannot be read names no server.
+		return text
+	})
+	if endpoint == "" {
+		return nil
+	}
+	// A machine that has not joined has no CA, and nothing of the answer is used.
+	config := &rest.Config{Host: "https://" + endpoint, TLSClientConfig: rest.TLSClientConfig{Insecure: true}}
+	client, err := apiserver.New(apiserver.WithProxyOf(config, host.Local.Variables(pid)))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	if err := client.Ping(ctx); apiserver.KindOf(err) == apiserver.Unreachable {
+		return err
+	}
+	return nil
+}
+
+// endpointOfJoin returns the HOST:PORT on a join's command line, or else in its configuration file, or "".
+func endpointOfJoin(command []string, readFile func(string) string) string {
+	flags := pflag.NewFlagSet("kubeadm", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	file := flags.String("config", "", "")
+	_ = flags.Parse(command) // kubeadm has taken these.
+
+	candidates := slices.Clone(command)
+	documents := yaml.NewYAMLOrJSONDecoder(strings.NewReader(readFile(*file)), 4096)
+	for {
+		var config struct {
+			Discovery struct {
+				BootstrapToken struct{ APIServerEndpoint string }
+			}
+		}
+		if documents.Decode(&config) != nil {
+			break
+		}
+		candidates = append(candidates, config.Discovery.BootstrapToken.APIServerEndpoint)
+	}
+	isEndpoint := regexp.MustCompile(`^([\w.-]+|\[[0-9a-fA-F:.]+\]):\d{1,5}$`).MatchString
+	if i := slices.IndexFunc(candidates, isEndpoint); i >= 0 {
+		return candidates[i]
+	}
+	return ""
+}
+
+// kubeadmsError returns the last error of a join in cloud-init's output, from its last run alone. kubeadm lists the
+// preflight checks that failed after that error up to 1.33, and before it from 1.34.
+func kubeadmsError(lines []string) string {
 	failed := regexp.MustCompile(`^(error: )?error execution phase |\b(bootstrapToken\.token|discovery)\b.*Invalid`)
+	var found, checks string
 	for _, line := range lines {
 		switch {
 		case strings.HasPrefix(line, "Cloud-init v.") && strings.Contains(line, " running "):
-			found = ""
+			found, checks = "", ""
+		case strings.HasPrefix(line, "[preflight] Running pre-flight checks"):
+			found, checks = "", ""
 		case failed.MatchString(line):
 			found = strings.TrimPrefix(line, "error: ")
-		case found != "" && strings.HasPrefix(line, "\t[ERROR "):
-			found += " " + strings.TrimSpace(line)
+		case strings.HasPrefix(line, "\t[ERROR "):
+			checks += " " + strings.TrimSpace(line)
 		}
 	}
-	return found
+	if !strings.Contains(found, "preflight") {
+		return found
+	}
+	return found + checks
 }
 
 // unitsError also takes a line that is no error by its level, since k3s reports a rejected password as information.
@@ -84,10 +158,4 @@ func unitsError(lines []string) string {
 		}
 	}
 	return ""
-}
-
-// withoutTokens removes what only an error of a join holds: a token that is mistyped, and one of k3s.
-func withoutTokens(line string) string {
-	tokens := regexp.MustCompile(`((?i:token|Invalid value):? \\?")[^"]{7,}|\bK10\S+`)
-	return tokens.ReplaceAllString(line, "${1}[redacted]")
 }

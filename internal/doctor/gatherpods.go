@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/cri"
@@ -27,6 +26,8 @@ type Pods struct {
 
 	// MissingImage is the sandbox image, if it is not on the node.
 	MissingImage string
+	// ImageErr is set if the runtime did not say whether it is.
+	ImageErr error
 	// MissingProgram is one with which the runtime runs every pod, if that is not on the runtime's PATH.
 	MissingProgram string
 	// MissingNetworkPrograms are in none of the runtime's directories. NetworkProgramsAt is another that has them all.
@@ -41,8 +42,7 @@ type Pods struct {
 // Failure is a pod whose sandbox fails.
 type Failure struct {
 	kubelet.SandboxFailure
-	// Quote is the error without secrets. The error itself is only for matching.
-	Quote string
+
 	// MissingFile is one that the error says is missing, and that still is.
 	MissingFile string
 }
@@ -56,7 +56,7 @@ func (f *Facts) readPods(ctx context.Context, client *cri.Client, r *Runtime) Po
 		return p
 	}
 	p.readPrograms(r)
-	if r.Status.NetworkFault != "" && r.Status.NetworkConfigDir != "" {
+	if !r.Status.NetworkFault.IsEmpty() && r.Status.NetworkConfigDir != "" {
 		for _, pattern := range []string{"*.conf", "*.conflist", "*.json"} {
 			p.NetworkConfigs = append(p.NetworkConfigs, host.Local.Glob(path.Join(r.Status.NetworkConfigDir, pattern))...)
 		}
@@ -70,7 +70,8 @@ func (f *Facts) readPods(ctx context.Context, client *cri.Client, r *Runtime) Po
 		p.RuntimeTellsDriver = client.TellsCgroupDriver(ctx)
 	}
 	if image := sandboxImage(r, failures); image != "" {
-		if present, err := client.HasImage(ctx, image); err == nil && !present {
+		var present bool
+		if present, p.ImageErr = client.HasImage(ctx, image); p.ImageErr == nil && !present {
 			p.MissingImage = image
 		}
 	}
@@ -116,8 +117,8 @@ func sandboxImage(r *Runtime, failures []kubelet.SandboxFailure) string {
 	}
 	named := regexp.MustCompile(`failed to get sandbox image "([\w.:/@-]+)"`)
 	for _, failure := range failures {
-		if match := named.FindStringSubmatch(failure.Error); match != nil {
-			return match[1]
+		if names := failure.Error.Names(named); names != nil {
+			return names[0]
 		}
 	}
 	return ""
@@ -127,7 +128,8 @@ func sandboxImage(r *Runtime, failures []kubelet.SandboxFailure) string {
 // error names a missing file that is back.
 func (f *Facts) stillFailing(logged []kubelet.SandboxFailure, sandboxes []cri.Sandbox) (failures []Failure) {
 	noFile := regexp.MustCompile(`(/[\w./-]+): (?:connect: )?no such file or directory`)
-	noPlugin := regexp.MustCompile(`failed to find plugin "([\w.-]+)" in path \[(/[^\]]*)\]`)
+	noPlugin := regexp.MustCompile(`failed to find plugin "([\w.-]+)" in path`)
+	pluginDirs := regexp.MustCompile(`failed to find plugin "[\w.-]+" in path \[(/[^\]]*)\]`)
 	for _, failure := range logged {
 		started := slices.ContainsFunc(sandboxes, func(s cri.Sandbox) bool {
 			return s.PodUID == failure.UID && (s.Ready || s.Created.After(failure.Last))
@@ -136,21 +138,20 @@ func (f *Facts) stillFailing(logged []kubelet.SandboxFailure, sandboxes []cri.Sa
 			continue
 		}
 		var file string
-		if match := noPlugin.FindStringSubmatch(failure.Error); match != nil {
-			dirs := strings.Fields(match[2])
-			if !host.Local.LacksProgram(match[1], dirs) {
+		if plugin, dirs := failure.Error.Names(noPlugin), failure.Error.Names(pluginDirs); plugin != nil && dirs != nil {
+			if !host.Local.LacksProgram(plugin[0], dirs) {
 				continue
 			}
-			file = path.Join(dirs[0], match[1])
-		} else if match := noFile.FindStringSubmatch(failure.Error); match != nil {
+			file = path.Join(dirs[0], plugin[0])
+		} else if named := failure.Error.Names(noFile); named != nil {
 			// A program that exists fails with the same words if its loader is missing.
-			if host.Local.Lacks(match[1]) {
-				file = match[1]
-			} else if !strings.Contains(failure.Error, "fork/exec "+match[1]) {
+			if host.Local.Lacks(named[0]) {
+				file = named[0]
+			} else if !failure.Error.Contains("fork/exec " + named[0]) {
 				continue
 			}
 		}
-		failures = append(failures, Failure{failure, f.withoutSecrets(failure.Error), file})
+		failures = append(failures, Failure{failure, file})
 	}
 	return failures
 }

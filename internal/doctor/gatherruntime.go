@@ -13,6 +13,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/cri"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // Runtime is what is known of the container runtime.
@@ -37,8 +38,8 @@ type Runtime struct {
 	Active, Masked, Disabled, Failed bool
 	// Activating is set while systemd waits for the unit's first start to end.
 	Activating bool
-	// LastError is the line of its log that says why it has failed, or why it has no CRI. It holds no secret.
-	LastError string
+	// LastError is the line of its log that says why it has failed, or why it has no CRI.
+	LastError redact.Text
 	// Other is a socket at which a runtime does answer, and EndpointFile the file that gives the kubelet Socket.
 	Other, EndpointFile string
 }
@@ -148,12 +149,10 @@ func (f *Facts) askRuntime(ctx context.Context, r Runtime, s *Services) {
 		r.Status, r.Err = client.Status(calls)
 	}
 	if r.Err != nil {
-		r.LastError = f.withoutSecrets(r.readLastError(ctx))
+		r.LastError = redact.Quote(r.readLastError(ctx))
 		return
 	}
-	for _, text := range []*string{&r.Status.RuntimeFault, &r.Status.NetworkFault, &r.Status.NetworkError} {
-		*text = f.withoutSecrets(*text)
-	}
+
 	r.ImageDirs, _ = client.ImageDirs(calls) // The settings name the main directories without it.
 	if f.ControlPlane != nil && !slices.Contains(f.Skip, controlPlaneCheck) {
 		s.StaticPods = fact(f.readStaticPods(calls, client))

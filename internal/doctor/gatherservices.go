@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path"
 	"slices"
@@ -74,7 +73,7 @@ func startReadingLog(ctx context.Context, k *kubelet.Kubelet) func() Fact[kubele
 		case k == nil || k.State != kubelet.Running:
 			return fact(kubelet.RecentLog{Empty: true}, nil)
 		case k.PID == 0 || len(distro.InUnit(k.Unit, "").Units) > 0: // Those distributions' own programs take its output.
-			return fact(kubelet.RecentLog{Empty: true}, errors.New("its lines cannot be told in the journal"))
+			return fact(kubelet.RecentLog{Empty: true}, notVisible("it is not in the journal under a process of its own"))
 		}
 		ctx, cancel := context.WithTimeout(ctx, answerTime)
 		defer cancel()

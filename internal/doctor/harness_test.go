@@ -72,6 +72,8 @@ type testCase struct {
 	reason finding.Reason
 	// says and omits are looked for in all the text of the result, with its steps.
 	says, omits string
+	// neverHasIt lets the check pass without a fact, since this kind of node never has it.
+	neverHasIt bool
 }
 
 // testCheck runs one check on each case. It also holds the result to the rules of every check.
@@ -87,12 +89,15 @@ func testCheck(t *testing.T, check func(*Facts) finding.Result, cases map[string
 				t.Fatalf("want the status %d and the reason %q, got %+v", tc.status, tc.reason, r)
 			}
 			text := strings.Join([]string{r.Message, finding.Hint(r.Steps), r.Seen, r.NotSeen}, "\n")
-			if r.Warning != nil {
-				text += "\nwarning: " + r.Warning.Message
-				wantAdvice(t, *r.Warning)
+			for _, warning := range r.Warnings {
+				text += "\nwarning: " + warning.Message
+				wantAdvice(t, warning)
 			}
 			if !strings.Contains(text, tc.says) || (tc.omits != "" && strings.Contains(text, tc.omits)) {
 				t.Errorf("want %q and not %q in:\n%s", tc.says, tc.omits, text)
+			}
+			if r.Status == finding.Passed && r.NotSeen != "" && !tc.neverHasIt {
+				t.Errorf("the check has passed without a fact: %s", r.NotSeen)
 			}
 			if r.Reason != "" {
 				wantAdvice(t, r)

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
@@ -48,9 +47,9 @@ func (f *Facts) whyKubeletDoesNotReport() *cause {
 	}
 	list := "kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations"
 	switch lastError := f.LastError.Value; {
-	case strings.Contains(lastError, "ValidatingAdmissionPolicy"):
+	case lastError.Contains("ValidatingAdmissionPolicy"):
 		list = "kubectl get validatingadmissionpolicies,validatingadmissionpolicybindings"
-	case !strings.Contains(lastError, "admission webhook") && !strings.Contains(lastError, "failed calling webhook"):
+	case !lastError.Contains("admission webhook") && !lastError.Contains("failed calling webhook"):
 		return nil
 	}
 	return because(faultOfCluster,
@@ -65,10 +64,10 @@ const faultOfCluster = "; that fault is the cluster's, and a restart of the kube
 func (f *Facts) etcdRefusal() *cause {
 	var repair string
 	switch lastError := f.LastError.Value; {
-	case strings.Contains(lastError, "etcdserver: mvcc: database space exceeded"):
+	case lastError.Contains("etcdserver: mvcc: database space exceeded"):
 		repair = "etcd's database is full: compact and defragment it, or raise its --quota-backend-bytes; " +
 			"it takes no write until you have also run etcdctl alarm disarm"
-	case strings.Contains(lastError, "etcdserver: "):
+	case lastError.Contains("etcdserver: "):
 		repair = "read etcd's log, and check its disks and that more than half of its members are up"
 	default:
 		return nil

@@ -6,11 +6,12 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 func etcdFull(f *Facts) {
 	leaseExpired(f)
-	f.LastError.Value = "etcdserver: mvcc: database space exceeded"
+	f.LastError.Value = redact.Quote("etcdserver: mvcc: database space exceeded")
 }
 
 func TestHeartbeat(t *testing.T) {
@@ -26,7 +27,7 @@ func TestHeartbeat(t *testing.T) {
 			says: "systemctl restart kubelet", omits: "doctor",
 		},
 		"refused": {
-			change: all(leaseExpired, func(f *Facts) { f.LastError.Value = "not today" }),
+			change: all(leaseExpired, func(f *Facts) { f.LastError.Value = redact.Quote("not today") }),
 			status: finding.Failed, reason: finding.HeartbeatStale,
 			says: "the kubelet says: not today",
 		},
@@ -36,7 +37,7 @@ func TestHeartbeat(t *testing.T) {
 			says: "etcdctl alarm disarm", omits: "systemctl restart",
 		},
 		"etcd has no leader": {
-			change: all(leaseExpired, func(f *Facts) { f.LastError.Value = "etcdserver: no leader" }),
+			change: all(leaseExpired, func(f *Facts) { f.LastError.Value = redact.Quote("etcdserver: no leader") }),
 			status: finding.Failed, reason: finding.HeartbeatStale,
 			says: "half of its members", omits: "systemctl restart",
 		},

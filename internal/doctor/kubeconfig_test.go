@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -25,7 +26,7 @@ func TestKubeconfig(t *testing.T) {
 			says: "kubeadm token create --print-join-command",
 		},
 		"kubeadm has failed for another cause": {
-			change: all(neverJoined, func(f *Facts) { f.Join.KubeadmError = "[ERROR Swap]" }),
+			change: all(neverJoined, func(f *Facts) { f.Join.KubeadmError = redact.Quote("[ERROR Swap]") }),
 			status: finding.Failed, reason: finding.KubeconfigMissing,
 			says: "[ERROR Swap]", omits: "token",
 		},

@@ -1,18 +1,17 @@
 package doctor
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"regexp"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 )
 
-// slowStartTime is how long a kubelet on a slow machine may take to report, without any fault.
-const slowStartTime = 90 * time.Second
+const kubeletConfigInvalid finding.Reason = "KubeletConfigInvalid"
 
 var stepToReload = finding.OnNode("let systemd read that", "systemctl daemon-reload")
 
@@ -43,45 +42,24 @@ func checkKubelet(f *Facts) finding.Result {
 		return r
 	}
 	if f.kubeletIsStarting() {
-		return finding.Result{
-			Reason: finding.Starting,
-			Message: fmt.Sprintf("the kubelet is still starting: it began %s, and has logged no error about its Node",
-				finding.Ago(f.Credential.Now.Add(-k.Age), f.Credential.Now)),
-			Steps:    f.thenWait(),
-			Explains: []finding.Reason{finding.NodeNotRegistered, finding.HeartbeatStale, finding.NodeNotReady},
-			NotSeen:  "it is still starting",
-		}
+		return f.starting("the kubelet is still starting: " + f.describeStart() + ", and has logged no error about its Node since")
 	}
-	var notSeen []string
+	var unread []string
 	if k.UnitErr != nil {
-		notSeen = append(notSeen, "the kubelet's unit cannot be seen: "+k.UnitErr.Error())
+		unread = append(unread, "the kubelet's unit cannot be seen: "+k.UnitErr.Error())
 	}
-	if f.Config.Err != nil {
-		notSeen = append(notSeen, f.describeConfigErr())
+	switch err := f.Config.Err; {
+	case errors.Is(err, kubelet.ErrFlagsHidden):
+		r.NotSeen = f.describeConfigErr()
+	case errors.Is(err, fs.ErrPermission):
+		unread = append(unread, f.describeConfigErr())
+	case err != nil:
+		unread = append(unread, f.describeConfigErr())
+		r.Warnings = append(r.Warnings, warn(kubeletConfigInvalid,
+			"the kubelet runs with the settings that it read at its start, and its next start will fail: "+err.Error(),
+			finding.OnNode("correct that file, or restore it from a working node, before the kubelet or the machine restarts", "")))
 	}
-	r.NotSeen = strings.Join(notSeen, "; ")
-	return r
-}
-
-// kubeletIsStarting reports whether a young kubelet has yet to make its first report, with no sign that it will fail.
-func (f *Facts) kubeletIsStarting() bool {
-	k := f.Kubelet.Value
-	young := k.Age > 0 && k.Age < slowStartTime && k.Restarts == 0
-	quiet := f.LastError.Value == "" && f.LastError.Err == nil && !k.LackKubeconfig()
-	if !young || !quiet || !f.Credential.Authenticated() {
-		return false
-	}
-	a, log := f.Credential.Answer, f.Log.Value
-	switch {
-	case !a.Node.Known || !a.Lease.Known:
-		return false
-	case a.Node.Fault != nil: // The Node may also have been deleted since the kubelet made it.
-		return !log.Empty && !log.Registered
-	case !a.Lease.Renewed.After(f.Credential.Now.Add(-k.Age)):
-		return true
-	}
-	notYet := regexp.MustCompile(`may not have completed yet|has yet to be successful|not yet initialized|stopped posting`)
-	return f.heartbeatIsLive() && !a.Node.Ready && notYet.MatchString(a.Node.Message)
+	return unlessUnread(r, unread...)
 }
 
 // kubeletFails reports whether the kubelet has ended by itself, and not because someone stopped it.
@@ -92,7 +70,7 @@ func (f *Facts) kubeletFails() bool {
 
 // kubeletMayFailOf reports whether the kubelet fails for no confirmed cause, and has no last error or one that matches.
 func (f *Facts) kubeletMayFailOf(pattern string) bool {
-	fits := f.LastError.Value == "" || regexp.MustCompile("(?i)"+pattern).MatchString(f.LastError.Value)
+	fits := f.LastError.Value.IsEmpty() || f.LastError.Value.Matches(regexp.MustCompile("(?i)"+pattern))
 	return f.kubeletFails() && f.exitCause() == nil && fits
 }
 
@@ -128,11 +106,13 @@ func (f *Facts) describeExit() string {
 	k, message := f.Kubelet.Value, "the kubelet is stopped"
 	if k.State == kubelet.CrashLooping {
 		message = "the kubelet exits and is restarted again and again"
+	} else if k.Restarting {
+		message = "the kubelet has just exited, and systemd is about to restart it"
 	}
 	switch found := f.exitCause(); {
 	case found != nil:
 		message += ": " + found.message
-	case f.LastError.Value == "" && k.WhyStopped != "":
+	case f.LastError.Value.IsEmpty() && k.WhyStopped != "":
 		message += ": " + k.WhyStopped
 	}
 	if k.Disabled && k.State == kubelet.Stopped {
@@ -147,8 +127,8 @@ func (f *Facts) describeExit() string {
 // quoteLog returns the end of a message, with the kubelet's last error after the given words, if its log has one.
 func (f *Facts) quoteLog(introduction string) string {
 	switch {
-	case f.LastError.Value != "":
-		return fmt.Sprintf("; %s: %s", introduction, f.LastError.Value)
+	case !f.LastError.Value.IsEmpty():
+		return fmt.Sprintf("; %s: %s", introduction, f.quote(f.LastError.Value))
 	case f.LastError.Err != nil:
 		return "; the kubelet's log cannot be read: " + f.LastError.Err.Error()
 	}
@@ -158,6 +138,10 @@ func (f *Facts) quoteLog(introduction string) string {
 func (f *Facts) stepsToStartKubelet() []finding.Step {
 	if found := f.exitCause(); found != nil {
 		return f.thenRestart(found.steps...)
+	}
+	if k := f.Kubelet.Value; k.Restarting && k.State == kubelet.Stopped && f.LastError.Value.IsEmpty() {
+		const text = "unless you know what ended it, read its log; run doctor again if it does not stay up"
+		return []finding.Step{finding.OnNode(text, f.distro().Log), f.Credential.AdviceFacts().Wait()}
 	}
 	if f.kubeletFails() {
 		return f.thenRestart(finding.OnNode("correct what ends the kubelet; its log has more", f.distro().Log))

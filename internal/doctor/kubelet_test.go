@@ -9,6 +9,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 func TestKubelet(t *testing.T) {
@@ -25,8 +26,8 @@ func TestKubelet(t *testing.T) {
 		},
 		"running, while systemd does not answer": {
 			change: func(f *Facts) { f.Kubelet.Value.UnitErr = errors.New("systemctl failed") },
-			status: finding.Passed,
-			says:   "systemctl failed",
+			status: finding.Unknown, reason: finding.Undetermined,
+			says: "systemctl failed",
 		},
 		"stopped": {
 			change: stopped,
@@ -63,7 +64,7 @@ func TestKubelet(t *testing.T) {
 		},
 		"young, with a heartbeat": {change: young(time.Minute), status: finding.Passed},
 		"young, with an error": {
-			change: all(young(time.Second), func(f *Facts) { f.LastError.Value = "no" }), status: finding.Passed,
+			change: all(young(time.Second), func(f *Facts) { f.LastError.Value = redact.Quote("no") }), status: finding.Passed,
 		},
 		"young, and its Node was deleted": {
 			change: all(young(time.Minute), noNode, func(f *Facts) { f.Log.Value.Registered = true }), status: finding.Passed,

@@ -22,19 +22,27 @@ func checkKubeletAPI(f *Facts) finding.Result {
 		return finding.Result{}
 	}
 	r := pass("")
-	if f.Log.Err != nil {
-		r.NotSeen = f.describeLogErr()
-	}
+
 	for _, look := range []func() (*cause, bool){f.serverOff, f.wrongAddress, f.wrongClientCA, f.listensElsewhere} {
 		switch found, proven := look(); {
 		case found != nil && proven:
 			message := "kubectl logs and exec fail: " + found.message
 			return fail("", finding.KubeletUnreachable, message, f.thenWait(found.steps...)...)
-		case found != nil && r.Warning == nil:
-			r.Warning = warn(finding.KubeletUnreachable, "kubectl logs and exec may fail: "+found.message, found.steps...)
+		case found != nil:
+			message := "kubectl logs and exec may fail: " + found.message
+			r.Warnings = append(r.Warnings, warn(finding.KubeletUnreachable, message, found.steps...))
 		}
 	}
-	return r
+	var unread []string
+	for _, err := range []error{f.ClientCA.Err, f.ServingFile.Err} {
+		if err != nil {
+			unread = append(unread, "a file that the kubelet needs at its next start cannot be read: "+err.Error())
+		}
+	}
+	if f.Addresses.Err != nil && f.Kubelet.Value.NodeIP != "" {
+		unread = append(unread, "this machine's addresses cannot be listed: "+f.Addresses.Err.Error())
+	}
+	return f.unlessLogUnread(r, unread...)
 }
 
 func (f *Facts) serverOff() (_ *cause, proven bool) {
@@ -101,7 +109,7 @@ func (f *Facts) wrongClientCA() (_ *cause, proven bool) {
 	steps := []finding.Step{finding.OnNode(edit, ""), f.stepToRestartKubelet()}
 	for _, rejection := range f.Log.Value.Rejections {
 		if slices.Contains(ofCluster, rejection.IssuerKeyID) && !isTrusted(rejection.IssuerKeyID) {
-			return because(message+"; the kubelet has rejected a caller of that CA: "+rejection.Error, steps...), true
+			return because(message+"; the kubelet has rejected a caller of that CA: "+f.quote(rejection.Error), steps...), true
 		}
 	}
 	// Only kubeadm is known to use one CA for both directions.

@@ -32,11 +32,11 @@ type Exit struct {
 
 func (f *Facts) readExit(ctx context.Context) (e Exit) {
 	k, lastError := f.Kubelet.Value, f.LastError.Value
-	if strings.Contains(strings.ToLower(lastError), "running with swap on") {
+	if lastError.Matches(regexp.MustCompile(`(?i)running with swap on`)) {
 		e.Swaps = host.Local.Swaps()
 	}
-	if match := regexp.MustCompile(`:(\d+): bind: address already in use`).FindStringSubmatch(lastError); match != nil {
-		e.Port, _ = strconv.Atoi(match[1])
+	if port := lastError.Names(regexp.MustCompile(`:(\d+): bind: address already in use`)); port != nil {
+		e.Port, _ = strconv.Atoi(port[0])
 		e.PortOwner = host.Local.PortOwner(e.Port)
 		if service := host.Local.ServiceOf(e.PortOwner.PID); service == k.Unit {
 			e.PortOwner = host.Process{} // The port has been freed, and the kubelet's next run has it.
@@ -46,9 +46,9 @@ func (f *Facts) readExit(ctx context.Context) (e Exit) {
 			}
 		}
 	}
-	if match := regexp.MustCompile(`(?:unknown flag: |invalid argument .* for \W*)(--[\w-]+)`).
-		FindStringSubmatch(lastError); match != nil {
-		e.Flag, e.FlagFile = match[1], k.FileThatSets(host.Local, match[1])
+	badFlag := regexp.MustCompile(`(?:unknown flag: |invalid argument .* for \W*)(--[\w-]+)`)
+	if flag := lastError.Names(badFlag); flag != nil {
+		e.Flag, e.FlagFile = flag[0], k.FileThatSets(host.Local, flag[0])
 	}
 	if program := k.ProgramNotRun; strings.HasPrefix(program, "/") && host.Local.LacksProgram(program, nil) {
 		e.MissingProgram = program
@@ -77,7 +77,7 @@ func (f *Facts) exitCause() *cause {
 			finding.OnNode(fmt.Sprintf("remove or correct %s in %s", e.Flag, e.FlagFile), ""), stepToReload)
 	case f.Config.Value == nil && f.Kubelet.Value.Kubeconfig != "":
 		return f.configIsUnusable()
-	case errors.Is(f.ClientCA.Err, fs.ErrNotExist) && strings.Contains(f.LastError.Value, f.Config.Value.ClientCAFile):
+	case errors.Is(f.ClientCA.Err, fs.ErrNotExist) && f.LastError.Value.Contains(f.Config.Value.ClientCAFile):
 		file := f.Config.Value.ClientCAFile
 		return because(fmt.Sprintf("its clientCAFile, %s, does not exist", file),
 			finding.OnNode(fmt.Sprintf("copy %s from a working node", file), ""))

@@ -19,7 +19,9 @@ func checkNode(f *Facts) finding.Result {
 	}
 	r := f.Credential.CheckNode()
 	kubeletIsDown := f.Kubelet.Value != nil && f.Kubelet.Value.State != kubelet.Running
-	if r.Status == finding.Unknown || kubeletIsDown {
+	// A kubelet whose Node is refused gives up after a while, and is then started again.
+	endsForLackOfNode := r.Status == finding.Failed && f.kubeletMayFailOf(kubelet.NotRegistered) && !f.LastError.Value.IsEmpty()
+	if r.Status == finding.Unknown || (kubeletIsDown && !endsForLackOfNode) {
 		return finding.Result{}
 	}
 	a := f.Credential.Answer
@@ -29,6 +31,9 @@ func checkNode(f *Facts) finding.Result {
 	if own != "" && own != a.NodeName() && (!f.heartbeatIsLive() || f.claimedElsewhere()) {
 		message := fmt.Sprintf("the kubelet calls itself %s, but its credential is for the node %s", own, a.NodeName())
 		return fail(r.Seen, nodeNameMismatch, message, f.stepsToRestoreName(a.NodeName())...)
+	}
+	if endsForLackOfNode {
+		r.Explains = []finding.Reason{finding.KubeletNotRunning}
 	}
 	if r.Status == finding.Failed {
 		r.Message += f.quoteLog("the kubelet says")
@@ -65,7 +70,7 @@ func (f *Facts) stepsToRestoreName(name string) []finding.Step {
 }
 
 func (f *Facts) stepsToRegisterNode() []finding.Step {
-	if f.LastError.Value != "" {
+	if !f.LastError.Value.IsEmpty() {
 		return []finding.Step{finding.OnNode("correct what the kubelet's error names", ""), advice.ReadLog(f.distro())}
 	}
 	var steps []finding.Step

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 func TestNode(t *testing.T) {
@@ -36,7 +37,7 @@ func TestNode(t *testing.T) {
 			says: "check that the kubelet is running",
 		},
 		"refused": {
-			change: all(noNode, func(f *Facts) { f.LastError.Value = "not today" }),
+			change: all(noNode, func(f *Facts) { f.LastError.Value = redact.Quote("not today") }),
 			status: finding.Failed, reason: finding.NodeNotRegistered,
 			says: "the kubelet says: not today", omits: "restart",
 		},

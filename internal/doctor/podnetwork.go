@@ -18,7 +18,7 @@ func (f *Facts) missingNetworkPrograms() *cause {
 		return nil
 	}
 	message := fmt.Sprintf("the pods' network needs CNI programs that are not in %s: %s",
-		strings.Join(dirs, " or "), strings.Join(missing, ", ")) + f.failureWith("failed to find plugin").quote()
+		strings.Join(dirs, " or "), strings.Join(missing, ", ")) + f.quoteFailure(f.failureWith("failed to find plugin"))
 	if f.Pods.NetworkProgramsAt == "" {
 		return because(message, finding.OnNode("install them again: the standard ones come in a package such as "+
 			"kubernetes-cni, and a network plugin's own are put there when its pod starts", ""), f.stepToListPods())
@@ -34,10 +34,10 @@ func (f *Facts) missingNetworkPrograms() *cause {
 // networkNotReady waits for a heartbeat, since a network plugin is often a pod, which comes only after that.
 func (f *Facts) networkNotReady() *cause {
 	status := f.Runtime.Status
-	if status.NetworkFault == "" || !f.kubeletRuns() || !f.Credential.Authenticated() || !f.heartbeatIsLive() {
+	if status.NetworkFault.IsEmpty() || !f.kubeletRuns() || !f.Credential.Authenticated() || !f.heartbeatIsLive() {
 		return nil
 	}
-	message := fmt.Sprintf("%s has no network for pods: %s", f.Runtime.Name, status.NetworkFault)
+	message := fmt.Sprintf("%s has no network for pods: %s", f.Runtime.Name, f.quote(status.NetworkFault))
 	configs := f.Pods.NetworkConfigs
 	switch {
 	case len(configs) == 0:
@@ -47,12 +47,12 @@ func (f *Facts) networkNotReady() *cause {
 		return because(message, f.stepToListPods(),
 			finding.OnControlPlane("if that pod is not there, install a network plugin; if it fails, read its log; "+
 				"if it runs, delete it, so that a new one writes the configuration again", ""))
-	case strings.Contains(status.NetworkError, "no network config found"):
+	case status.NetworkError.Contains("no network config found"):
 		message += fmt.Sprintf("; it has not noticed %s, as happens once that directory has been removed",
 			slices.Min(configs))
 		return because(message, f.Runtime.stepToRestart())
 	}
-	return because(message+"; it cannot load the configuration: "+status.NetworkError,
+	return because(message+"; it cannot load the configuration: "+f.quote(status.NetworkError),
 		finding.OnNode(fmt.Sprintf("correct %s, or delete the network plugin's pod so that a new one writes it again",
 			slices.Min(configs)), ""))
 }

@@ -1,9 +1,9 @@
 package doctor
 
 import (
+	"errors"
 	"fmt"
 	"path"
-	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 )
@@ -17,6 +17,8 @@ func checkPods(f *Facts) finding.Result {
 		return f.withoutRuntime()
 	case f.Runtime.Err != nil:
 		return finding.Result{}
+	case f.awaitsNetworkPlugin():
+		return f.starting("the node has just joined, and no network plugin has set it up yet")
 	}
 	proofs := []func() *cause{
 		f.missingProgram, f.missingImage, f.driversThatCannotWork, f.missingNetworkPrograms, f.networkNotReady,
@@ -25,50 +27,60 @@ func checkPods(f *Facts) finding.Result {
 	for _, proof := range proofs {
 		if found := proof(); found != nil {
 			r := fail("", finding.PodsCannotStart, found.message, f.thenWait(found.steps...)...)
-			if f.Runtime.Status.NetworkFault != "" {
+			if !f.Runtime.Status.NetworkFault.IsEmpty() {
 				r.Explains = []finding.Reason{finding.NodeNotReady}
 			}
 			return r
 		}
 	}
-	if !f.kubeletRuns() || f.Runtime.Status.NetworkFault != "" {
+	if !f.kubeletRuns() || !f.Runtime.Status.NetworkFault.IsEmpty() {
 		return finding.Result{}
 	}
-
 	r := pass(fmt.Sprintf("%d running", f.Pods.Running.Value))
-	if err := f.Pods.Running.Err; err != nil {
-		r.Seen, r.NotSeen = "", "the container runtime did not list its sandboxes: "+f.withoutSecrets(err.Error())
-	} else if f.Log.Err != nil {
-		r.NotSeen = f.describeLogErr()
-	}
 	for _, suspicion := range []func() *cause{f.unprovenFailure, f.imageYetToBePulled, f.driversThatEndPods} {
-		if found := suspicion(); found != nil && r.Warning == nil {
-			r.Warning = warn(finding.PodsCannotStart, found.message, found.steps...)
+		if found := suspicion(); found != nil {
+			r.Warnings = append(r.Warnings, warn(finding.PodsCannotStart, found.message, found.steps...))
 		}
 	}
-	return r
+	var unread []string
+	if err := f.Pods.Running.Err; err != nil {
+		unread = append(unread, "the container runtime did not list its sandboxes: "+f.quoteErr(err))
+	}
+	if err := f.Pods.ImageErr; err != nil {
+		unread = append(unread, "the container runtime did not say whether it has the sandbox image: "+f.quoteErr(err))
+	}
+	return f.unlessLogUnread(r, unread...)
 }
 
-func (f *Facts) describeLogErr() string {
-	return "the kubelet's log cannot be read: " + f.Log.Err.Error()
+// unlessLogUnread is unlessUnread for a check that also needs the kubelet's log.
+func (f *Facts) unlessLogUnread(r finding.Result, unread ...string) finding.Result {
+	if f.Log.Err == nil {
+		return unlessUnread(r, unread...)
+	}
+	why := "the kubelet's log cannot be read: " + f.Log.Err.Error()
+	if _, neverVisible := errors.AsType[notVisible](f.Log.Err); neverVisible {
+		r.NotSeen = why
+		return unlessUnread(r, unread...)
+	}
+	return unlessUnread(r, append(unread, why)...)
 }
 
 // failureWith returns the latest failure whose error holds the text, or nil.
 func (f *Facts) failureWith(text string) *Failure {
 	for _, failure := range f.Pods.Failures {
-		if strings.Contains(failure.Error, text) {
+		if failure.Error.Contains(text) {
 			return &failure
 		}
 	}
 	return nil
 }
 
-// quote returns the end of a message, with the failure's error. It returns "" for nil.
-func (failure *Failure) quote() string {
+// quoteFailure returns the end of a message, with the failure's error. It returns "" for nil.
+func (f *Facts) quoteFailure(failure *Failure) string {
 	if failure == nil {
 		return ""
 	}
-	return fmt.Sprintf("; for the pod %s/%s, the kubelet says: %s", failure.Namespace, failure.Pod, failure.Quote)
+	return fmt.Sprintf("; for the pod %s/%s, the kubelet says: %s", failure.Namespace, failure.Pod, f.quote(failure.Error))
 }
 
 func (f *Facts) missingProgram() *cause {
@@ -77,7 +89,7 @@ func (f *Facts) missingProgram() *cause {
 		return nil
 	}
 	message := fmt.Sprintf("%s runs every pod with %s, which is missing or may not be executed", f.Runtime.Name, program)
-	return because(message+f.failureWith(path.Base(program)).quote(),
+	return because(message+f.quoteFailure(f.failureWith(path.Base(program))),
 		finding.OnNode(fmt.Sprintf("install %s again, and let it be executed", program), ""))
 }
 
@@ -89,7 +101,7 @@ func (f *Facts) missingImage() *cause {
 		return nil
 	}
 	message := fmt.Sprintf("the sandbox image %s, which every pod needs, is not on the node and cannot be pulled", image)
-	return because(message+failure.quote(), f.stepsToGetImage()...)
+	return because(message+f.quoteFailure(failure), f.stepsToGetImage()...)
 }
 
 func (f *Facts) imageYetToBePulled() *cause {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 const networkError = "failed to setup network for sandbox: "
@@ -14,7 +15,8 @@ const networkError = "failed to setup network for sandbox: "
 func sandboxFails(pod, err string) func(*Facts) {
 	return func(f *Facts) {
 		f.Pods.Failures = append(f.Pods.Failures, Failure{SandboxFailure: kubelet.SandboxFailure{
-			Namespace: "shop", Pod: pod, First: now.Add(-time.Minute), Last: now.Add(-5 * time.Second), Error: err,
+			Namespace: "shop", Pod: pod, First: now.Add(-time.Minute), Last: now.Add(-5 * time.Second),
+			Error: redact.Quote(err),
 		}})
 	}
 }
@@ -41,7 +43,8 @@ func TestPods(t *testing.T) {
 	}
 	noNetwork := func(loadError string, configs ...string) func(*Facts) {
 		return func(f *Facts) {
-			f.Runtime.Status.NetworkFault, f.Runtime.Status.NetworkError, f.Pods.NetworkConfigs = "not ready", loadError, configs
+			f.Runtime.Status.NetworkFault, f.Runtime.Status.NetworkError = redact.Quote("not ready"), redact.Quote(loadError)
+			f.Pods.NetworkConfigs = configs
 		}
 	}
 	twoWorkloads := func(err string) func(*Facts) { return all(sandboxFails("web-1", err), sandboxFails("db-0", err)) }

@@ -29,10 +29,18 @@ func checkRuntime(f *Facts) finding.Result {
 	if found == nil {
 		result := pass(strings.TrimSpace(r.Name + " " + r.Version.Version))
 		if r.NextSocket != "" {
-			result.Warning = warn(finding.RuntimeNotReady,
+			result.Warnings = append(result.Warnings, warn(finding.RuntimeNotReady,
 				fmt.Sprintf("the kubelet's configuration has changed since its start: "+
 					"it now names %s, where nothing listens", r.NextSocket),
-				finding.OnNode("before the kubelet's next start, set containerRuntimeEndpoint back to unix://"+r.Socket, ""))
+				finding.OnNode("before the kubelet's next start, set containerRuntimeEndpoint back to unix://"+r.Socket, "")))
+		}
+		if syntax, isBroken := errors.AsType[*containerd.SyntaxError](r.Config.Err); isBroken {
+			result.Warnings = append(result.Warnings, warn(finding.RuntimeNotReady,
+				"containerd runs with the settings that it read at its start, and its next start will fail: "+syntax.Error(),
+				finding.OnNode("correct that line before containerd or the machine restarts", "")))
+		}
+		if r.Config.Err != nil {
+			return unlessUnread(result, "containerd's configuration cannot be read: "+r.Config.Err.Error())
 		}
 		return result
 	}
@@ -56,7 +64,8 @@ func checkRuntime(f *Facts) finding.Result {
 // isStarting reports whether the runtime is still loading its containers, which a restart would only begin again.
 func (r *Runtime) isStarting() bool {
 	young := r.Process.Age > 0 && r.Process.Age < slowStartTime
-	return r.Activating || (young && r.Err != nil && strings.Contains(r.Err.Error(), "not initialized yet"))
+	failure, _ := errors.AsType[cri.Failure](r.Err)
+	return r.Activating || (young && failure.Contains("not initialized yet"))
 }
 
 // withoutRuntime returns the result of a check that needs the runtime, where none was asked.
@@ -80,7 +89,7 @@ func (f *Facts) runtimeFault() *cause {
 	case r.isDown():
 		return f.whyRuntimeIsDown()
 	case errors.Is(r.Err, cri.ErrUnimplemented):
-		return r.whyNoCRI()
+		return f.whyNoCRI()
 	case errors.Is(r.Err, cri.ErrNoAnswer):
 		message := fmt.Sprintf("the container runtime at %s hangs: there was no answer in %v", r.Socket, answerTime)
 		if r.Process.Paused {
@@ -88,12 +97,12 @@ func (f *Facts) runtimeFault() *cause {
 		}
 		return because(message, r.stepToRestart())
 	case r.Err != nil:
-		message := fmt.Sprintf("the container runtime at %s fails: %s", r.Socket, f.withoutSecrets(r.Err.Error()))
+		message := fmt.Sprintf("the container runtime at %s fails: %s", r.Socket, f.quoteErr(r.Err))
 		return because(message, r.stepToReadLog(), r.stepToRestart())
-	case r.Status.RuntimeFault != "":
-		return because(fmt.Sprintf("%s says that it is not ready: %s", r.Name, r.Status.RuntimeFault),
+	case !r.Status.RuntimeFault.IsEmpty():
+		return because(fmt.Sprintf("%s says that it is not ready: %s", r.Name, f.quote(r.Status.RuntimeFault)),
 			r.stepToReadLog(), r.stepToRestart())
-	case r.OldAPI && f.kubeletFails() && strings.Contains(f.LastError.Value, "runtime.v1."):
+	case r.OldAPI && f.kubeletFails() && f.LastError.Value.Contains("runtime.v1."):
 		return because(fmt.Sprintf("%s %s speaks only the CRI's version v1alpha2, and this kubelet needs v1",
 			r.Name, r.Version.Version), finding.OnNode("upgrade "+r.Name, ""), r.stepToRestart())
 	}
@@ -127,7 +136,7 @@ func (f *Facts) whyRuntimeIsDown() *cause {
 	case syntax != nil:
 		message += "; " + syntax.Error()
 		steps = append(steps, finding.OnNode(fmt.Sprintf("correct line %d of %s", syntax.Line, syntax.File), ""))
-	case r.LastError != "":
+	case !r.LastError.IsEmpty():
 		message += fmt.Sprintf("; %s has failed", r.Unit)
 		steps = append(steps, finding.OnNode("correct what its error names; its log has more", r.stepToReadLog().Command))
 	case r.Active:
@@ -138,8 +147,8 @@ func (f *Facts) whyRuntimeIsDown() *cause {
 	if r.Other != "" {
 		message += "; another runtime does answer at " + r.Other
 	}
-	if r.LastError != "" {
-		message += "; its last error is: " + r.LastError
+	if !r.LastError.IsEmpty() {
+		message += "; its last error is: " + f.quote(r.LastError)
 	}
 	if r.Disabled {
 		steps = append(steps, finding.OnNode("let it start at every boot", "systemctl enable "+unit))
@@ -147,7 +156,8 @@ func (f *Facts) whyRuntimeIsDown() *cause {
 	return because(message, append(steps, finding.OnNode("start the container runtime", "systemctl restart "+unit))...)
 }
 
-func (r *Runtime) whyNoCRI() *cause {
+func (f *Facts) whyNoCRI() *cause {
+	r := f.Runtime
 	message := fmt.Sprintf("the program at %s answers, but does not serve the CRI", r.Socket)
 	switch line := r.Config.Value.CRIOff; {
 	case line != nil:
@@ -160,9 +170,9 @@ func (r *Runtime) whyNoCRI() *cause {
 				fmt.Sprintf("sed -i --follow-symlinks %s %s", advice.Quote(script), advice.Quote(line.File)))
 		}
 		return because(message, step, r.stepToRestart())
-	case r.LastError != "":
+	case !r.LastError.IsEmpty():
 		const text = "correct what that error names, which may be a setting or a damaged file; its log has more"
-		return because(message+"; its log says: "+r.LastError,
+		return because(message+"; its log says: "+f.quote(r.LastError),
 			finding.OnNode(text, r.stepToReadLog().Command), r.stepToRestart())
 	}
 	return because(message, finding.OnNode("restart it, in case its settings have been corrected since it started",

@@ -9,6 +9,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/containerd"
 	"github.com/kubelet-ready/kubelet-ready/internal/cri"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 func runtime(change func(*Runtime)) func(*Facts) { return func(f *Facts) { change(f.Runtime) } }
@@ -24,7 +25,7 @@ func TestRuntime(t *testing.T) {
 		return runtime(func(r *Runtime) { r.Err, r.Config.Value.CRIOff = cri.ErrUnimplemented, line })
 	}
 	criFailed := runtime(func(r *Runtime) {
-		r.Err, r.LastError, r.Config.Value.File = cri.ErrUnimplemented, "invalid database", "/config.toml"
+		r.Err, r.LastError, r.Config.Value.File = cri.ErrUnimplemented, redact.Quote("invalid database"), "/config.toml"
 	})
 	other := runtime(func(r *Runtime) { r.Other = "/run/crio/crio.sock" })
 	masked := runtime(func(r *Runtime) { r.Masked = true })
@@ -52,7 +53,7 @@ func TestRuntime(t *testing.T) {
 		"hung":                     fails("hangs", "kubelet\n", err(cri.ErrNoAnswer)),
 		"hung in an unknown unit":  fails("hangs", "systemctl", err(cri.ErrNoAnswer), noUnit),
 		"with an error":            fails("not initialized", "", loadingFor(time.Hour)),
-		"CRI that did not load":    fails("invalid database", "/config.toml", criFailed),
+		"CRI that did not load":    fails(redact.Quote("invalid database"), "/config.toml", criFailed),
 		"CRI off in a line":        fails(`'/etc/my config.toml'`, "", criOff(true)),
 		"CRI off in a longer list": fails("line 3 of", "sed", criOff(false)),
 		"too old for the kubelet":  fails("upgrade containerd", "", oldAPI, crashingWith("unknown service runtime.v1.Run")),

@@ -65,12 +65,12 @@ func (failure Failure) kind() string {
 	if failure.matches(networkErrors) {
 		return "network"
 	}
-	text := strings.NewReplacer(failure.Pod, "", failure.Namespace, "").Replace(failure.Error)
+	text := strings.NewReplacer(failure.Pod, "", failure.Namespace, "").Replace(failure.Error.String())
 	return regexp.MustCompile(`[0-9a-f-]*\d[0-9a-f-]*`).ReplaceAllString(text, "")
 }
 
 func (failure Failure) matches(pattern string) bool {
-	return regexp.MustCompile(pattern).MatchString(failure.Error)
+	return failure.Error.Matches(regexp.MustCompile(pattern))
 }
 
 // workload is the same for the pods of one Deployment or Job. It errs on the side of taking two workloads for one.
@@ -83,7 +83,7 @@ func (failure Failure) workload() string {
 func (f *Facts) suspectFailures() []Failure {
 	harmless := regexp.MustCompile(settledErrors + "|" + noderules.PodsOwnErrors)
 	return slices.DeleteFunc(slices.Clone(f.Pods.Failures), func(failure Failure) bool {
-		return f.Credential.Now.Sub(failure.Last) > retryTime || harmless.MatchString(failure.Error) ||
+		return f.Credential.Now.Sub(failure.Last) > retryTime || failure.Error.Matches(harmless) ||
 			f.disproves(failure)
 	})
 }
@@ -111,13 +111,13 @@ func (f *Facts) failureOfTheNode() *cause {
 		case file != "" && file == f.Config.Value.ResolvConf:
 			text := fmt.Sprintf("start the service that writes %s, or set %s to a file that exists and restart the kubelet",
 				file, f.Config.Value.Place("resolvConf"))
-			return because(fmt.Sprintf("the kubelet's resolvConf, %s, does not exist", file)+failure.quote(),
+			return because(fmt.Sprintf("the kubelet's resolvConf, %s, does not exist", file)+f.quoteFailure(&failure),
 				finding.OnNode(text, ""))
 		case file != "" && failure.matches(networkErrors) && !strings.HasPrefix(file, "/proc/"):
-			return because(fmt.Sprintf("the network plugin needs %s, which does not exist", file)+failure.quote(),
+			return because(fmt.Sprintf("the network plugin needs %s, which does not exist", file)+f.quoteFailure(&failure),
 				f.stepsAfterFailure(failure)...)
 		case shared || failure.nodeAdvice() != "":
-			return because("new pods get no sandbox"+failure.quote(), f.stepsAfterFailure(failure)...)
+			return because("new pods get no sandbox"+f.quoteFailure(&failure), f.stepsAfterFailure(failure)...)
 		}
 	}
 	return nil
@@ -129,7 +129,7 @@ func (f *Facts) unprovenFailure() *cause {
 		return nil
 	}
 	const message = "a pod gets no sandbox, and no other has started since, so the fault may be the node's"
-	return because(message+failures[0].quote(), f.stepsAfterFailure(failures[0])...)
+	return because(message+f.quoteFailure(&failures[0]), f.stepsAfterFailure(failures[0])...)
 }
 
 func (f *Facts) stepsAfterFailure(failure Failure) []finding.Step {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -18,7 +19,9 @@ func TestServingCertificate(t *testing.T) {
 			f.ServingRequests.Value = requests
 		})
 	}
-	denied := apiserver.SigningRequest{Name: "old", Denied: true, Why: "not today", Created: now.Add(-time.Hour)}
+	denied := apiserver.SigningRequest{
+		Name: "old", Denied: true, Why: redact.Quote("not today"), Created: now.Add(-time.Hour),
+	}
 	pending := apiserver.SigningRequest{Name: "new", Created: now}
 	unsigned := apiserver.SigningRequest{Name: "new", Approved: true, Created: now}
 	testCheck(t, checkServingCertificate, map[string]testCase{

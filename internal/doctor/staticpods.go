@@ -1,18 +1,17 @@
 package doctor
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"path"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/controlplane"
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // whyPodIsDown returns why a static pod does not work. If there is no such cause, starting says that it does not work
@@ -52,7 +51,7 @@ func (f *Facts) stateOfPod(p controlplane.Pod) (_ *cause, starting bool) {
 		return because(fmt.Sprintf("%s has no manifest: %s does not exist", p.Name, p.Manifest),
 			finding.OnNode("put that file back, from wherever it was moved to or from a backup", "")), false
 	case p.Err != nil:
-		return because(f.withoutSecrets(p.Err.Error()), finding.OnNode("correct "+p.Manifest, "")), false
+		return because(p.Err.Error(), finding.OnNode("correct "+p.Manifest, "")), false
 	case p.Name != controlplane.APIServer && runs.mayCrashAgain(f.Credential.Now) && runs.Before.Created.After(fresh):
 		return f.describeCrash(p, runs.Before), false
 	case last != nil && last.Running:
@@ -126,16 +125,16 @@ func (f *Facts) describeCrash(p controlplane.Pod, run *Run) *cause {
 	case unmounted != "":
 		message += fmt.Sprintf(", since no hostPath volume brings %s into the pod", unmounted)
 		correct = "add a volume and a volumeMount for it to " + p.Manifest
-	case run.lastLineWith(`(?i)leaderelection lost`) != "":
+	case run.hasLogged(`(?i)leaderelection lost`):
 		message += ", since it could not renew its Lease in time"
 		correct = "unless the API server has just been restarted, find out why it or etcd is slow"
 	case run.Reason == "OOMKilled":
 		return because(p.Name+" was killed, since it ran out of memory",
 			finding.OnNode("free memory on this machine, or raise the limit in "+p.Manifest+" if it has one", ""))
-	case p.Name == controlplane.APIServer && run.lastLineWith(`storage factory|storage backend`) != "":
+	case p.Name == controlplane.APIServer && run.hasLogged(`storage factory|storage backend`):
 		message += ", since it gets no answer from etcd"
 		if p.Copy == "" { // The copy may have another address.
-			message += " at " + f.withoutSecrets(p.Flags["etcd-servers"])
+			message += " at " + f.quote(redact.Quote(p.Flags["etcd-servers"]))
 		}
 		correct = "check --etcd-servers in " + p.Manifest + ", and that more than half of etcd's members are up"
 		if f.ControlPlane.Pod(controlplane.Etcd).Name == "" {
@@ -148,7 +147,7 @@ func (f *Facts) describeCrash(p controlplane.Pod, run *Run) *cause {
 // unmountedFile returns a file that a run did not find, and that its pod could not see on the host.
 func (r *Run) unmountedFile(p controlplane.Pod) string {
 	for _, file := range slices.Sorted(maps.Values(p.Flags)) {
-		if path.IsAbs(file) && !p.Mounts(file) && r.lastLineWith(regexp.QuoteMeta(file)+": no such file") != "" {
+		if path.IsAbs(file) && !p.Mounts(file) && r.hasLogged(regexp.QuoteMeta(file)+": no such file") {
 			return file
 		}
 	}
@@ -159,25 +158,29 @@ func (r *Run) unmountedFile(p controlplane.Pod) string {
 func (f *Facts) quoteRun(run *Run) string {
 	const fatal = `^(F\d{4} |Error: |panic: |fatal error: |flag provided but|invalid value )|"command failed"|` +
 		`"level":"(fatal|panic)"|^\S+ \S+ [CE] \| etcdmain: `
-	if words := cmp.Or(run.lastLineWith(fatal), run.Message, run.lastLineWith(`\S`)); words != "" {
-		return "; its last words are: " + f.withoutSecrets(withoutLogHeader(words))
-	}
-	return ""
-}
-
-func withoutLogHeader(line string) string {
-	return regexp.MustCompile(`^[IWEF]\d{4} [^\]]*\] |^\S+ \S+ [A-Z] \| `).ReplaceAllString(line, "")
-}
-
-func (r *Run) lastLineWith(pattern string) string {
-	wanted := regexp.MustCompile(pattern)
-	for _, entry := range slices.Backward(r.Log) {
-		if wanted.MatchString(entry.Text) {
-			return entry.Text
+	for _, words := range []redact.Text{run.lastLineWith(fatal), run.Message, run.lastLineWith(`\S`)} {
+		if !words.IsEmpty() {
+			return "; its last words are: " + f.quote(withoutLogHeader(words))
 		}
 	}
 	return ""
 }
+
+func withoutLogHeader(line redact.Text) redact.Text {
+	return line.Find(regexp.MustCompile(`^(?:[IWEF]\d{4} [^\]]*\] |\S+ \S+ [A-Z] \| )?(?s)(.*)`))
+}
+
+func (r *Run) lastLineWith(pattern string) redact.Text {
+	wanted := regexp.MustCompile(pattern)
+	for _, entry := range slices.Backward(r.Log) {
+		if entry.Text.Matches(wanted) {
+			return entry.Text
+		}
+	}
+	return redact.Text{}
+}
+
+func (r *Run) hasLogged(pattern string) bool { return !r.lastLineWith(pattern).IsEmpty() }
 
 // stepToReadLog names the directory, since the kubelet soon removes the file of an old run.
 func (r *Run) stepToReadLog() finding.Step {
@@ -195,8 +198,8 @@ func (f *Facts) kubeletsErrorAbout(p controlplane.Pod, since time.Time) string {
 	about := regexp.MustCompile(`Error syncing pod.*kube-system\W+(name":")?` + p.Name + `-|` +
 		`Error syncing pod.*"name":"` + p.Name + `-|Could not process manifest.*` + regexp.QuoteMeta(p.Manifest))
 	for _, entry := range f.Log.Value.Errors {
-		if entry.Time.After(since) && about.MatchString(entry.Text) && !strings.Contains(entry.Text, "CrashLoopBackOff") {
-			return f.withoutSecrets(withoutLogHeader(entry.Text))
+		if entry.Time.After(since) && entry.Text.Matches(about) && !entry.Text.Contains("CrashLoopBackOff") {
+			return f.quote(withoutLogHeader(entry.Text))
 		}
 	}
 	return ""

@@ -96,9 +96,10 @@ func run(
 	}
 	env = append(env, "KUBERNETES_EXEC_INFO="+info)
 	output, err := subprocess.Run(ctx, subprocess.Setting{Root: setting.Root, Env: env}, command, plugin.Args...)
-	if err != nil && output.LastError != "" {
-		secrets := append(Secrets(plugin, env), printedToken(output.Stdout))
-		err = fmt.Errorf("%w: %s", err, secrets.Quote(output.LastError))
+	if err != nil && !output.LastError.IsEmpty() {
+		secrets := redact.Secrets{printedToken(output.Stdout)}
+		secrets.AddSettings(env, append([]string{plugin.Command}, plugin.Args...))
+		err = fmt.Errorf("%w: %s", err, output.LastError.Without(secrets))
 	}
 	return output.Stdout, err
 }
@@ -116,19 +117,6 @@ func lookPath(command string, setting subprocess.Setting) (string, error) {
 		}
 	}
 	return "", subprocess.ErrNotFound
-}
-
-// Secrets returns what a plugin is given in confidence, by the kubeconfig and by the variables env.
-func Secrets(plugin *clientcmdapi.ExecConfig, env []string) (secrets redact.Secrets) {
-	args := slices.Clone(plugin.Args)
-	for _, text := range append([]string{plugin.Command}, plugin.Args...) {
-		args = append(args, strings.Fields(text)...) // A whole command line may be in one string.
-	}
-	for _, v := range plugin.Env {
-		args = append(args, v.Name+"="+v.Value)
-	}
-	secrets.AddSettings(env, args)
-	return secrets
 }
 
 // printedToken finds the token in a plugin's output, even if that cannot be parsed.

@@ -54,10 +54,11 @@ type Result struct {
 	Explains []Reason
 	// Seen is the value that the check looked at, for a person to read.
 	Seen string
-	// NotSeen says what the check had to do without, and why.
+	// NotSeen says what the check had to do without, and why. One that has passed lacks only what this kind of node
+	// never has.
 	NotSeen string
-	// Warning is set if the check has passed, and has seen a sign of trouble that proves nothing.
-	Warning *Result
+	// Warnings are the signs of trouble that the check has seen, and that prove nothing.
+	Warnings []Result
 }
 
 // Passes reports whether r allows the verdict to be good.
@@ -74,10 +75,12 @@ type Judgement struct {
 	Notes []string
 }
 
-// Strictly returns the result of the check that --strict adds, which fails with the first warning.
+// Strictly returns the result of the check that --strict adds, which fails with the first warning about this node.
 func Strictly(warnings []Result) Result {
-	if len(warnings) > 0 {
-		return warnings[0]
+	for _, warning := range warnings {
+		if !warning.Reason.Has(Outage) {
+			return warning
+		}
 	}
 	return Result{Status: Passed}
 }

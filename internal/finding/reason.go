@@ -43,13 +43,14 @@ const (
 	InsecureServer             Reason = "InsecureServer"
 	NotANode                   Reason = "NotANode"
 	SeveralKubeconfigs         Reason = "SeveralKubeconfigs"
+	BackendUnhealthy           Reason = "BackendUnhealthy"
 )
 
 // Traits is a set of facts about a reason, by which the program treats it.
 type Traits uint8
 
 const (
-	// Outage marks a reason that leaves the credential untested.
+	// Outage marks a reason that is about the server's absence, and so says nothing of the credential.
 	Outage Traits = 1 << iota
 	// NeedsCertificate marks a reason that ends when the kubelet gets a certificate.
 	NeedsCertificate

@@ -40,7 +40,7 @@ var Table = []Group{
 		Fix:   "Mount the node's directories at their own paths below `--host-root`, or restore the target",
 	}, {
 		Name: StaleMount, Traits: Unreadable | Inconclusive,
-		Cause: "The host has deleted or replaced a path that is mounted into this container",
+		Cause: "The host has deleted, renamed or replaced a path that is mounted into this container",
 		Fix:   "Restart the container. `wait` exits and `/livez` fails, so that this happens by itself",
 	}}},
 
@@ -104,7 +104,7 @@ var Table = []Group{
 		Name:  ServerUntrusted,
 		Cause: "The server's certificate is from another CA, for another name, or out of date",
 		Fix: "Correct the CA, `server` or `tls-server-name`. Make a load balancer pass TLS through. " +
-			"Renew an expired one, and restart the API server. If the cluster was rebuilt, join again",
+			"Renew an expired one, and restart the API server. If the cluster was rebuilt, reset a worker and join it again",
 	}, {
 		Name: Unauthorized, See: replacing,
 		Cause: "The server rejects the credential: an earlier cluster's, a missing intermediate, a stale token, " +
@@ -152,10 +152,10 @@ var Table = []Group{
 		Fix:   "Correct what the message quotes: usually the container runtime or the network plugin",
 	}, {
 		Name: Undetermined,
-		Cause: "`doctor` found no fault, but ran with `--offline`; or systemd did not answer; " +
+		Cause: "`doctor` found no fault, but ran with `--offline`; or a check could not read or parse what it needs; " +
 			"or it sees no kubelet, and the heartbeat is not from this machine's boot. " +
 			"Or `nodes` has seen a sign of trouble that proves no cause",
-		Fix: "Run it without `--offline`, or check systemd. Try again after a boot, " +
+		Fix: "Run it without `--offline`, or repair what the message names. Try again after a boot, " +
 			"or check whether the machine is a copy. After `nodes`, run `doctor` on the node",
 	}, {
 		Name:  ServingCertificateNotReady,
@@ -236,6 +236,15 @@ var Table = []Group{
 		Cause: "In a plain `check`: the credential works, but the node's Lease has expired",
 		Fix:   "Run `kubelet-ready doctor`",
 	}, {
+		Name: BackendUnhealthy, Traits: Outage,
+		Cause: "A connection to the server failed and the next one worked, as when one API server behind a load balancer " +
+			"is down or has an expired certificate. `--strict` does not fail on it, since it is not about this node",
+		Fix: "Repair that API server, or take it out of the load balancer",
+	}, {
+		Name:  "KubeletConfigInvalid",
+		Cause: "In `doctor`: the kubelet runs, and a file of its configuration is now missing or cannot be parsed",
+		Fix:   "Correct that file before the kubelet's next start, which would fail",
+	}, {
 		Name:  "RotationOff",
 		Cause: "In `doctor`: the kubeconfig names the rotating link, and `rotateCertificates` is off",
 		Fix:   "Turn it on, and restart the kubelet",
@@ -244,9 +253,10 @@ var Table = []Group{
 		Cause: "In `doctor`: the Lease is in date, and the Node's boot ID is another machine's",
 		Fix:   "Stop the kubelet on the copy, and join that machine under its own name",
 	}, {
-		Name:  RuntimeNotReady,
-		Cause: "In `doctor`: the kubelet's configuration has changed since its start, to an endpoint where nothing listens",
-		Fix:   "Change it back before the kubelet's next start",
+		Name: RuntimeNotReady,
+		Cause: "In `doctor`: the kubelet's configuration has changed since its start, to an endpoint where nothing listens. " +
+			"Or containerd runs, and its configuration can no longer be parsed",
+		Fix: "Correct it before that program's next start",
 	}, {
 		Name: PodsCannotStart,
 		Cause: "In `doctor`, without proof: a sandbox fails and none has started since, " +

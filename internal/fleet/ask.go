@@ -1,16 +1,16 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"path"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 const (
@@ -22,9 +22,16 @@ const (
 
 // askSuspects asks more about each node that looks broken, where the answer could name the cause.
 func (c *client) askSuspects(ctx context.Context, s *cluster) {
-	suspects := slices.DeleteFunc(s.sortedMachines(), func(m *machine) bool {
-		return !c.needsAsking(m, s.now) && m.stuckPod == nil
-	})
+	// Nodes that are asked only about their pods come last, so that no number of events uses up the others' time.
+	var suspects, withSuspectPods []*machine
+	for _, m := range s.sortedMachines() {
+		if c.needsAsking(m, s.now) {
+			suspects = append(suspects, m)
+		} else if len(m.suspectPods) > 0 {
+			withSuspectPods = append(withSuspectPods, m)
+		}
+	}
+	suspects = append(suspects, withSuspectPods...)
 	deadline := time.Now().Add(askingTime)
 	turns := make(chan struct{}, nodesAtOnce)
 	var asked atomic.Int32
@@ -53,9 +60,7 @@ func (c *client) ask(ctx context.Context, s *cluster, m *machine) {
 		questions.Go(func() { m.kubelet = c.askKubelet(ctx, s, m.name) })
 		questions.Go(func() { m.chart = c.askChart(ctx, s, m) })
 	}
-	if m.stuckPod != nil && !c.isStillStuck(ctx, s, m) {
-		m.stuckPod = nil
-	}
+	m.stuckPod = c.findStuckPod(ctx, s, m)
 	questions.Wait()
 }
 
@@ -65,8 +70,8 @@ type kubeletAnswer struct {
 	code int
 	// fromKubelet is set if the answer is the kubelet's own, and not the API server's about it.
 	fromKubelet bool
-	// text is what either said, or why there was no answer. It has no secret, and has not been escaped.
-	text string
+	// text is what either said, or why there was no answer.
+	text redact.Text
 }
 
 func (c *client) askKubelet(ctx context.Context, s *cluster, name string) *kubeletAnswer {
@@ -77,12 +82,12 @@ func (c *client) askKubelet(ctx context.Context, s *cluster, name string) *kubel
 	case err == nil:
 		return &kubeletAnswer{code: http.StatusOK, fromKubelet: true}
 	case is[timeout](err):
-		return &kubeletAnswer{text: err.Error()}
+		return &kubeletAnswer{text: redact.Quote(err.Error())}
 	case !isRefusal || isAboutUser(refused):
 		s.addGap(kubelets, err)
 		return nil
 	}
-	return &kubeletAnswer{refused.code, !refused.isStatus, c.secrets.Quote(cmp.Or(refused.text, refused.Error()))}
+	return &kubeletAnswer{refused.code, !refused.isStatus, refused.text}
 }
 
 // isAboutUser reports whether the API server has turned a request away before it went to the node.

@@ -74,7 +74,7 @@ func (c *client) askChart(ctx context.Context, s *cluster, m *machine) *chartAns
 		return &chartAnswer{nodeName: m.name, said: "the chart's pod gives a reason that this version does not know"}
 	}
 	answer := &chartAnswer{
-		nodeName: m.name, reason: status.Reason, said: quote(c.secrets, status.Message), wasReady: wasReady,
+		nodeName: m.name, reason: status.Reason, said: quote(c.quote(status.Message)), wasReady: wasReady,
 		notBefore: status.Certificate.NotBefore, notAfter: status.Certificate.NotAfter,
 		verifiedAt: status.VerifiedAt.Add(-m.heartbeat.skew),
 	}

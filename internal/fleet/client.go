@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,8 +17,8 @@ import (
 
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // This is the one auth-provider that kubectl still has.
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
@@ -27,51 +28,62 @@ const (
 	nodeTimeout   = 3 * time.Second
 	// maxErrorBody is all that is read of an answer that is no success.
 	maxErrorBody = 16 << 10
-	maxRetries   = 3
+	// maxRetries is client-go's.
+	maxRetries = 10
 )
 
 // A client reaches the API server as kubectl does.
 type client struct {
 	Options
-	http    *http.Client
-	server  *url.URL
-	secrets redact.Secrets
+	http   *http.Client
+	server *url.URL
+	// plugin names the user's credential plugin, if there is one.
+	plugin string
 	// loggedIn is called whenever a request goes out.
 	loggedIn func()
+
+	mu sync.Mutex
+	// secrets are the parts of the user's credential that an answer could repeat.
+	secrets redact.Secrets
+	// badBackend is the failure of a connection after which another one worked.
+	badBackend error
 }
 
-// A configError is a fault of the kubeconfig.
-type configError struct{ error }
-
-func (e configError) Unwrap() error { return e.error }
-
-func (opts Options) loader() clientcmd.ClientConfig {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = opts.Kubeconfig
-	overrides := &clientcmd.ConfigOverrides{CurrentContext: opts.Context}
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
-}
-
-func connect(opts Options) (*client, error) {
-	config, err := opts.loader().ClientConfig()
+// connect calls start when the first request goes out, which is after the user's login.
+func connect(opts Options, start func()) (*client, error) {
+	config, err := opts.loadConfig()
 	if err != nil {
-		return nil, configError{err}
+		return nil, err
 	}
-	c := &client{Options: opts, secrets: redact.Secrets{config.BearerToken, config.Password}}
-	c.loggedIn = sync.OnceFunc(func() { c.report("waiting for " + redact.URL(c.server)) })
+	c := &client{Options: opts, secrets: apiserver.Secrets(config.Config)}
+	if config.ExecProvider != nil {
+		c.plugin = redact.Command(config.ExecProvider.Command)
+	}
+	c.loggedIn = sync.OnceFunc(func() {
+		start()
+		c.report("waiting for " + redact.URL(c.server))
+	})
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return afterLogin{c, next} })
-	transport, err := rest.TransportFor(rest.AddUserAgent(config, "nodes"))
+	transport, err := rest.TransportFor(rest.AddUserAgent(config.Config, "nodes"))
 	if err != nil {
-		return nil, configError{err}
+		return nil, config.refusal(err)
 	}
-	if c.server, _, err = rest.DefaultServerUrlFor(config); err != nil {
-		return nil, configError{err}
+	if c.server, _, err = rest.DefaultServerUrlFor(config.Config); err != nil {
+		return nil, invalid(config.where, "has a server that is neither a URL nor a HOST:PORT")
 	}
 	// A node could answer with a redirect, and so have the user's token sent to an address of its choice.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	c.http = &http.Client{Transport: transport, CheckRedirect: stay}
 	return c, nil
 }
+
+func (c *client) knownSecrets() redact.Secrets {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clip(c.secrets)
+}
+
+func (c *client) quote(text string) redact.Text { return redact.Quote(text).Without(c.knownSecrets()) }
 
 func (c *client) report(progress string) {
 	if c.Progress != nil {
@@ -92,8 +104,8 @@ type request struct {
 // A refusal is an answer that is no success.
 type refusal struct {
 	code int
-	// text has not been bounded or escaped. isStatus says that it came in the form that the API server uses.
-	text       string
+	// isStatus says that text came in the form that the API server uses.
+	text       redact.Text
 	isStatus   bool
 	retryAfter time.Duration
 }
@@ -102,12 +114,12 @@ func (r *refusal) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("%d %s: %s", r.code, http.StatusText(r.code), r.text), ": ")
 }
 
-func newRefusal(response *http.Response) *refusal {
+func (c *client) newRefusal(response *http.Response) *refusal {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody))
-	r := &refusal{code: response.StatusCode, text: strings.TrimSpace(string(body))}
+	r := &refusal{code: response.StatusCode, text: c.quote(string(body))}
 	var status struct{ Kind, Message string }
 	if json.Unmarshal(body, &status) == nil && status.Kind == "Status" {
-		r.text, r.isStatus = status.Message, true
+		r.text, r.isStatus = c.quote(status.Message), true
 	}
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 	r.retryAfter = time.Duration(seconds) * time.Second
@@ -120,6 +132,12 @@ func isForbidden(err error) bool { return hasStatus(err, http.StatusForbidden) }
 func hasStatus(err error, code int) bool {
 	r, ok := errors.AsType[*refusal](err)
 	return ok && r.isStatus && r.code == code
+}
+
+// isBusy reports whether the server has turned a request away for now. Priority and fairness says that in plain text.
+func isBusy(err error) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.code == http.StatusTooManyRequests
 }
 
 // A timeout is the error of a request that took as long as it may.
@@ -137,10 +155,11 @@ func (c *client) get(ctx context.Context, r request) error {
 		if !refused || busy.retryAfter <= 0 || r.toNode || retries == maxRetries {
 			return err
 		}
+		c.report("waiting for a busy API server")
 		select {
 		case <-ctx.Done():
 			return err
-		case <-time.After(min(busy.retryAfter, 5*time.Second)):
+		case <-time.After(min(busy.retryAfter, 10*time.Second)):
 		}
 	}
 }
@@ -162,11 +181,11 @@ func (c *client) getOnce(ctx context.Context, r request) error {
 	}
 	response, err := c.http.Do(outgoing)
 	if err != nil {
-		return cmp.Or(context.Cause(ctx), state.explain(errors.Unwrap(err)))
+		return cmp.Or(context.Cause(ctx), c.explain(state, errors.Unwrap(err)))
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
-		return newRefusal(response)
+		return c.newRefusal(response)
 	}
 	if err := r.read(response); err != nil {
 		return cmp.Or[error](context.Cause(ctx), badAnswer{err})

@@ -17,11 +17,15 @@ type cluster struct {
 	server string
 	// secrets are the parts of the user's credential that an error could repeat.
 	secrets redact.Secrets
+	// badBackend is the failure of a connection to the server after which another one worked.
+	badBackend error
 	// now is the server's time.
 	now      time.Time
 	machines map[string]*machine
 	// listErr is set if the Nodes could not all be listed.
 	listErr error
+	// denied holds the newest request of each name that has no Node, where that was denied.
+	denied []*openRequest
 
 	mu sync.Mutex
 	// gaps says why each of these could not be read.
@@ -35,7 +39,7 @@ var (
 	leases   = source{"list leases in kube-node-lease", "a heartbeat is judged by the Node's Ready condition alone"}
 	requests = source{"list certificatesigningrequests", "machines that wait for a certificate are not shown"}
 	events   = source{"list events", "pods that fail to start on a Ready node were not seen"}
-	pods     = source{"get pods", "a pod that failed to start may have started since"}
+	pods     = source{"get pods", "events about pods that fail to start could not be confirmed"}
 	kubelets = source{"get nodes/proxy", "the kubelets' ports were not tried"}
 )
 
@@ -60,15 +64,19 @@ type machine struct {
 	name string
 	// node is nil if there is no Node. Its taints are left out, since notes has what they mean.
 	node     *apiserver.Node
-	created  time.Time
 	deleting bool
+	// switchedOff says who has marked the Node as that of a machine which is off.
+	switchedOff string
+	// noDoctor is set where doctor cannot be run: on Windows, or without a shell.
+	noDoctor bool
 	notes    []string
 
 	heartbeat heartbeat
 	// requests are for a client certificate in this name. servingRequests are the node's own, and are pending.
 	requests, servingRequests []apiserver.SigningRequest
-	// stuckPod is the last pod that the kubelet has failed to start, unless it is known to have started or gone since.
-	stuckPod *stuckPod
+	// stuckPod is the first of the suspectPods that has been seen to wait for its sandbox still.
+	suspectPods []suspectPod
+	stuckPod    *suspectPod
 
 	// These two are nil if there was no such question, or no right to ask it.
 	kubelet *kubeletAnswer
@@ -87,11 +95,4 @@ type heartbeat struct {
 	skew time.Duration
 	// duration is how long a renewal lasts.
 	duration time.Duration
-}
-
-type stuckPod struct {
-	namespace, name, uid string
-	at                   time.Time
-	// said is the kubelet's error, quoted.
-	said string
 }

@@ -5,19 +5,16 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
-	"strings"
-
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // explainListError says why the Nodes could not be listed. Its reason is about the user's own access, and not a node's.
 func (s *cluster) explainListError() finding.Result {
 	err := s.listErr
-	said := quote(s.secrets, err.Error())
+	said := s.quoteErr(err)
 	result := func(reason finding.Reason, message, step, command string) finding.Result {
 		if len(s.machines) > 0 {
 			message = fmt.Sprintf("the list of Nodes broke off after %d: %s", len(s.machines), message)
@@ -27,19 +24,16 @@ func (s *cluster) explainListError() finding.Result {
 	const onControlPlane = "on a control plane, run: sudo kubelet-ready doctor"
 	invalid, _ := errors.AsType[x509.CertificateInvalidError](err)
 	refused, isRefusal := errors.AsType[*refusal](err)
-	switch {
-	case is[configError](err) && clientcmd.IsEmptyConfig(errors.Unwrap(err)):
-		return result(finding.KubeconfigMissing, "there is no kubeconfig with a current context",
-			"name one with --kubeconfig or $KUBECONFIG, or choose a context with --context", "")
-	case is[configError](err) && errors.Is(err, fs.ErrNotExist):
-		return result(finding.KubeconfigMissing, "the kubeconfig does not exist: "+said, "check its path", "")
-	case is[configError](err) && strings.Contains(said, "context"):
-		return result(finding.KubeconfigInvalid, "the kubeconfig cannot be used: "+said,
-			"choose one of its contexts", "kubectl config get-contexts")
-	case is[configError](err):
-		return result(finding.KubeconfigInvalid, "the kubeconfig cannot be used: "+said, "correct what that error names", "")
+	switch config, isConfigs := errors.AsType[configError](err); {
+	case isConfigs:
+		return result(config.reason, config.message, config.step, config.command)
 	case is[loginError](err):
-		return result(finding.CredentialPluginFailed, "your login has failed: "+said, "log in, as you do for kubectl", "")
+		return result(finding.CredentialPluginFailed, "your login has failed: "+err.Error(),
+			"log in, as you do for kubectl", "")
+	case isBusy(err):
+		return result(finding.ServerError, "the API server is busy, and has turned the request away again and again: "+said,
+			"try again later, or see which priority level is full",
+			"kubectl get --raw /debug/api_priority_and_fairness/dump_priority_levels")
 	case invalid.Cert != nil && invalid.Reason == x509.Expired:
 		return result(finding.ServerUntrusted, "the API server's certificate is out of date: "+said,
 			"if this machine's clock is right, then "+onControlPlane, "")
@@ -61,6 +55,10 @@ func (s *cluster) explainListError() finding.Result {
 	}
 	return result(finding.ServerUnreachable, "the API server does not answer: "+said,
 		"check the context, and your network, VPN or proxy; if the server is down, then "+onControlPlane, "")
+}
+
+func (s *cluster) quoteErr(err error) string {
+	return quote(redact.Quote(err.Error()).Without(s.secrets))
 }
 
 func is[E error](err error) bool {

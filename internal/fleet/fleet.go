@@ -4,7 +4,9 @@ package fleet
 
 import (
 	"context"
+	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -54,6 +56,8 @@ type Node struct {
 	NodeName string  `json:"nodeName"`
 	Verdict  Verdict `json:"verdict"`
 	Finding
+	// Unregistered is set for a machine that has no Node.
+	Unregistered bool `json:"unregistered,omitempty"`
 	// Deleting is set for a node that is being deleted. Its verdict does not count for the report's.
 	Deleting bool     `json:"deleting,omitempty"`
 	Notes    []string `json:"notes,omitempty"`
@@ -75,18 +79,30 @@ type Step struct {
 
 // Diagnose looks at the cluster once. Whatever goes wrong is part of the report.
 func Diagnose(ctx context.Context, opts Options) Report {
-	c, err := connect(opts)
+	return diagnoseWithin(ctx, opts, max(wholeTime, 2*opts.RequestTimeout))
+}
+
+// wholeTime bounds the whole command from the end of the login, however many pages a list has.
+const wholeTime = 2 * time.Minute
+
+func diagnoseWithin(ctx context.Context, opts Options, limit time.Duration) Report {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	deadline := time.AfterFunc(math.MaxInt64, func() { cancel(fmt.Errorf("the command's %v have run out", limit)) })
+	defer deadline.Stop()
+	c, err := connect(opts, func() { deadline.Reset(limit) })
 	if err != nil {
 		return newReport(opts, &cluster{listErr: err, now: time.Now()})
 	}
 	seen := c.listCluster(ctx)
 	c.askSuspects(ctx, seen)
+	seen.secrets, seen.badBackend = c.knownSecrets(), c.badBackend
 	return newReport(opts, seen)
 }
 
 // Names returns the names of the Nodes, or as many of them as could be listed.
 func Names(ctx context.Context, opts Options) (names []string) {
-	c, err := connect(opts)
+	c, err := connect(opts, func() {})
 	if err != nil {
 		return nil
 	}

@@ -22,6 +22,8 @@ const (
 	eventsPath   = "/api/v1/events"
 
 	maxAddresses = 16
+	// fewNames is how many Nodes or Leases are read one by one, before a list of all is quicker.
+	fewNames = 25
 	// The cluster's autoscaler sets this taint on a node that it is about to remove.
 	autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
 )
@@ -32,7 +34,7 @@ func IsName(name string) bool { return apiserver.NodeName(apiserver.NodePrefix+n
 // listCluster lists the Nodes first and alone, so that a login that fails is tried only once.
 func (c *client) listCluster(ctx context.Context) *cluster {
 	s := &cluster{
-		server: redact.URL(c.server), secrets: c.secrets, machines: map[string]*machine{}, gaps: map[source]error{},
+		server: redact.URL(c.server), machines: map[string]*machine{}, gaps: map[source]error{},
 	}
 	s.now, s.listErr = c.listNodes(ctx, s)
 	if s.listErr != nil && len(s.machines) == 0 {
@@ -59,45 +61,69 @@ func (c *client) listCluster(ctx context.Context) *cluster {
 	return s
 }
 
-// nameSelector lets the server do the work for a single name.
-func (c *client) nameSelector() url.Values {
-	if len(c.Names) == 1 {
-		return url.Values{"fieldSelector": {"metadata.name=" + c.Names[0]}}
+// listNamed is list for the objects with those names, and may also yield others. Without names, it yields all. It
+// lists even a single object, since that needs no other right than a list of all does.
+func listNamed[T any](ctx context.Context, c *client, path string, names []string, each func(T),
+) (now time.Time, err error) {
+	if len(names) == 0 || len(names) > fewNames {
+		return list(ctx, c, path, nil, each)
 	}
-	return url.Values{}
+	for i := 0; i < len(names) && err == nil; i++ {
+		now, err = list(ctx, c, path, url.Values{"fieldSelector": {"metadata.name=" + names[i]}}, each)
+	}
+	return now, err
 }
 
 func (c *client) wants(name string) bool { return len(c.Names) == 0 || slices.Contains(c.Names, name) }
 
 func (c *client) listNodes(ctx context.Context, s *cluster) (time.Time, error) {
-	selectors := c.nameSelector()
-	if c.Selector != "" {
-		selectors.Set("labelSelector", c.Selector)
-	}
-	return list(ctx, c, nodesPath, selectors, func(object apiserver.NodeObject) {
+	add := func(object apiserver.NodeObject) {
 		if name := object.Metadata.Name; c.wants(name) {
 			s.machines[name] = c.newMachine(object)
 			c.report(fmt.Sprintf("listing Nodes: %d", len(s.machines)))
 		}
-	})
+	}
+	if c.Selector != "" {
+		return list(ctx, c, nodesPath, url.Values{"labelSelector": {c.Selector}}, add)
+	}
+	return listNamed(ctx, c, nodesPath, c.Names, add)
+}
+
+// switchedOffBy says who sets each of the taints of a machine that is off.
+var switchedOffBy = map[string]string{
+	"node.cloudprovider.kubernetes.io/shutdown": "the cloud has stopped its machine",
+	"node.kubernetes.io/out-of-service":         "an administrator has marked it as out of service",
+}
+
+// runsNoDoctor reports whether a Node is no Linux machine with a shell.
+func runsNoDoctor(object apiserver.NodeObject) bool {
+	info, labels := object.Status.NodeInfo, object.Metadata.Labels
+	isManaged := labels.ComputeType == "fargate" || labels.ComputeType == "auto" || labels.Type == "virtual-kubelet"
+	hasNoShell := strings.HasPrefix(info.OSImage, "Talos") || strings.HasPrefix(info.OSImage, "Bottlerocket")
+	return info.OperatingSystem == "windows" || isManaged || hasNoShell
 }
 
 func (c *client) newMachine(object apiserver.NodeObject) *machine {
-	node, metadata := object.Node(c.secrets), object.Metadata
+	node, metadata := object.Node(c.knownSecrets()), object.Metadata
 	scaledDown := slices.ContainsFunc(node.Taints, func(t apiserver.Taint) bool { return t.Key == autoscalerTaint })
 	m := &machine{
 		name:     metadata.Name,
-		created:  metadata.CreationTimestamp,
 		deleting: !metadata.DeletionTimestamp.IsZero() || scaledDown,
+		noDoctor: runsNoDoctor(object),
 		notes:    noderules.Notes(metadata.Name, node),
 	}
+	for _, taint := range node.Taints {
+		m.switchedOff = cmp.Or(m.switchedOff, switchedOffBy[taint.Key])
+	}
 	m.node = &apiserver.Node{
-		Ready:        node.Ready,
-		Message:      strings.Clone(node.Message),
-		UnknownSince: node.UnknownSince,
-		ReportedAt:   node.ReportedAt,
-		Pressures:    node.Pressures,
-		NetworkFault: strings.Clone(node.NetworkFault),
+		Ready:         node.Ready,
+		Message:       node.Message,
+		Created:       node.Created,
+		NotReadySince: node.NotReadySince,
+		UnknownSince:  node.UnknownSince,
+		ReportedAt:    node.ReportedAt,
+		Pressures:     node.Pressures,
+		NetworkFault:  node.NetworkFault,
 	}
 	for _, address := range node.Addresses {
 		if len(m.node.Addresses) < maxAddresses && len(address) <= 64 {

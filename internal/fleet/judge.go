@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -15,20 +16,13 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/noderules"
 )
 
-const (
-	// startUpTime is how long a new Node may take to get its Lease and to turn Ready.
-	startUpTime = time.Minute
-	// harmfulSkew is the usual lifetime of a pod's token. A clock that is off by less than that gets only a note.
-	harmfulSkew = time.Hour
-)
+// harmfulSkew is the usual lifetime of a pod's token. A clock that is off by less than that gets only a note.
+const harmfulSkew = time.Hour
 
 var (
 	runDoctor = finding.OnNode("find the cause and its repair", "sudo kubelet-ready doctor")
 	lookAgain = finding.OnControlPlane("look again in a minute", "")
 )
-
-// whileStarting are a kubelet's words for a Node that is not Ready only because the kubelet has just begun.
-var whileStarting = []string{"may not have completed yet", "has yet to be successful", "is not yet initialized"}
 
 // broken and unsure end their steps with what to run on the node.
 func broken(reason finding.Reason, message string, steps ...finding.Step) finding.Result {
@@ -45,28 +39,48 @@ func unsure(reason finding.Reason, message string, steps ...finding.Step) findin
 // judge reads nothing. The time is the server's.
 func (m *machine) judge(now time.Time) finding.Result {
 	if m.node == nil {
-		return m.judgeWithoutNode()
+		return m.judgeWithoutNode(now)
 	}
 	r := m.judgeNode(now)
 	if m.deleting && r.Status != finding.Passed {
 		return finding.Result{Reason: finding.Undetermined, Message: "the node is being deleted, which is no fault"}
 	}
+	if last := slices.Index(r.Steps, runDoctor); last >= 0 && m.noDoctor {
+		r.Steps[last] = finding.OnControlPlane("doctor cannot run on this kind of node: read its events, "+
+			"and then use its provider's tools or replace it", "kubectl describe node "+m.name)
+	}
 	return r
 }
 
-func (m *machine) judgeWithoutNode() finding.Result {
-	if open := m.openRequest(); open != nil {
-		return broken(finding.CertificateMissing, "it has no Node, and "+open.message, open.steps...)
+func (m *machine) judgeWithoutNode(now time.Time) finding.Result {
+	open := m.openRequest()
+	isOld := func(r apiserver.SigningRequest) bool { return now.Sub(r.Created) >= noderules.StartUpTime }
+	switch {
+	case open == nil:
+		const message = "there is no Node of that name: it is mistyped, or the node was deleted or has not registered"
+		return unsure(finding.NodeNotRegistered, message, finding.OnControlPlane("check the name", "kubectl get nodes"))
+	case open.denied:
+		return unsure(finding.NodeNotRegistered, "it has no Node, and "+open.message, open.steps...)
+	case !slices.ContainsFunc(m.requests, isOld):
+		return unsure(finding.Starting, "it has just asked for a certificate, and "+open.message, lookAgain)
 	}
-	const message = "there is no Node of that name: it is mistyped, or the node was deleted or has not registered"
-	return unsure(finding.NodeNotRegistered, message, finding.OnControlPlane("check the name", "kubectl get nodes"))
+	return broken(finding.CertificateMissing, "it has no Node, and "+open.message, open.steps...)
 }
 
 func (m *machine) judgeNode(now time.Time) finding.Result {
 	node := m.node
-	says := func(text string) bool { return !node.Ready && strings.Contains(node.Message, text) }
-	notReady := "the Node is not Ready: " + quote(nil, node.Message)
+	says := func(text string) bool { return !node.Ready && node.Message.Contains(text) }
+	var notReady string
+	if !node.Ready {
+		notReady = "the Node is not Ready: " + quote(node.Message)
+	}
+	hasJustTurned := now.Sub(node.NotReadySince.Add(-m.heartbeat.skew)).Abs() < noderules.StartUpTime
 	switch {
+	case m.isSilent(now) && m.switchedOff != "":
+		return finding.Result{
+			Status: finding.Failed, Reason: finding.HeartbeatStale, Message: m.describeSilence(now) + "; " + m.switchedOff,
+			Steps: []finding.Step{finding.OnControlPlane("start the machine or, if it is gone for good, delete its Node", "")},
+		}
 	case m.isSilent(now):
 		return m.judgeSilent(now)
 	case !node.UnknownSince.IsZero():
@@ -76,7 +90,7 @@ func (m *machine) judgeNode(now time.Time) finding.Result {
 	case len(node.Pressures) > 0:
 		return broken(finding.NodeUnderPressure, noderules.DescribePressures(node.Pressures),
 			finding.OnControlPlane("see which pods it runs", podsOn(m.name)))
-	case slices.ContainsFunc(whileStarting, says), !node.Ready && m.isNew(now):
+	case noderules.KubeletIsStarting(*node) && hasJustTurned, !node.Ready && m.isNew(now):
 		return unsure(finding.Starting, notReady, lookAgain)
 	case says("NetworkPluginNotReady"):
 		return broken(finding.PodsCannotStart, notReady, m.findNetworkPlugin())
@@ -94,7 +108,7 @@ func podsOn(name string) string {
 	return "kubectl get pods --all-namespaces -o wide --field-selector spec.nodeName=" + name
 }
 
-func (m *machine) isNew(now time.Time) bool { return now.Sub(m.created) < startUpTime }
+func (m *machine) isNew(now time.Time) bool { return now.Sub(m.node.Created) < noderules.StartUpTime }
 
 // isSilent reports whether the kubelet's heartbeats have stopped, by its Lease or by the control plane's word.
 func (m *machine) isSilent(now time.Time) bool {
@@ -182,24 +196,24 @@ func (m *machine) hasAnswered() bool {
 // portRefuses reports whether the node itself has refused a connection, and not a tunnel on the way to it.
 func (m *machine) portRefuses() bool {
 	a := m.kubelet
-	if a == nil || a.fromKubelet || !strings.HasSuffix(strings.TrimRight(a.text, `"'`), "connection refused") {
+	if a == nil || a.fromKubelet || !a.text.Matches(regexp.MustCompile(`connection refused["']*$`)) {
 		return false
 	}
 	return slices.ContainsFunc(m.node.Addresses, func(address string) bool {
-		return strings.Contains(a.text, "dial tcp "+net.JoinHostPort(address, ""))
+		return a.text.Contains("dial tcp " + net.JoinHostPort(address, ""))
 	})
 }
 
 func (a *kubeletAnswer) describe() string {
 	switch {
 	case a.code == 0:
-		return "at the kubelet's port, " + a.text
+		return "at the kubelet's port, " + a.text.String()
 	case a.code == http.StatusOK:
 		return "a kubelet answers at its address"
-	case a.fromKubelet && strings.HasPrefix(a.text, "Authorization error"):
+	case a.fromKubelet && a.text.Contains("Authorization error"):
 		return "a kubelet answers at its address, but the API server rejects its credential or is out of its reach"
 	}
-	return fmt.Sprintf("the API server cannot get into the kubelet: %d %s", a.code, quote(nil, a.text))
+	return fmt.Sprintf("the API server cannot get into the kubelet: %d %s", a.code, quote(a.text))
 }
 
 // judgeReady is for a Node that is Ready, with a live heartbeat.
@@ -212,7 +226,7 @@ func (m *machine) judgeReady(now time.Time) finding.Result {
 	case kubelet != nil && kubelet.fromKubelet && kubelet.code == http.StatusUnauthorized:
 		return broken(finding.KubeletUnreachable,
 			ready+"logs and exec fail: the kubelet rejects the API server's certificate")
-	case kubelet != nil && len(m.servingRequests) > 0 && strings.Contains(kubelet.text, "tls: internal error"):
+	case kubelet != nil && len(m.servingRequests) > 0 && kubelet.text.Contains("tls: internal error"):
 		newest, _ := apiserver.Newest(m.servingRequests)
 		message := fmt.Sprintf("logs and exec fail: the kubelet has no serving certificate, and its request %s is pending",
 			word(newest.Name))
@@ -221,16 +235,18 @@ func (m *machine) judgeReady(now time.Time) finding.Result {
 		return unsure(finding.HeartbeatStale, ready+"its kubelet writes only its status, and does not renew its Lease")
 	case m.heartbeat.skew.Abs() > harmfulSkew:
 		return unsure(finding.ClockSkew, ready+m.describeSkew())
-	case m.node.NetworkFault != "":
-		return unsure(finding.Undetermined, ready+"NetworkUnavailable keeps pods away: "+quote(nil, m.node.NetworkFault),
+	case !m.node.NetworkFault.IsEmpty():
+		return unsure(finding.Undetermined, ready+"NetworkUnavailable keeps pods away: "+quote(m.node.NetworkFault),
 			m.findNetworkPlugin())
 	case kubelet != nil && kubelet.code != http.StatusOK:
 		return unsure(finding.Undetermined, ready+kubelet.describe())
 	case m.stuckPod != nil:
 		pod := m.stuckPod
 		message := fmt.Sprintf("the pod %s/%s fails to start, which may be the node's fault or its own: %s",
-			pod.namespace, pod.name, pod.said)
+			pod.namespace, pod.name, quote(pod.said))
 		return unsure(finding.Undetermined, ready+message)
+	case m.notAsked:
+		return unsure(finding.Undetermined, ready+"there was no time to ask about it, so name it")
 	}
 	const works = "the Node is Ready and its heartbeat has not stopped; from outside, cannot tell whether a new pod starts"
 	return finding.Result{Status: finding.Passed, Reason: finding.Ready, Message: works}

@@ -11,7 +11,7 @@ type leaseObject struct {
 	Metadata struct {
 		Name          string
 		ManagedFields []struct {
-			Time     time.Time
+			Time     apiserver.ClientTime
 			FieldsV1 struct {
 				Spec struct {
 					RenewTime *struct{} `json:"f:renewTime"`
@@ -19,16 +19,19 @@ type leaseObject struct {
 			}
 		}
 	}
-	Spec apiserver.Lease
+	Spec struct {
+		RenewTime            apiserver.ClientTime
+		LeaseDurationSeconds int32
+	}
 }
 
 // heartbeat goes by the time at which the server stored the last renewal, where it has kept that. The time in the Lease
 // itself is by the node's clock, and a node works with a clock that is some minutes off.
 func (object leaseObject) heartbeat(now time.Time) heartbeat {
-	lease := object.Spec
+	lease := apiserver.Lease{RenewTime: object.Spec.RenewTime.Time, LeaseDurationSeconds: object.Spec.LeaseDurationSeconds}
 	for _, entry := range object.Metadata.ManagedFields {
 		if entry.FieldsV1.Spec.RenewTime != nil && !entry.Time.IsZero() {
-			lease.RenewTime = entry.Time
+			lease.RenewTime = entry.Time.Time
 		}
 	}
 	return heartbeat{
@@ -41,7 +44,7 @@ func (object leaseObject) heartbeat(now time.Time) heartbeat {
 
 func (c *client) listLeases(ctx context.Context, machines map[string]*machine) error {
 	found := map[string]leaseObject{}
-	now, err := list(ctx, c, leasesPath, c.nameSelector(), func(object leaseObject) {
+	now, err := listNamed(ctx, c, leasesPath, c.Names, func(object leaseObject) {
 		if name := object.Metadata.Name; machines[name] != nil {
 			found[name] = object
 		}

@@ -2,8 +2,15 @@ package fleet
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/redial"
 )
 
 // A requestState goes with a request through client-go's transport, which may run a login plugin on the way.
@@ -17,13 +24,32 @@ type requestState struct {
 type stateKey struct{}
 
 // A loginError is that of a request which never went out, since the user's credential could not be had.
-type loginError struct{ error }
+type loginError string
 
-func (s *requestState) explain(err error) error {
-	if !s.sent {
-		return loginError{err}
+func (e loginError) Error() string { return string(e) }
+
+// explain passes on no error of a login, since client-go's can quote the plugin's command and its output.
+func (c *client) explain(state *requestState, err error) error {
+	if state.sent {
+		return err
 	}
-	return err
+	if c.plugin == "" {
+		return loginError("the kubeconfig's auth-provider or tokenFile gave no token")
+	}
+	what, said := "gave no valid ExecCredential", redact.Quote(err.Error())
+	switch status := said.Names(regexp.MustCompile(`failed with exit code (\d+)`)); {
+	case said.Matches(regexp.MustCompile(`not allowed: policy|credential plugin allowlist`)):
+		what = "is not allowed by the credentialPluginPolicy in your kuberc"
+	case status != nil:
+		what = "has failed with exit status " + status[0]
+	case said.Contains("not found"), said.Contains("no such file"):
+		what = "was not found"
+	case said.Contains("permission denied"):
+		what = "may not be executed"
+	case said.Contains("interactive mode"):
+		what = "needs a terminal"
+	}
+	return loginError(fmt.Sprintf("the credential plugin %s %s", c.plugin, what))
 }
 
 // afterLogin is the innermost of the transport's wrappers, so a request reaches it only once a login plugin has ended.
@@ -40,11 +66,31 @@ func (t afterLogin) RoundTrip(r *http.Request) (*http.Response, error) {
 	context.AfterFunc(r.Context(), func() { timer.Stop() })
 	t.client.loggedIn()
 
-	response, err := t.next.RoundTrip(r)
+	t.client.addSecret(r.Header.Get("Authorization"))
+	next := t.next
+	if !state.toNode { // A node's own error would be taken for a load balancer's.
+		next = redial.Transport{Next: next, Recovered: t.client.noteBadBackend}
+	}
+	response, err := next.RoundTrip(r)
 	if err != nil || !state.toNode || response.StatusCode != http.StatusUnauthorized {
 		return response, err
 	}
 	// client-go would take a node's 401 for the server's, and have the user log in again.
 	defer func() { _ = response.Body.Close() }()
-	return nil, newRefusal(response)
+	return nil, t.client.newRefusal(response)
+}
+
+// addSecret learns the credential in a header, which may be from a plugin.
+func (c *client) addSecret(authorization string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, secret, _ := strings.Cut(authorization, " "); !slices.Contains(c.secrets, secret) {
+		c.secrets = append(c.secrets, secret)
+	}
+}
+
+func (c *client) noteBadBackend(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.badBackend = err
 }

@@ -22,16 +22,19 @@ type podObject struct {
 		}
 	}
 	Status struct {
-		Phase             string
-		Conditions        []struct{ Type, Status string }
-		ContainerStatuses []containerStatus
+		Phase                                    string
+		Conditions                               []struct{ Type, Status string }
+		InitContainerStatuses, ContainerStatuses []containerStatus
 	}
 }
 
 type containerStatus struct {
 	Name  string
 	Ready bool
-	State struct{ Running *struct{} }
+	State struct {
+		Running *struct{}
+		Waiting struct{ Reason string }
+	}
 }
 
 func podsPath(namespace string) string { return path.Join("/api/v1/namespaces", namespace, "pods") }

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,17 +13,15 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
-// quote returns text from outside on one line and between quotation marks, so that it cannot pass for this program's.
-func quote(secrets redact.Secrets, text string) string {
-	return strconv.Quote(strings.Join(strings.Fields(secrets.QuoteLog(text)), " "))
-}
+// quote returns text from outside between quotation marks, so that it cannot pass for this program's.
+func quote(text redact.Text) string { return strconv.Quote(text.String()) }
 
 // word returns a name from outside as it is, if it is plain, and otherwise quoted.
 func word(name string) string {
 	if advice.IsPlainName(name) {
 		return name
 	}
-	return quote(nil, name)
+	return quote(redact.Quote(name))
 }
 
 var verdicts = map[finding.Status]Verdict{finding.Passed: Works, finding.Failed: Broken, finding.Unknown: Unknown}
@@ -35,11 +34,12 @@ func newReport(opts Options, s *cluster) Report {
 	for _, m := range machines {
 		result := m.judge(s.now)
 		node := Node{
-			NodeName: redact.Printable(m.name),
-			Verdict:  verdicts[result.Status],
-			Finding:  opts.newFinding(result),
-			Deleting: m.deleting,
-			Notes:    printable(slices.Concat(m.notes, m.noteSkew())),
+			NodeName:     redact.Printable(m.name),
+			Verdict:      verdicts[result.Status],
+			Finding:      opts.newFinding(result),
+			Unregistered: m.node == nil,
+			Deleting:     m.deleting,
+			Notes:        printable(slices.Concat(m.notes, m.noteSkew())),
 		}
 		r.Nodes = append(r.Nodes, node)
 		if !m.deleting {
@@ -53,7 +53,8 @@ func newReport(opts Options, s *cluster) Report {
 		r.Error = new(opts.newFinding(opts.noNodes()))
 	}
 	gaps, serverFailed := s.noteGaps()
-	r.Notes = printable(slices.Concat(noteSharedSilence(machines, s.now), gaps, opts.noteChart(machines, s.now)))
+	r.Notes = printable(slices.Concat(
+		noteSharedSilence(machines, s.now), s.noteBadBackend(), s.noteDenied(), gaps, opts.noteChart(machines, s.now)))
 	switch {
 	case counts[Broken] > 0:
 		r.Verdict = Broken
@@ -116,10 +117,33 @@ func (s *cluster) noteGaps() (notes []string, serverFailed bool) {
 		}
 		serverFailed = true
 		notes = append(notes, fmt.Sprintf("the request to %s has failed, so %s: %s",
-			from.right, from.consequence, quote(s.secrets, err.Error())))
+			from.right, from.consequence, s.quoteErr(err)))
 	}
 	slices.Sort(notes)
 	return notes, serverFailed
+}
+
+func (s *cluster) noteBadBackend() []string {
+	if s.badBackend == nil {
+		return nil
+	}
+	return []string{"some connections to the server fail and others work, as with one bad backend behind a load " +
+		"balancer; run doctor on each control plane: " + s.quoteErr(s.badBackend)}
+}
+
+// noteDenied gives one note for all, since anyone with a token can make any number of requests.
+func (s *cluster) noteDenied() []string {
+	if len(s.denied) == 0 {
+		return nil
+	}
+	newest := slices.MaxFunc(s.denied, func(a, b *openRequest) int {
+		return cmp.Or(a.created.Compare(b.created), strings.Compare(a.node, b.node))
+	})
+	note := fmt.Sprintf("%s has no Node, and %s", newest.node, newest.message)
+	if more := len(s.denied) - 1; more > 0 {
+		note += fmt.Sprintf("; kubectl get csr lists the denied CSRs of %d more such names", more)
+	}
+	return []string{note}
 }
 
 func (opts Options) noteChart(machines []*machine, now time.Time) []string {

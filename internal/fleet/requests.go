@@ -32,7 +32,7 @@ func (c *client) listRequests(ctx context.Context) (map[string][]signingRequest,
 			return
 		}
 		if name := apiserver.NodeName(object.Subject()); name != "" && c.wants(name) {
-			found[name] = append(found[name], signingRequest{object.Request(c.secrets), signer == apiserver.ServingSigner})
+			found[name] = append(found[name], signingRequest{object.Request(c.knownSecrets()), signer == apiserver.ServingSigner})
 		}
 	})
 	if err != nil {
@@ -42,7 +42,8 @@ func (c *client) listRequests(ctx context.Context) (map[string][]signingRequest,
 }
 
 // addMachinesWithoutNode adds the names that the user gave, and the machines that wait for a certificate. One that has
-// got its certificate is about to register, or has been deleted since. A selector leaves all out: they have no labels.
+// got its certificate is about to register, or has been deleted since. One that was denied has been dealt with. A
+// selector leaves all out: they have no labels.
 func (c *client) addMachinesWithoutNode(s *cluster, signing map[string][]signingRequest) {
 	for _, name := range slices.AppendSeq(slices.Clone(c.Names), maps.Keys(signing)) {
 		if s.machines[name] != nil {
@@ -50,8 +51,13 @@ func (c *client) addMachinesWithoutNode(s *cluster, signing map[string][]signing
 		}
 		m := &machine{name: name}
 		m.addRequests(signing[name])
-		waits := c.Selector == "" && m.openRequest() != nil
-		if waits || slices.Contains(c.Names, name) {
+		switch open := m.openRequest(); {
+		case slices.Contains(c.Names, name):
+			s.machines[name] = m
+		case open == nil || c.Selector != "":
+		case open.denied:
+			s.denied = append(s.denied, open)
+		default:
 			s.machines[name] = m
 		}
 	}
@@ -70,7 +76,9 @@ func (m *machine) addRequests(requests []signingRequest) {
 
 // An openRequest is one that has brought no certificate.
 type openRequest struct {
+	node    string
 	created time.Time
+	denied  bool
 	message string
 	steps   []finding.Step
 }
@@ -88,10 +96,10 @@ func (m *machine) openRequest() *openRequest {
 	var state, advised, command string
 	switch {
 	case newest.Denied:
-		state = "was denied: " + quote(nil, newest.Why)
+		state = "was denied: " + quote(newest.Why)
 		advised, command = "find out who denied the request of %s and why, or the next one will be denied too", describe
 	case newest.Failed:
-		state = "has failed: " + quote(nil, newest.Why)
+		state = "has failed: " + quote(newest.Why)
 		advised, command = "read kube-controller-manager's log, and why it has not signed the request of %s", describe
 	case newest.Signed:
 		return nil
@@ -109,7 +117,7 @@ func (m *machine) openRequest() *openRequest {
 	}
 	message := fmt.Sprintf("the request %s by %s %s", word(newest.Name), word(newest.Requester), state)
 	step := finding.OnControlPlane(fmt.Sprintf(advised, m.name), command)
-	return &openRequest{newest.Created, message, []finding.Step{step}}
+	return &openRequest{m.name, newest.Created, newest.Denied, message, []finding.Step{step}}
 }
 
 // servingApproval is for a request that the node itself has made.

@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"os/exec"
 	"path"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -37,12 +35,12 @@ func (m Machine) Tail(path string) ([]string, error) {
 		return nil, fmt.Errorf("%s is missing, or is no regular file", path)
 	}
 	defer hostfs.Track(hostfs.Path(path))()
-	file, err := os.Open(m.Path(path))
+	file, err := m.FS().Open(strings.TrimPrefix(path, "/"))
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	start, _ := file.Seek(-size, io.SeekEnd) // This fails for a shorter file, which is then read from its start.
+	start, _ := file.(io.Seeker).Seek(-size, io.SeekEnd) // This fails for a shorter file, which is then read from its start.
 	data, err := io.ReadAll(io.LimitReader(file, size))
 	lines := strings.Split(strings.TrimSpace(string(data)), "\n")
 	if start > 0 {
@@ -54,16 +52,16 @@ func (m Machine) Tail(path string) ([]string, error) {
 // Glob returns the machine's paths that match a pattern.
 func (m Machine) Glob(pattern string) (paths []string) {
 	defer hostfs.Track(hostfs.Path(pattern))()
-	matches, _ := filepath.Glob(m.Path(pattern))
+	matches, _ := fs.Glob(m.FS(), strings.TrimPrefix(path.Clean(pattern), "/"))
 	for _, match := range matches {
-		paths = append(paths, path.Join("/", strings.TrimPrefix(match, m.Root)))
+		paths = append(paths, path.Join("/", match))
 	}
 	return paths
 }
 
 func (m Machine) stat(path string) (fs.FileInfo, error) {
 	defer hostfs.Track(hostfs.Path(path))()
-	return os.Stat(m.Path(path))
+	return fs.Stat(m.FS(), strings.TrimPrefix(path, "/"))
 }
 
 // Lacks reports whether nothing is at a path. It is false if that cannot be told.

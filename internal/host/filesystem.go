@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // FileSystem is the state of the one that holds a directory.
@@ -43,7 +44,9 @@ func (m Machine) FileSystem(dir string) (FileSystem, error) {
 
 // Mount is one line of a process's table of mounts.
 type Mount struct {
-	Point, Type, Source string
+	Point, Type string
+	// Source may be a URL with a password.
+	Source redact.Text
 	// ReadOnly is set if nothing can be written there. WholeReadOnly is set if that holds for the file system itself,
 	// as after an error of its disk, and not only for this mount of it.
 	ReadOnly, WholeReadOnly bool
@@ -59,13 +62,14 @@ func (m Machine) Mounts(pid int) (mounts Mounts, _ error) {
 		return nil, err
 	}
 	lines, err := proc.GetProcMounts(pid)
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace
+
 	for _, line := range lines {
 		_, here := line.Options["ro"]
 		_, whole := line.SuperOptions["ro"]
 		_, afterError := line.SuperOptions["emergency_ro"]
 		mounts = append(mounts, Mount{
-			Point: unescape(line.MountPoint), Type: line.FSType, Source: unescape(line.Source),
+			Point: hostfs.UnescapeMount(line.MountPoint), Type: line.FSType,
+			Source:   redact.Quote(hostfs.UnescapeMount(line.Source)),
 			ReadOnly: here || whole || afterError, WholeReadOnly: whole || afterError,
 		})
 	}

@@ -1,5 +1,5 @@
 // Package host reads facts of the machine that this process runs on: its files, processes and sockets, and systemd's
-// units and journal. It knows nothing of Kubernetes. No text that it returns has been redacted or escaped.
+// units and journal. It knows nothing of Kubernetes.
 package host
 
 import (

@@ -90,6 +90,12 @@ func (m Machine) Program(pid int) string {
 	return file
 }
 
+// WorkingDirectory returns that of a process, or "".
+func (m Machine) WorkingDirectory(pid int) string {
+	dir, _ := os.Readlink(m.Path("/proc", strconv.Itoa(pid), "cwd"))
+	return dir
+}
+
 // ServiceOf returns the system's service that a process belongs to, or "".
 func (m Machine) ServiceOf(pid int) string {
 	cgroups, _ := m.readProcess(pid, "cgroup")

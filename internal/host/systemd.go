@@ -35,7 +35,7 @@ func (m Machine) run(ctx context.Context, program string, args ...string) (strin
 		switch output, err := subprocess.Run(ctx, setting, m.Path(dir, program), args...); {
 		case err == nil:
 			return string(output.Stdout), nil
-		case output.LastError != "":
+		case !output.LastError.IsEmpty():
 			return "", fmt.Errorf("%s %w: %s", program, err, output.LastError)
 		case !errors.Is(err, subprocess.ErrNotFound):
 			return string(output.Stdout), fmt.Errorf("%s %w", program, err)
@@ -50,6 +50,7 @@ type Unit map[string][]string
 // Unit asks systemd about a service.
 func (m Machine) Unit(ctx context.Context, name string) (Unit, error) {
 	const properties = "LoadState,ActiveState,SubState,Result,ConditionResult,ConditionTimestampMonotonic,NRestarts," +
+		"ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic," +
 		"MainPID,ExecMainStatus,ExecStart,WorkingDirectory,FragmentPath,DropInPaths,UnitFileState," +
 		"Environment,EnvironmentFiles,EnvironmentFile"
 	text, err := m.run(ctx, "systemctl", "show", "--property="+properties, "--", name)

@@ -146,6 +146,14 @@ func (r *Reader) IsFile(p Path) bool {
 	return w.resolve() == nil && w.stat.Mode&unix.S_IFMT == unix.S_IFREG
 }
 
+// Resolve returns the path, without any link, that p leads to.
+func (r *Reader) Resolve(p Path) (Path, error) {
+	defer Track(p)()
+	w := walk{Reader: r, path: p}
+	err := w.resolve()
+	return w.at, err
+}
+
 // IsProgram is IsFile for a file that someone may execute.
 func (r *Reader) IsProgram(p Path) bool {
 	defer Track(p)()

@@ -3,40 +3,47 @@
 package kubeedit
 
 import (
-	"crypto/x509"
+	"errors"
 	"fmt"
 
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubeparse"
 	"github.com/kubelet-ready/kubelet-ready/internal/yamllimit"
 )
 
 // An Edit changes the user or the cluster of a kubeconfig's current context. The kubeconfig is in the directory dir.
 type Edit func(user *api.AuthInfo, cluster *api.Cluster, dir string) error
 
-// Apply returns the kubeconfig at path after the edit. No error quotes the file.
+// Apply returns the kubeconfig at path after the edit. No error quotes a file, or even its path, since a token may have
+// been typed in its place.
 func Apply(path hostfs.Path, edit Edit) ([]byte, error) {
 	data, err := read(path)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = yamllimit.Check(data)
 	}
-	if err := yamllimit.Check(data); err != nil {
-		return nil, fmt.Errorf("%s %w", path, err)
+	if err != nil {
+		return nil, fmt.Errorf("FILE %w", err)
 	}
 	config, err := clientcmd.Load(data)
 	if err != nil {
-		return nil, fmt.Errorf("%s is not a valid kubeconfig", path)
+		problem, _ := kubeparse.Explain(data, err)
+		return nil, errors.New("FILE " + problem)
 	}
 	current := config.Contexts[config.CurrentContext]
 	if current == nil || config.AuthInfos[current.AuthInfo] == nil || config.Clusters[current.Cluster] == nil {
-		return nil, fmt.Errorf("%s has no current context with a user and a cluster", path)
+		return nil, errors.New("FILE has no current context with a user and a cluster")
 	}
 	if err := edit(config.AuthInfos[current.AuthInfo], config.Clusters[current.Cluster], string(path.Dir())); err != nil {
 		return nil, err
 	}
-	return clientcmd.Write(*config)
+	if data, err = clientcmd.Write(*config); err != nil {
+		return nil, errors.New("FILE holds a value that client-go cannot write")
+	}
+	return data, nil
 }
 
 // UseToken makes the token the user's only credential. The result may be kept in another directory.
@@ -64,24 +71,31 @@ func UseServer(url string) Edit {
 	}
 }
 
-// EmbedCA makes the cluster trust the certificates in the file at path, and no others.
+// EmbedCA makes the cluster trust the certificates in the file at path, and no others. It embeds nothing else that the
+// file holds, such as a key.
 func EmbedCA(path hostfs.Path) Edit {
 	return func(_ *api.AuthInfo, cluster *api.Cluster, _ string) error {
 		data, err := read(path)
 		if err != nil {
-			return err
+			return fmt.Errorf("the file of --ca %w", err)
 		}
-		if !x509.NewCertPool().AppendCertsFromPEM(data) {
-			return fmt.Errorf("%s holds no certificate", path)
+		certificates, err := cert.ParseCertsPEM(data)
+		if err != nil {
+			return errors.New("the file of --ca holds no certificate, or a damaged one")
 		}
-		cluster.CertificateAuthority, cluster.CertificateAuthorityData = "", data
-		return nil
+		cluster.CertificateAuthority = ""
+		cluster.CertificateAuthorityData, err = cert.EncodeCertificates(certificates...)
+		return err
 	}
 }
 
+// read returns an error that is written to follow the file's name.
 func read(path hostfs.Path) ([]byte, error) {
 	reader := hostfs.NewReader("/")
 	defer reader.Close()
 	file, err := reader.ReadFile(path)
-	return file.Data, err
+	if unread, failed := errors.AsType[*hostfs.Error](err); failed {
+		return nil, fmt.Errorf("cannot be read: %w", unread.Kind)
+	}
+	return file.Data, nil
 }

@@ -6,25 +6,28 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
 
 	exactjson "k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubeparse"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/internal/yamllimit"
 )
 
 // DefaultRuntimeSocket is where a kubelet of 1.27 or later looks for the container runtime, unless it is told.
 const DefaultRuntimeSocket = "/run/containerd/containerd.sock"
 
-// ReadConfig's error holds one of these if the main file has no content, or if any file cannot be parsed.
+// ReadConfig's error holds one of these if a script hides the flags, if the main file has no content, or if any file
+// cannot be parsed.
 var (
+	ErrFlagsHidden = errors.New("its flags are hidden")
 	ErrEmptyConfig = errors.New("is empty")
 	ErrBadConfig   = errors.New("cannot be parsed")
 )
@@ -45,6 +48,8 @@ type Config struct {
 	ServerOff string
 	// EvictionHard holds the thresholds that are set, by the names of their signals.
 	EvictionHard map[string]string
+	// Secrets are those in the files, which the kubelet's errors may repeat.
+	Secrets redact.Secrets
 	// Changed is when one of the files was last written.
 	Changed time.Time
 
@@ -101,29 +106,30 @@ func (c *configFile) read(data []byte, isMain bool) error {
 	if err := yamllimit.Check(data); err != nil {
 		return err
 	}
-	if !isMain {
-		return yaml.Unmarshal(data, c)
-	}
-	asJSON, err := yaml.YAMLToJSON(data)
-	if err != nil {
+	asJSON, err := yaml.ToJSON(data)
+	switch {
+	case err != nil:
 		return err
+	case isMain:
+		return exactjson.Unmarshal(asJSON, c)
 	}
-	return exactjson.Unmarshal(asJSON, c)
+	return json.Unmarshal(asJSON, c)
 }
 
 // ReadConfig reads the files as they are now: the main one, then the drop-ins, and then the flags. Each beats those
 // before it. If only a drop-in cannot be read, it returns the rest of the configuration beside that error.
 func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
 	if f.Kubeconfig == "" {
-		return nil, errors.New("its flags are hidden")
+		return nil, ErrFlagsHidden
 	}
 	merged := configFile{
 		CgroupsPerQOS: true, EnableServer: true, EnableDebuggingHandlers: true, ResolvConf: "/etc/resolv.conf",
 	}
-	var unreadDropIn error
 	var changed time.Time
+	var secrets redact.Secrets
+	names, unreadDropIn := f.configFiles(m)
 	files := map[string]string{"": string(f.ConfigFile)}
-	for _, file := range f.configFiles(m) {
+	for _, file := range names {
 		text, err := m.ReadFile(file)
 		switch isMain := file == string(f.ConfigFile); {
 		case err != nil && isMain:
@@ -132,11 +138,15 @@ func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
 			unreadDropIn = err
 		case text == "" && isMain:
 			return nil, fmt.Errorf("%s %w", file, ErrEmptyConfig)
-		case merged.read([]byte(text), isMain) != nil:
-			return nil, fmt.Errorf("%s %w", file, ErrBadConfig)
+		default:
+			if err := merged.read([]byte(text), isMain); err != nil {
+				return nil, fmt.Errorf("%s %w%s", file, ErrBadConfig, kubeparse.Place([]byte(text), err))
+			}
 		}
+		secrets.AddFile(text)
 		var settings map[string]json.RawMessage
-		_ = yaml.Unmarshal([]byte(text), &settings) // It has been parsed above, or is empty.
+		asJSON, _ := yaml.ToJSON([]byte(text)) // It has been parsed above, or is empty.
+		_ = json.Unmarshal(asJSON, &settings)
 		for setting := range settings {
 			files[strings.ToLower(setting)] = file
 		}
@@ -145,7 +155,7 @@ func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
 		}
 	}
 	c := f.override(merged)
-	c.Changed, c.files = changed, files
+	c.Changed, c.Secrets, c.files = changed, secrets, files
 	return c, unreadDropIn
 }
 
@@ -189,20 +199,22 @@ func (f Flags) override(files configFile) *Config {
 	return c
 }
 
-func (f Flags) configFiles(m host.Machine) (files []string) {
+// configFiles returns the main file and the drop-ins, as far as those can be listed.
+func (f Flags) configFiles(m host.Machine) (files []string, _ error) {
 	if f.ConfigFile != "" {
 		files = append(files, string(f.ConfigFile))
 	}
-	if dir := string(f.configDir); dir != "" {
-		defer hostfs.Track(f.configDir)()
-		_ = fs.WalkDir(os.DirFS(m.Path(dir)), ".", func(name string, entry fs.DirEntry, _ error) error {
-			if strings.HasSuffix(name, ".conf") && !entry.IsDir() {
-				files = append(files, filepath.Join(dir, name))
-			}
-			return nil
-		})
+	if f.configDir == "" {
+		return files, nil
 	}
-	return files
+	defer hostfs.Track(f.configDir)()
+	err := fs.WalkDir(m.FS(), string(f.configDir[1:]), func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && strings.HasSuffix(name, ".conf") && !entry.IsDir() {
+			files = append(files, "/"+name)
+		}
+		return err
+	})
+	return files, err
 }
 
 func flagOr(flag string, configured bool) bool {

@@ -10,8 +10,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 )
 
-// Details is all that the kernel and systemd say of a kubelet. Fields that could not be seen are zero. No text in it
-// has been redacted or escaped.
+// Details is all that the kernel and systemd say of a kubelet. Fields that could not be seen are zero.
 type Details struct {
 	Kubelet
 	// NodeName is empty where a cloud provider chooses it.
@@ -28,6 +27,8 @@ type Details struct {
 	// UnitErr is set if systemd could not be asked for the fields below.
 	UnitErr  error
 	Restarts int
+	// Restarting is set if it has exited, and systemd is about to start it again.
+	Restarting bool
 	// Masked is set if systemd may not start it.
 	Masked bool
 	// Disabled is set if systemd does not start it at boot.
@@ -82,7 +83,7 @@ func (k *Kubelet) Inspect(ctx context.Context, m host.Machine) *Details {
 		d.Age = process.Age
 		d.JustExited = k.PID != 0 && (processErr != nil || process.Zombie)
 	} else if err == nil {
-		d.WhyStopped = whyStopped(u)
+		d.WhyStopped, d.Restarting = whyStopped(u), isRestarting(u)
 	}
 	return d
 }
@@ -128,6 +129,8 @@ func whyStopped(u host.Unit) string {
 		return endedBySystemd[result]
 	case result != "success":
 		return "systemd's result is " + result
+	case isRestarting(u):
+		return "it exited with status 0, as after SIGTERM"
 	case u.Get("ActiveState") == "activating":
 		return "its unit is in the state " + u.Get("SubState")
 	}

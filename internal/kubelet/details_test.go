@@ -45,7 +45,7 @@ func TestExitErrorIsThatOfTheLastFailedRun(t *testing.T) {
 		l := newLayout(t)
 		l.answer("systemctl", failedUnit)
 		l.answer("journalctl", earlier+tc.log)
-		if got, err := l.find().ExitError(t.Context(), l.Machine); got != tc.want || err != nil {
+		if got, err := l.find().ExitError(t.Context(), l.Machine); got.String() != tc.want || err != nil {
 			t.Errorf("got %q and %v, want %q from:\n%s", got, err, tc.want, tc.log)
 		}
 	}
@@ -58,7 +58,7 @@ func TestWithoutAJournalSystemdsAccountIsLeft(t *testing.T) {
 	if d.State != CrashLooping || d.Restarts != 4 || !d.Failed || d.WhyStopped != "it exited with status 1" {
 		t.Errorf("got %+v", d)
 	}
-	if line, err := d.ExitError(t.Context(), l.Machine); line != "" || err != nil {
+	if line, err := d.ExitError(t.Context(), l.Machine); !line.IsEmpty() || err != nil {
 		t.Errorf("got %q and %v", line, err)
 	}
 }

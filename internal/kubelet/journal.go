@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -8,15 +9,26 @@ import (
 	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
-// registered is what a kubelet logs once its Node exists, whether or not it has made that Node itself.
-const registered = "Successfully registered node"
+const (
+	// registered is what a kubelet logs once its Node exists, whether or not it has made that Node itself.
+	registered = "Successfully registered node"
+	// NotRegistered begins the error of a kubelet that fails to make its Node.
+	NotRegistered = "Unable to register node"
+	leaseFailed   = `Failed to (ensure|update) lease`
+)
 
 // ExitError returns the line of the journal that says why the kubelet's last run failed, if there is one.
-func (k *Kubelet) ExitError(ctx context.Context, m host.Machine) (string, error) {
+func (k *Kubelet) ExitError(ctx context.Context, m host.Machine) (redact.Text, error) {
 	lines, err := m.Journal(ctx, "--unit="+k.Unit)
-	return exitError(lastFailedRun(lines, k.Unit), k.Unit), err
+	run := lastFailedRun(lines, k.Unit)
+	line := exitError(run, k.Unit)
+	if strings.Contains(line, "CSINode") { // A kubelet gives up on that object when it has no Node to own it.
+		line = cmp.Or(registrationError(run), line)
+	}
+	return redact.Quote(line), err
 }
 
 func exitError(lines []string, unit string) string {
@@ -59,15 +71,15 @@ func lastFailedRun(lines []string, unit string) []string {
 }
 
 // RegistrationError returns the running kubelet's last error about its Node, unless it has registered since.
-func (k *Kubelet) RegistrationError(ctx context.Context, m host.Machine) (string, error) {
+func (k *Kubelet) RegistrationError(ctx context.Context, m host.Machine) (redact.Text, error) {
 	lines, err := k.processLog(ctx, m)
-	return registrationError(lines), err
+	return redact.Quote(registrationError(lines)), err
 }
 
 // LeaseError returns the running kubelet's last error about its Lease.
-func (k *Kubelet) LeaseError(ctx context.Context, m host.Machine) (string, error) {
+func (k *Kubelet) LeaseError(ctx context.Context, m host.Machine) (redact.Text, error) {
 	lines, err := k.processLog(ctx, m)
-	return lastMatch(lines, regexp.MustCompile(`Failed to (ensure|update) lease`)), err
+	return redact.Quote(lastMatch(lines, regexp.MustCompile(leaseFailed))), err
 }
 
 func (k *Kubelet) processLog(ctx context.Context, m host.Machine) ([]string, error) {
@@ -78,9 +90,8 @@ func (k *Kubelet) processLog(ctx context.Context, m host.Machine) ([]string, err
 }
 
 func registrationError(lines []string) string {
-	const failed = "Unable to register node"
-	last := lastMatch(lines, regexp.MustCompile(failed+"|"+registered))
-	if strings.Contains(last, failed) {
+	last := lastMatch(lines, regexp.MustCompile(NotRegistered+"|"+registered))
+	if strings.Contains(last, NotRegistered) {
 		return last
 	}
 	return ""

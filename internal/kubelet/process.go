@@ -83,7 +83,7 @@ func fromProcess(ctx context.Context, m host.Machine, unit, pid string) *Kubelet
 		return nil
 	}
 	dir := sync.OnceValue(func() string {
-		if dir, err := os.Readlink(m.Path("/proc", pid, "cwd")); err == nil {
+		if dir := m.WorkingDirectory(number); dir != "" {
 			return dir
 		}
 		u, _ := m.Unit(ctx, unit) // Without capabilities, not even root may read the link.

@@ -3,16 +3,20 @@ package kubelet
 import (
 	"context"
 	"encoding/hex"
+	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
-// recent is how far back RecentLog reads.
-const recent = 10 * time.Minute
+// RecentLog reads as far back as recent. If the log is too long for that, it needs at least leastRecent, in which a
+// kubelet has tried each waiting pod several times.
+const recent, leastRecent = 10 * time.Minute, time.Minute
 
 // RecentLog is what a running kubelet has lately logged of its pods and its callers.
 type RecentLog struct {
@@ -20,6 +24,8 @@ type RecentLog struct {
 	Empty bool
 	// Registered is set if the kubelet has logged that its Node exists.
 	Registered bool
+	// LastRefused is when it last logged an error about its Node's registration or its Lease.
+	LastRefused time.Time
 	// Failures has one entry for each pod whose sandbox failed, with the latest failure first.
 	Failures []SandboxFailure
 	// Rejections has the latest one for each CA that has signed a rejected certificate.
@@ -33,47 +39,63 @@ type SandboxFailure struct {
 	Namespace, Pod, UID string
 	First, Last         time.Time
 	// Error is the last one.
-	Error string
+	Error redact.Text
 }
 
 // Rejection is about a caller of the kubelet's own API, whose certificate the kubelet did not trust.
 type Rejection struct {
 	// IssuerKeyID is empty if the certificate does not give it.
 	IssuerKeyID string
-	Error       string
+	Error       redact.Text
 }
 
 // RecentLog reads the last minutes of the running kubelet's log, in klog's text format or in JSON.
 func (k *Kubelet) RecentLog(ctx context.Context, m host.Machine) (RecentLog, error) {
-	entries, err := m.RecentEntries(ctx, k.PID, recent)
-	return parseRecentLog(entries), err
+	var lines []logLine
+	err := m.RecentLines(ctx, k.PID, recent, func(at time.Time, text string) { lines = append(lines, logLine{at, text}) })
+	if errors.Is(err, host.ErrCutShort) && len(lines) > 0 && time.Since(lines[len(lines)-1].time) >= leastRecent {
+		err = nil
+	} else if errors.Is(err, host.ErrCutShort) {
+		err = fmt.Errorf("%w for its last minute alone", err)
+	}
+	return parseRecentLog(lines), err
 }
 
-// parseRecentLog takes the newest entry first.
-func parseRecentLog(entries []host.Entry) RecentLog {
-	log := RecentLog{Empty: len(entries) == 0}
+type logLine struct {
+	time time.Time
+	text string
+}
+
+// parseRecentLog takes the newest line first.
+func parseRecentLog(lines []logLine) RecentLog {
+	log := RecentLog{Empty: len(lines) == 0}
 	escapes := regexp.MustCompile(`\\+.`)
 	failed := regexp.MustCompile(`"CreatePodSandbox" for "([^"_]+)_([^"(]+)\(([\w-]+)\)" with CreatePodSandboxError: ` +
 		`"(?:Failed to create sandbox for pod "[^"]*": )?(?:rpc error: code = \w+ desc = )?(.*?)""(?: pod=|,"|}|$)`)
 	sandboxID := regexp.MustCompile(` "[0-9a-f]{64}"`)
 	rejected := regexp.MustCompile(`verifying certificate .*?AKID=([0-9A-F:]*) failed: x509: [^"]*unknown authority`)
 	isError := regexp.MustCompile(`^E\d{4} |^\{"ts".*"err":`)
-	for _, entry := range entries {
-		if isError.MatchString(entry.Text) {
-			log.Errors = append(log.Errors, entry)
+	// This is the line's own message, and not a part of a pod's error.
+	refused := regexp.MustCompile(`^(?:E\d{4} [^\]]*\] |\{"ts"[^ ]*"msg":)"?(?:` + NotRegistered + "|" + leaseFailed + ")")
+	for _, line := range lines {
+		if isError.MatchString(line.text) {
+			log.Errors = append(log.Errors, host.Entry{Time: line.time, Text: redact.Quote(line.text)})
+			if log.LastRefused.IsZero() && refused.MatchString(line.text) {
+				log.LastRefused = line.time
+			}
 		}
 		switch {
-		case strings.Contains(entry.Text, "CreatePodSandboxError"):
-			if match := failed.FindStringSubmatch(escapes.ReplaceAllStringFunc(entry.Text, unescape)); match != nil {
-				text := sandboxID.ReplaceAllString(match[4], "")
-				log.addFailure(SandboxFailure{match[2], match[1], match[3], entry.Time, entry.Time, text})
+		case strings.Contains(line.text, "CreatePodSandboxError"):
+			if match := failed.FindStringSubmatch(escapes.ReplaceAllStringFunc(line.text, unescape)); match != nil {
+				text := redact.Quote(sandboxID.ReplaceAllString(match[4], ""))
+				log.addFailure(SandboxFailure{match[2], match[1], match[3], line.time, line.time, text})
 			}
-		case strings.Contains(entry.Text, "Unable to authenticate the request"):
-			if match := rejected.FindStringSubmatch(entry.Text); match != nil {
+		case strings.Contains(line.text, "Unable to authenticate the request"):
+			if match := rejected.FindStringSubmatch(line.text); match != nil {
 				keyID, _ := hex.DecodeString(strings.ReplaceAll(match[1], ":", ""))
-				log.addRejection(Rejection{string(keyID), match[0]})
+				log.addRejection(Rejection{string(keyID), redact.Quote(match[0])})
 			}
-		case strings.Contains(entry.Text, registered):
+		case strings.Contains(line.text, registered):
 			log.Registered = true
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // syncError quotes the runtime's error as often as the kubelet does.
@@ -23,18 +23,18 @@ func TestRecentLog(t *testing.T) {
 		"JSON": `{"ts":1,"msg":"Error syncing pod, skipping","err":%q,"pod":{"name":"web-1"}}`,
 	} {
 		const rejected = "verifying certificate SN=1, SKID=, AKID=41:42 failed: x509: certificate signed by unknown authority"
-		got := parseRecentLog([]host.Entry{
-			{Time: time.Unix(4, 0), Text: fmt.Sprintf(line, syncError(runtimeError))},
-			{Time: time.Unix(3, 0), Text: `"Unable to authenticate the request due to an error" err="` + rejected + `"`},
-			{Time: time.Unix(2, 0), Text: fmt.Sprintf(line, `failed to "StartContainer" with CrashLoopBackOff`)},
-			{Time: time.Unix(1, 0), Text: fmt.Sprintf(line, syncError("an earlier error"))},
+		got := parseRecentLog([]logLine{
+			{time.Unix(4, 0), fmt.Sprintf(line, syncError(runtimeError))},
+			{time.Unix(3, 0), `"Unable to authenticate the request due to an error" err="` + rejected + `"`},
+			{time.Unix(2, 0), fmt.Sprintf(line, `failed to "StartContainer" with CrashLoopBackOff`)},
+			{time.Unix(1, 0), fmt.Sprintf(line, syncError("an earlier error"))},
 		})
 		want := RecentLog{
 			Failures: []SandboxFailure{{
 				"shop", "web-1", "12-ab", time.Unix(1, 0), time.Unix(4, 0),
-				`failed to setup network for sandbox: plugin type="ptp"`,
+				redact.Quote(`failed to setup network for sandbox: plugin type="ptp"`),
 			}},
-			Rejections: []Rejection{{"AB", rejected}},
+			Rejections: []Rejection{{"AB", redact.Quote(rejected)}},
 		}
 		if len(got.Errors) != 3 {
 			t.Errorf("%s: the errors are %+v", format, got.Errors)

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 )
@@ -28,10 +29,23 @@ func stateOf(u host.Unit) State {
 	switch {
 	case u.Number("MainPID") != 0:
 		return Running
-	case u.Get("SubState") == "auto-restart", u.Get("ActiveState") == "activating" && u.Number("NRestarts") > 0:
+	case isRestarting(u) && u.Number("NRestarts") > 0 && lastRunTime(u) < longestCrash:
 		return CrashLooping
 	}
 	return Stopped
+}
+
+// longestCrash is how long a kubelet can run before it gives up on a fault that was there from its start.
+const longestCrash = 10 * time.Minute
+
+func isRestarting(u host.Unit) bool {
+	isActivating := u.Get("ActiveState") == "activating"
+	return u.Get("SubState") == "auto-restart" || (isActivating && u.Number("NRestarts") > 0)
+}
+
+func lastRunTime(u host.Unit) time.Duration {
+	start, exit := u.Number("ExecMainStartTimestampMonotonic"), u.Number("ExecMainExitTimestampMonotonic")
+	return time.Duration(exit-start) * time.Microsecond
 }
 
 // nextFlags returns the flags with which the unit will start the kubelet.

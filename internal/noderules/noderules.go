@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/advice"
 	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
@@ -13,6 +14,16 @@ import (
 // PodsOwnErrors is a pattern for the errors of a sandbox that are about something that only some pods ask for.
 const PodsOwnErrors = `(?i)annotation|host ?port|portmap|bandwidth|sysctl|/proc/sys/|seccomp profile|sethostname|` +
 	`OOM-killed|memory limit|user ?namespace|idmap|runtime ?(class|handler)|no runtime for|network-?attachment`
+
+// StartUpTime is how long a new Node may take to get its Lease and its network, and to turn Ready.
+const StartUpTime = time.Minute
+
+// KubeletIsStarting reports whether a Node is not Ready for a cause that each kubelet gives when it has just begun. Some
+// go on giving it for ever, so it also takes a young kubelet.
+func KubeletIsStarting(node apiserver.Node) bool {
+	phrases := []string{"may not have completed yet", "has yet to be successful", "not yet initialized"}
+	return !node.Ready && slices.ContainsFunc(phrases, node.Message.Contains)
+}
 
 // DescribePressures returns the message for a Node that reports any.
 func DescribePressures(pressures []string) string {

@@ -11,9 +11,9 @@ import (
 
 const maxText = 1500
 
-// Printable escapes all that could act on a terminal, a log or a page, and cuts
-// off a very long text.
-func Printable[Text ~string](text Text) string {
+// Printable escapes all that could act on a terminal, a log or a page, and cuts off a very long text. It is for names
+// and paths, and for this program's own sentences about them. Free text from outside is a [Text].
+func Printable[String ~string](text String) string {
 	s := shorten(string(text), maxText)
 	var b strings.Builder
 	for len(s) > 0 {
@@ -30,17 +30,24 @@ func Printable[Text ~string](text Text) string {
 
 // URL returns u without the parts that can hold a secret.
 func URL(u *url.URL) string {
+	if IsMalformed(u) {
+		return malformedURL
+	}
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 }
 
-// Proxy returns a proxy's address. A password with a character such as / or # in it
-// ends up in the wrong parts of the URL, so none of such a URL is shown.
+// Proxy returns a proxy's address.
 func Proxy(u *url.URL) string {
-	if strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
-		return "[a malformed URL: escape the characters of its password]"
+	if IsMalformed(u) {
+		return malformedURL
 	}
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host}).String()
 }
+
+const malformedURL = "[a malformed URL: escape the characters of its password]"
+
+// IsMalformed reports whether a password with a character such as / or # has ended up in other parts of u.
+func IsMalformed(u *url.URL) bool { return strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") }
 
 func shorten(s string, limit int) string {
 	if len(s) <= limit {

@@ -6,16 +6,22 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
-)
-
-const (
-	maxQuote = 240
-	redacted = "[redacted]"
 )
 
 // Secrets are values that a server or a program knows and might repeat.
 type Secrets []string
+
+// secretWords matches what the name of a setting holds if its value may be a secret.
+const secretWords = `(?i:token|secret|pass|key|credential|auth(?:orization)?\b)`
+
+func isSecretName(name string) bool {
+	return secretName().MatchString(name) && !pathName().MatchString(name)
+}
+
+// isHarmless reports whether a value is no secret, whatever the name of its setting: a switch, or a file's path.
+func isHarmless(value string) bool {
+	return value == "true" || value == "false" || usualPath().MatchString(value)
+}
 
 // AddLogin adds a password, both plain and as an HTTP header carries it.
 func (s *Secrets) AddLogin(user *url.Userinfo) {
@@ -25,19 +31,61 @@ func (s *Secrets) AddLogin(user *url.Userinfo) {
 }
 
 // AddSettings adds the values of variables and arguments whose names suggest a secret and not its file, and the
-// password of any address in them.
+// password and the query of any address in them. A variable or an argument may itself hold a whole command line.
 func (s *Secrets) AddSettings(env, args []string) {
-	secretName, pathName := regexp.MustCompile(`(?i)token|secret|pass|key`), regexp.MustCompile(`(?i)(file|path|dir)$`)
-	sensitive := func(name string) bool { return secretName.MatchString(name) && !pathName.MatchString(name) }
 	for _, setting := range slices.Concat(env, args) {
-		if name, value, _ := strings.Cut(setting, "="); sensitive(name) {
-			*s = append(*s, value)
-		}
-		s.addPassword(setting)
+		s.addSetting(setting)
 	}
-	for i := 1; i < len(args); i++ {
-		if flag := args[i-1]; strings.HasPrefix(flag, "-") && !strings.Contains(flag, "=") && sensitive(flag) {
-			*s = append(*s, args[i])
+	s.addArguments(args)
+	for _, setting := range slices.Concat(env, args) {
+		_, value, _ := strings.Cut(setting, "=")
+		s.addArguments(strings.Fields(setting))
+		s.addArguments(strings.Fields(value))
+	}
+}
+
+func (s *Secrets) addArguments(args []string) {
+	for i, arg := range args {
+		s.addSetting(arg)
+		if isFlag := strings.HasPrefix(arg, "-") && !strings.Contains(arg, "="); isFlag && i+1 < len(args) {
+			s.addSetting(arg + "=" + args[i+1])
+		}
+	}
+}
+
+func (s *Secrets) addSetting(setting string) {
+	name, value, _ := strings.Cut(setting, "=")
+	if isSecretName(name) && !strings.Contains(name, " ") && !strings.HasPrefix(value, "--") {
+		s.add(value)
+	}
+	s.addPassword(setting)
+	if _, query, found := strings.Cut(setting, "?"); found && !strings.Contains(query, " ") {
+		for pair := range strings.SplitSeq(query, "&") {
+			if _, value, _ := strings.Cut(pair, "="); len(value) >= 8 {
+				s.add(value)
+			}
+		}
+	}
+}
+
+func (s *Secrets) add(value string) {
+	if value != "" && !isHarmless(value) && !slices.Contains(*s, value) {
+		*s = append(*s, value)
+	}
+}
+
+// AddFile adds what follows a secret's name on each line of a file of settings, in any syntax. It does not parse the
+// file, since a program repeats a value mostly when the file is broken.
+func (s *Secrets) AddFile(text string) {
+	for line := range strings.Lines(text) {
+		words := fileWord().FindAllString(line, -1)
+		if name := slices.IndexFunc(words, isSecretName); name >= 0 && !isHarmless(words[name]) {
+			for _, value := range words[name+1:] {
+				s.add(value)
+			}
+		}
+		for _, word := range words {
+			s.addPassword(word)
 		}
 	}
 }
@@ -57,9 +105,9 @@ func (s *Secrets) addPassword(setting string) {
 	*s = append(*s, strings.FieldsFunc(password, func(r rune) bool { return strings.ContainsRune("/?#@%", r) })...)
 }
 
-// remove takes out the secrets of at least the given length.
+// remove takes out the secrets of at least the given length. The longest goes first, since it may hold another.
 func (s Secrets) remove(text string, shortest int) string {
-	for _, secret := range s {
+	for _, secret := range slices.SortedFunc(slices.Values(s), func(a, b string) int { return len(b) - len(a) }) {
 		if len(secret) >= shortest {
 			text = strings.ReplaceAll(text, secret, redacted)
 		}
@@ -69,13 +117,15 @@ func (s Secrets) remove(text string, shortest int) string {
 
 // removeEscaped takes out secrets whose punctuation has been escaped, as a shell's trace, JSON or a URL does it.
 func (s Secrets) removeEscaped(text string) string {
-	const anyEscape = `(?:\S{1,12}?|\\? )`
+	const anyEscape, longest = `(?:\S{1,12}?|\\? )`, 240
 	for _, secret := range s {
 		pieces := plainPiece().FindAllString(secret, -1)
-		if len(pieces) > 1 && len(secret) <= maxQuote && len(strings.Join(pieces, "")) >= 6 {
-			text = regexp.MustCompile(strings.Join(pieces, anyEscape)).ReplaceAllString(text, redacted)
-		} else if len(pieces) == 1 && len(pieces[0]) >= 6 {
+		switch {
+		case len(strings.Join(pieces, "")) < 6 || !strings.Contains(text, pieces[0]):
+		case len(pieces) == 1:
 			text = strings.ReplaceAll(text, pieces[0], redacted)
+		case len(secret) <= longest:
+			text = regexp.MustCompile(strings.Join(pieces, anyEscape)).ReplaceAllString(text, redacted)
 		}
 	}
 	return text
@@ -85,63 +135,6 @@ func (s Secrets) removeEscaped(text string) string {
 // left alone, since it could be part of a real name.
 func (s Secrets) Name(text string) string { return shorten(s.remove(text, 8), maxText) }
 
-// Quote returns free text, shortened, and without the secrets or anything that
-// is shaped like one. It does not escape.
-func (s Secrets) Quote(text string) string { return s.quote(text, maxQuote) }
-
-// QuoteLog is Quote with room for a kubelet's error, whose cause comes last.
-func (s Secrets) QuoteLog(text string) string { return s.quote(text, 4*maxQuote) }
-
-func (s Secrets) quote(text string, limit int) string {
-	text = s.removeEscaped(shorten(s.remove(text, 4), 8*limit))
-	text = urlLogin().ReplaceAllStringFunc(text, func(login string) string {
-		if image, hasDigest := strings.CutSuffix(login, "@sha256:"); hasDigest {
-			return urlLogin().ReplaceAllString(image, "://"+redacted+"@") + "@sha256:"
-		}
-		return "://" + redacted + "@"
-	})
-	text = tokenShapes().ReplaceAllString(text, "${1}"+redacted)
-	text = bootstrapToken().ReplaceAllStringFunc(text, func(match string) string {
-		if strings.Count(match, ".") > 1 { // This is the start of a host's name.
-			return match
-		}
-		return redacted
-	})
-	text = encodedRun().ReplaceAllStringFunc(text, func(run string) string {
-		if looksRandom(run) {
-			return redacted
-		}
-		return run
-	})
-	return shorten(strings.TrimSpace(text), limit)
-}
-
-// looksRandom tells base64 and hexadecimal from a path or a name.
-func looksRandom(run string) bool {
-	hasDigit := strings.ContainsAny(run, "0123456789")
-	hasUpper := strings.ToLower(run) != run
-	hasSeparator := strings.ContainsAny(run, "/-_")
-	if hasUpper {
-		return hasDigit && !madeOfWords(run)
-	}
-	return hasDigit && !hasSeparator
-}
-
-// madeOfWords reports whether words make up most of a run, and leave no room for a secret between them. Numbers and
-// UUIDs between its separators do not count either way.
-func madeOfWords(run string) bool {
-	const leastSecret = 18
-	var inWords, others int
-	for _, part := range strings.FieldsFunc(run, func(r rune) bool { return strings.ContainsRune("/-_", r) }) {
-		if len(part) <= 12 && strings.Trim(part, "0123456789abcdef") == "" {
-			continue
-		}
-		rest := len(word().ReplaceAllString(part, ""))
-		inWords, others = inWords+len(part)-rest, others+rest
-	}
-	return inWords > 0 && inWords >= 2*others && others < leastSecret
-}
-
 // Command returns a program's name, without any argument or variable that was written into the same string.
 func Command(command string) string {
 	if i := strings.IndexAny(command, " \t\n="); i >= 0 {
@@ -150,19 +143,12 @@ func Command(command string) string {
 	return command
 }
 
-// The patterns are compiled on first use, which a healthy node never makes.
 var (
-	tokenShapes = compileLater(`((?i:bearer |(?:token|password|secret)(?:=|": ?")))[^\s"]+` +
-		`|-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*)|\beyJ[\w-]+\.[\w.-]+|k8s-aws-v1\.\S+`)
-	bootstrapToken = compileLater(`\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?:\.[a-z])?`)
+	secretName     = compileLater(secretWords)
+	pathName       = compileLater(`(?i)(file|path|dir)$`)
+	usualPath      = compileLater(`^/(etc|var|run|usr|opt|srv|home|root|tmp)/[\w./-]*[:,]?$`)
 	plainPiece     = compileLater(`[A-Za-z0-9]+`)
-	urlLogin       = compileLater(`://(?:[^\s/]*:\S*|[^\s/]+)@(?:sha256:)?`)
 	loginInSetting = compileLater(`(?:://|^\w*(?i:proxy)=)([^\s:/]*):([^/].*|/[^/].*)@`)
-	encodedRun     = compileLater(`[\w+/-]{24,}=*`)
-	// A word has three letters or more, and no more than two consonants before its first vowel.
-	word = compileLater(`(?:[A-Z][a-z]{0,2}|[a-z]{1,2})[aeiouy][a-z]+|[AEIOUaeiou][a-z]{2,}`)
+	// A fileWord ends at white space, a quote, a bracket, a comma or an equals sign.
+	fileWord = compileLater(`[^\s"'\[\]{},=]+`)
 )
-
-func compileLater(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}

@@ -59,21 +59,31 @@ func Nodes(r fleet.Report, named bool, t Terminal) string {
 }
 
 func (p *page) nodesHeadline(r fleet.Report, troubled []fleet.Node) string {
-	var broken int
-	for _, node := range troubled {
-		if node.Verdict == fleet.Broken {
-			broken++
+	var registered, broken, waiting int
+	for _, node := range r.Nodes {
+		switch isBroken := node.Verdict == fleet.Broken; {
+		case node.Unregistered && isBroken:
+			waiting++
+		case !node.Unregistered && isBroken:
+			registered, broken = registered+1, broken+1
+		case !node.Unregistered:
+			registered++
 		}
 	}
-	ofAll := func(n int) string { return fmt.Sprintf("%d of %s", n, count(len(r.Nodes), "node", "nodes")) }
+	inDoubt := len(slices.DeleteFunc(slices.Clone(troubled), func(node fleet.Node) bool { return node.Unregistered }))
+	ofAll := func(n int) string { return fmt.Sprintf("%d of %s", n, count(registered, "node", "nodes")) }
 	var headline string
 	switch {
 	case broken > 0:
 		headline = p.paint(red, strings.ToUpper(ofAll(broken))+" NOT WORKING")
+	case waiting > 0:
+		headline = p.paint(red, strings.ToUpper(count(waiting, "machine waits", "machines wait"))+" FOR A CERTIFICATE")
 	case r.Error != nil:
 		headline = p.paint(yellow, "CANNOT TELL: "+string(r.Error.Reason))
+	case inDoubt > 0:
+		headline = p.paint(yellow, "CANNOT TELL: "+ofAll(inDoubt)+" in doubt")
 	case len(troubled) > 0:
-		headline = p.paint(yellow, "CANNOT TELL: "+ofAll(len(troubled))+" in doubt")
+		headline = p.paint(yellow, "CANNOT TELL: "+count(len(troubled), "name has", "names have")+" no Node")
 	case r.Verdict == fleet.Unknown:
 		headline = p.paint(yellow, "CANNOT TELL: only a part could be read")
 	default:
@@ -96,7 +106,8 @@ func count(n int, one, many string) string {
 func groupByCause(nodes []fleet.Node) (groups [][]fleet.Node) {
 	for _, node := range nodes {
 		i := slices.IndexFunc(groups, func(group []fleet.Node) bool {
-			return group[0].Verdict == node.Verdict && group[0].Reason == node.Reason
+			first := group[0]
+			return first.Verdict == node.Verdict && first.Reason == node.Reason && first.Unregistered == node.Unregistered
 		})
 		if i < 0 {
 			i, groups = len(groups), append(groups, nil)
@@ -111,6 +122,9 @@ func groupByCause(nodes []fleet.Node) (groups [][]fleet.Node) {
 
 func (p *page) nodeGroup(group []fleet.Node) {
 	title := fmt.Sprintf("%s (%s)", group[0].Reason, count(len(group), "node", "nodes"))
+	if group[0].Unregistered {
+		title = fmt.Sprintf("%s (%s without a Node)", group[0].Reason, count(len(group), "name", "names"))
+	}
 	if group[0].Verdict == fleet.Broken {
 		p.heading(red, title)
 	} else {

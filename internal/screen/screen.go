@@ -37,10 +37,10 @@ func (p *page) steps(steps []probe.Step) {
 	}
 }
 
-// warnings leaves out the warning that is the report's own reason, and any that the screen has shown in other words.
+// warnings leaves out the warning that is the report's own verdict, and any that the screen has shown in other words.
 func (p *page) warnings(r probe.Report, shown probe.Reason) {
 	for _, w := range r.Warnings {
-		if w.Reason != r.Reason && w.Reason != shown {
+		if w.Message != r.Message && w.Reason != shown {
 			p.heading(yellow, "Warning: "+string(w.Reason))
 			p.indented(w.Message)
 			p.steps(r.WarningSteps[w.Reason])

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 const (
@@ -38,7 +40,7 @@ type Setting struct {
 type Output struct {
 	Stdout []byte
 	// LastError is the last line of standard error.
-	LastError string
+	LastError redact.Text
 }
 
 // Run runs a program without input, until it exits or ctx ends. No process of
@@ -71,7 +73,7 @@ func Run(ctx context.Context, setting Setting, name string, args ...string) (Out
 	_ = cmd.Cancel()
 	reapGroup(cmd.Process.Pid)
 
-	output := Output{Stdout: stdout.data, LastError: stderr.lastLine()}
+	output := Output{Stdout: stdout.data, LastError: redact.Quote(stderr.lastLine())}
 	switch {
 	case stdout.full:
 		return Output{Stdout: stdout.data}, ErrTooMuchOutput

@@ -29,7 +29,7 @@ func TestRunReportsWhatTheProgramPrintedAndHowItEnded(t *testing.T) {
 		if errors.Is(err, subprocess.ErrTooMuchOutput) && len(got.Stdout) > 1<<19 {
 			got.Stdout = nil // How much came before the cap depends on the sizes of the writes.
 		}
-		if string(got.Stdout) != c.stdout || got.LastError != c.lastError || fmt.Sprint(err) != c.err {
+		if string(got.Stdout) != c.stdout || got.LastError.String() != c.lastError || fmt.Sprint(err) != c.err {
 			t.Errorf("%s: got output %.40q, last error %.40q and %v", name, got.Stdout, got.LastError, err)
 		}
 	}

@@ -4,8 +4,10 @@ package yamllimit
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -15,7 +17,7 @@ const (
 	maxValues = 10_000
 )
 
-// ErrSyntax is for a document with aliases that cannot be parsed, and so cannot be measured.
+// ErrSyntax is for a document that may be too large, and that cannot be parsed to measure it.
 var ErrSyntax = errors.New("is not valid YAML")
 
 // Check returns an error if data is not safe to decode. The error is written to follow
@@ -24,10 +26,12 @@ func Check(data []byte) error {
 	if len(data) > maxBytes {
 		return fmt.Errorf("is larger than the limit of %d MiB", maxBytes>>20)
 	}
-	if separators(data) > maxValues {
+	mayBeLarge := separators(data) > maxValues
+	if mayBeLarge && separators(withoutText(data)) > maxValues {
 		return fmt.Errorf("has more than the limit of %d fields and list items", maxValues)
 	}
-	if !bytes.Contains(data, []byte("&")) || !bytes.Contains(data, []byte("*")) {
+	mayHaveAliases := bytes.Contains(data, []byte("&")) && bytes.Contains(data, []byte("*"))
+	if (!mayBeLarge && !mayHaveAliases) || json.Valid(data) {
 		return nil
 	}
 	var root yaml.Node
@@ -49,6 +53,12 @@ func separators(data []byte) (n int) {
 		n += bytes.Count(data, []byte(separator))
 	}
 	return n
+}
+
+// withoutText leaves out the comments, the strings that are quoted on one line, and each dash or colon within a word.
+func withoutText(data []byte) []byte {
+	const quoted = `"(?:[^"\\\n]|\\.)*"|'[^'\n]*'`
+	return regexp.MustCompile(`(?m)(?:^|\s)#[^\r\n]*|\B(?:`+quoted+`)|-+[!-~]|\b:+\b`).ReplaceAll(data, nil)
 }
 
 type budget struct{ nodes, bytes int }

@@ -97,6 +97,9 @@ func (m *machine) layOutRuntime() {
 // layOut writes what the kernel and systemd would show of the kubelet.
 func (m *machine) layOut() {
 	m.layOutRuntime()
+	for _, file := range []string{fixture.Kubeconfig, fixture.Link} {
+		_ = os.Chtimes(m.Path(file), time.Time{}, time.Now().Add(-2*time.Hour)) // It may be missing.
+	}
 	command := append([]string{"/usr/bin/kubelet"}, m.flags...)
 	m.Write(dropIn, []byte(strings.Join(append(command, m.environment...), "\n")))
 	m.Write(systemctl+".out", fmt.Appendf(nil,

@@ -1,5 +1,5 @@
 # The DaemonSet for k3s, which keeps the kubelet's files in one directory.
-# For RKE2, replace k3s with rke2 in both paths.
+# For RKE2, replace k3s with rke2 in all three paths.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -9,8 +9,7 @@ patches:
       kind: DaemonSet
       name: kubelet-ready
     patch: |-
-      # This directory also holds the keys of k3s's other node components, and
-      # containerd's store with the files of every container.
+      # This directory also holds the keys of k3s's other node components.
       - op: replace
         path: /spec/template/spec/volumes
         value:
@@ -18,6 +17,8 @@ patches:
             hostPath:
               path: /var/lib/rancher/k3s/agent
               type: Directory
+          - name: cover
+            emptyDir: {}
       - op: replace
         path: /spec/template/spec/containers/0/volumeMounts
         value:
@@ -25,3 +26,7 @@ patches:
             mountPath: /host/var/lib/rancher/k3s/agent
             readOnly: true
             mountPropagation: HostToContainer
+          # Cover containerd's store, which holds the files of every container.
+          - name: cover
+            mountPath: /host/var/lib/rancher/k3s/agent/containerd
+            readOnly: true

@@ -3,10 +3,53 @@ package redact
 import (
 	"encoding/base64"
 	"encoding/hex"
+	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 )
+
+func shown(secrets Secrets, text string) string { return Quote(text).Without(secrets).String() }
+
+func TestSecretThatWasNotGivenIsTakenOutByItsPlace(t *testing.T) {
+	for text, want := range map[string]string{
+		`Get "https://host/d.conf?sv=1&sig=hunter2": EOF`:   `Get "https://host/d.conf": EOF`,
+		`err="Get \"https://host/d?a=1\\u0026b=hunter2\""`:  `err="Get \"https://host/d\""`,
+		`fetch host/d.conf?sig=hunter2 or s3://b/k#hunter2`: `fetch host/d.conf or s3://b/k`,
+		`'oidc-client-key=hunter2 is no flag`:               `'oidc-client-key=[redacted] is no flag`,
+		`{\"clientSecret\":\"hunter2\"}`:                    `{\"clientSecret\":\"[redacted]\"}`,
+		"a: yaml: line 7: unknown anchor 'hunter2'":         "a: yaml: [parser's message about line 7 left out]",
+		`invalid argument "hunter2" for "--max-pods" flag`:  `invalid argument " [parser's message about --max-pods left out]`,
+		`does not take any arguments, got ["hunter2"]`:      "does not take any arguments [parser's message left out]",
+		strings.Repeat("a ", 2046) + "hunter2":              strings.Repeat("a ", 480) + "...",
+	} {
+		if got := shown(nil, text); got != want {
+			t.Errorf("%s became %s", text, got)
+		}
+	}
+}
+
+func TestNoVerbOfFmtShowsASecret(t *testing.T) {
+	text := Quote("sent hunter2\x1b").Without(Secrets{"hunter2"})
+	for _, verb := range []string{"%s", "%v", "%+v", "%q"} {
+		if got := fmt.Sprintf(verb, text); !strings.Contains(got, `sent [redacted]\`) {
+			t.Errorf("%s gives %s", verb, got)
+		}
+	}
+	if names := text.Names(regexp.MustCompile(`sent (\w+)`)); names != nil {
+		t.Errorf("got the names %q", names)
+	}
+}
+
+func TestSecretsOfAFileAreFoundWithoutParsingIt(t *testing.T) {
+	var secrets Secrets
+	secrets.AddFile("[broken\npassword = 918273645\nauth: 'hunter2'\n- --tls-key=/etc/a.key\nsnapshotter = \"overlayfs\"")
+	const want = "[redacted] [redacted] /etc/a.key overlayfs"
+	if got := shown(secrets, "918273645 hunter2 /etc/a.key overlayfs"); got != want {
+		t.Error(got)
+	}
+}
 
 func TestNamesStayReadable(t *testing.T) {
 	for _, text := range []string{
@@ -22,7 +65,7 @@ func TestNamesStayReadable(t *testing.T) {
 		"pull docker://images.example:5000/pause@sha256:",
 		"https://192.0.2.1:6443/api failed for someone@example.com",
 	} {
-		if got := (Secrets{}).Quote(text); got != text {
+		if got := shown(nil, text); got != text {
 			t.Errorf("%s became %s", text, got)
 		}
 	}
@@ -39,15 +82,15 @@ func TestRandomStringsAreTakenOut(t *testing.T) {
 			return "Authorization-Header-Value-For-The-Plugin-" + base64.RawURLEncoding.EncodeToString(b)
 		},
 	} {
-		var shown int
+		var kept int
 		for range 10_000 {
 			secret := make([]byte, 30)
 			_, _ = random.Read(secret)
-			if !strings.Contains((Secrets{}).Quote(encode(secret)), redacted) {
-				shown++
+			if !strings.Contains(shown(nil, encode(secret)), redacted) {
+				kept++
 			}
 		}
-		if t.Logf("%s: %d of 10,000 are shown", name, shown); shown > 30 {
+		if t.Logf("%s: %d of 10,000 are shown", name, kept); kept > 30 {
 			t.Fail()
 		}
 	}
@@ -56,13 +99,13 @@ func TestRandomStringsAreTakenOut(t *testing.T) {
 func TestProxysPasswordIsTakenOutHoweverItIsQuoted(t *testing.T) {
 	for _, password := range []string{"left/right", "/right", "left#right", "left?right", "left@right", "left%2Fright"} {
 		address := "me:" + password + "@proxy:3128"
-		if got := (Secrets{}).Quote("cannot use http://" + address); got != "cannot use http://[redacted]@proxy:3128" {
+		if got := shown(nil, "cannot use http://"+address); got != "cannot use http://[redacted]@proxy:3128" {
 			t.Errorf("with no secret known, got %s", got)
 		}
 		for _, setting := range []string{"HTTPS_PROXY=http://" + address, "https_proxy=" + address} {
 			var secrets Secrets
 			secrets.AddSettings([]string{setting}, nil)
-			got := secrets.Quote(address + ` has the invalid port ":` + strings.Split(password, "/")[0] + `"`)
+			got := shown(secrets, address+` has the invalid port ":`+strings.Split(password, "/")[0]+`"`)
 			if strings.Contains(got, "left") || strings.Contains(got, "right") {
 				t.Errorf("with %s, got %s", setting, got)
 			}
@@ -71,7 +114,7 @@ func TestProxysPasswordIsTakenOutHoweverItIsQuoted(t *testing.T) {
 }
 
 func TestLoginIsTakenOutOfAnImagesName(t *testing.T) {
-	got := Secrets{}.Quote("docker://bob:hunter2@images.example/pause@sha256:ab")
+	got := shown(nil, "docker://bob:hunter2@images.example/pause@sha256:ab")
 	if got != "docker://[redacted]@images.example/pause@sha256:ab" {
 		t.Error(got)
 	}
@@ -97,7 +140,7 @@ func TestSecretIsTakenOutHoweverItIsEscaped(t *testing.T) {
 		"two words":       "two%20words",
 		"hunter2!":        "hunter2%21",
 	} {
-		got := Secrets{secret}.Quote("sent " + escaped + " in vain")
+		got := shown(Secrets{secret}, "sent "+escaped+" in vain")
 		if got = strings.Replace(got, "%21", "", 1); got != "sent [redacted] in vain" {
 			t.Errorf("%s became %s", escaped, got)
 		}
@@ -109,7 +152,7 @@ func TestSecretsFileAndTheNextFlagStayReadable(t *testing.T) {
 	secrets.AddSettings([]string{"WEB_IDENTITY_TOKEN_FILE=/run/identity"},
 		[]string{"--key-file", "/etc/login.pem", "--password=hunter2", "--cluster-name"})
 	const text = "--cluster-name: cannot open /run/identity or /etc/login.pem"
-	if got := secrets.Quote(text); got != text {
+	if got := shown(secrets, text); got != text {
 		t.Error(got)
 	}
 }

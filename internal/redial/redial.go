@@ -1,0 +1,134 @@
+// Package redial gets a request past a load balancer's bad backend. A balancer chooses a backend for each connection,
+// so a connection that fails says little about the next one.
+package redial
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxTries leaves two requests in a million to fail, where each try meets the one bad backend of three by chance.
+	maxTries = 12
+	// stallTime is how long a connection may take before another is made beside it. The first one goes on, and net/http
+	// hands it to whichever try is waiting, so a slow link still gets through.
+	stallTime = time.Second
+)
+
+var (
+	// ErrStalled is the failure of a connection that was still not made when a later one was.
+	ErrStalled = errors.New("no answer in time")
+	errNoRoute = errors.New("the load balancer answered with an error of its own")
+)
+
+// A Failure is a way in which all backends may fail.
+type Failure int
+
+// The kinds of Failure. Untrusted is a server's certificate that does not verify, and Down is any other.
+const (
+	Down Failure = iota + 1
+	Untrusted
+)
+
+type expectedKey struct{}
+
+// Expecting returns a context for a server that is already known to fail in that way. A request that does so is not
+// tried again, which keeps an outage from multiplying the load.
+func Expecting(ctx context.Context, failure Failure) context.Context {
+	return context.WithValue(ctx, expectedKey{}, failure)
+}
+
+// Transport tries a request again, on a new connection, while that request has reached no API server.
+type Transport struct {
+	Next http.RoundTripper
+	// Recovered is given the failure of the first try, if a later one has got an answer.
+	Recovered func(error)
+}
+
+// RoundTrip implements http.RoundTripper. A request with a body needs GetBody.
+func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	expected, _ := r.Context().Value(expectedKey{}).(Failure)
+	first := &try{}
+	var untrusted error
+	for current, left := first, maxTries-1; ; current, left = new(try), left-1 {
+		response, err := current.run(t.Next, r, left > 0 && expected != Down)
+		kind := Down
+		if _, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err); isUntrusted {
+			kind, untrusted = Untrusted, err
+		}
+		switch {
+		case current.failure != nil && kind != expected && left > 0 && r.Context().Err() == nil:
+			if response != nil {
+				_ = response.Body.Close()
+			}
+			continue
+		case current.failure != nil && err != nil && untrusted != nil:
+			return nil, untrusted // Among dead backends, the one that answers tells the most, and so every time.
+		case current.failure == nil && err == nil && first.hasFailed():
+			t.Recovered(first.failure)
+		}
+		return response, err
+	}
+}
+
+// A try sends the request once.
+type try struct {
+	// failure is set if another connection may fare better.
+	failure               error
+	connected, shookHands atomic.Bool
+}
+
+// hasFailed is false for a connection that was only slow.
+func (t *try) hasFailed() bool {
+	return t.failure != nil && (!errors.Is(t.failure, ErrStalled) || !t.shookHands.Load())
+}
+
+func (t *try) run(next http.RoundTripper, r *http.Request, mayStall bool) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(r.Context())
+	stall := time.AfterFunc(stallTime, func() {
+		if mayStall && !t.connected.Load() {
+			cancel(ErrStalled)
+		}
+	})
+	defer stall.Stop()
+	r = r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn:          func(httptrace.GotConnInfo) { t.connected.Store(true) },
+		TLSHandshakeDone: func(_ tls.ConnectionState, err error) { t.shookHands.Store(err == nil) },
+	}))
+	if r.GetBody != nil {
+		r.Body, _ = r.GetBody() // A body in memory cannot fail.
+	}
+	response, err := next.RoundTrip(r)
+	switch {
+	case err == nil && isFromBalancer(response):
+		t.failure = errNoRoute
+	case err != nil && errors.Is(context.Cause(ctx), ErrStalled):
+		t.failure = ErrStalled
+	case err != nil && !t.connected.Load() && !isSameForAll(err):
+		t.failure = err
+	}
+	return response, err
+}
+
+// isFromBalancer reports whether a response is that of a balancer which terminates TLS, and has reached no backend.
+// An API server answers in JSON, and one that is busy says how long to wait.
+func isFromBalancer(response *http.Response) bool {
+	isGatewayError := response.StatusCode >= http.StatusBadGateway && response.StatusCode <= http.StatusGatewayTimeout
+	isJSON := strings.Contains(response.Header.Get("Content-Type"), "json")
+	return isGatewayError && !isJSON && response.Header.Get("Retry-After") == ""
+}
+
+// isSameForAll reports whether an error does not depend on the backend: a failed lookup, or a TLS alert, which is
+// how a server rejects a credential in the handshake.
+func isSameForAll(err error) bool {
+	_, isLookup := errors.AsType[*net.DNSError](err)
+	operation, _ := errors.AsType[*net.OpError](err)
+	return isLookup || (operation != nil && operation.Op == "remote error")
+}
