@@ -124,7 +124,7 @@ func TestKubeconfigSpellings(t *testing.T) {
 		{"misspelt current-context", `current-context "other"`,
 			replace("current-context: default-context", "current-context: other")},
 		{"misspelt cluster", `cluster "other"`, replace("cluster: default-cluster", "cluster: other")},
-		{"two users of one name", "same name", suffix("- {name: default-auth, user: {}}\n")},
+		{"two users of one name", `two users named "default-auth"`, suffix("- {name: default-auth, user: {}}\n")},
 		{"other apiVersion", "apiVersion", replace("apiVersion: v1", "apiVersion: v2")},
 		{"kind in lower case", "kind other than Config", replace("kind: Config", "kind: config")},
 		{"kind in capitals", "kind other than Config", replace("kind: Config", "kind: CONFIG")},

@@ -137,6 +137,14 @@ func (w *world) act(t *rapid.T) {
 				t.Fatalf("false ready: the front end never asked for the certificate")
 			}
 		},
+		"one backend of three is bad": func() { w.spoilBackend(t) },
+		"revoked beside a bad backend": func() {
+			w.spoilBackend(t)
+			w.server.Fail(standin.Status(http.StatusUnauthorized, ""))
+			if fresh := w.freshCheck(t); fresh.Ready && fresh.Server == w.server.URL {
+				t.Fatalf("false ready: the good backends have rejected the credential")
+			}
+		},
 		"the loop stalls":          func() { w.stall(t, false) },
 		"the process stalls":       func() { w.stall(t, true) },
 		"move to the other server": w.move,
@@ -146,6 +154,18 @@ func (w *world) act(t *rapid.T) {
 	}
 	names := append(slices.Sorted(maps.Keys(actions)), "swap", "join", "join", "join", "join", "server recovers")
 	actions[rapid.SampledFrom(names).Draw(t, "action")]()
+}
+
+// spoilBackend lasts for the rest of the round, and must not change a verdict.
+func (w *world) spoilBackend(t *rapid.T) {
+	before := w.freshCheck(t)
+	bad := rapid.SampledFrom([]standin.Backend{standin.ExpiredBackend, standin.DeadBackend}).Draw(t, "backend")
+	w.server.Change(func(s *standin.State) { s.BadBackend = bad })
+	for range 3 {
+		if after := w.freshCheck(t); after.Ready != before.Ready {
+			t.Fatalf("unsteady verdict: %s has become %s: %s", before.Reason, after.Reason, after.Message)
+		}
+	}
 }
 
 func (w *world) recover() {

@@ -21,13 +21,22 @@ groups:
           summary: "{{ or $labels.node $labels.instance }} cannot reach the API server, though most nodes can."
           description: *doctor
       - alert: KubeletCredentialWarning
-        expr: kubelet_ready_warning == 1
+        expr: kubelet_ready_warning{reason!="BackendUnhealthy"} == 1
         for: 1h
         labels:
           severity: warning
         annotations:
           summary: "{{ or $labels.node $labels.instance }} works for now, but has {{ $labels.reason }}."
           description: *doctor
+      # Every node meets a bad backend, so this is one alert for all of them.
+      - alert: KubeletAPIServerBackendUnhealthy
+        expr: count(kubelet_ready_warning{reason="BackendUnhealthy"} == 1)
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "On {{ $value }} nodes, some connections to the API server fail and others work."
+          description: "One server behind the load balancer may be down or expired. On each control plane, run: sudo kubelet-ready doctor"
       # An expiry is no blip, so this does not wait.
       - alert: KubeletCertificateExpired
         expr: kubelet_ready_certificate_expiration_timestamp_seconds < time()

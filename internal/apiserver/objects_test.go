@@ -2,8 +2,8 @@ package apiserver_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -27,7 +27,7 @@ func TestNodeAndLeaseAreReadOnceTheyExist(t *testing.T) {
 
 	for _, want := range []apiserver.Node{{Message: redact.Quote("no network"), BootID: "a"}, {Ready: true, BootID: "b"}} {
 		server.Change(func(s *standin.State) { s.Registered, s.NotReady, s.BootID = true, want.Message.String(), want.BootID })
-		if got, err := client.Node(t.Context(), standin.NodeName); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := client.Node(t.Context(), standin.NodeName); err != nil || fmt.Sprint(got) != fmt.Sprint(want) {
 			t.Errorf("got %+v, %v, want %+v", got, err, want)
 		}
 	}
@@ -105,7 +105,7 @@ func TestSigningRequestsAreListedWholeOrNotAtAll(t *testing.T) {
 		{Name: "signed", Approved: true, Signed: true},
 		{Name: "denied", Denied: true, Why: redact.Quote("no reason was given")},
 		{Name: "failed", Failed: true, Why: redact.Quote("no reason was given")},
-	}; !reflect.DeepEqual(got, want) {
+	}; fmt.Sprint(got) != fmt.Sprint(want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 

@@ -8,7 +8,7 @@ import (
 
 func TestPressure(t *testing.T) {
 	fails := func(says, omits string, changes ...func(*Facts)) testCase {
-		return testCase{all(changes...), finding.Failed, finding.NodeUnderPressure, says, omits}
+		return testCase{change: all(changes...), status: finding.Failed, reason: finding.NodeUnderPressure, says: says, omits: omits}
 	}
 	hasPS := func(f *Facts) { f.Commands = []string{"ps"} }
 	testCheck(t, checkPressure, map[string]testCase{

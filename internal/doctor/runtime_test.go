@@ -16,7 +16,7 @@ func runtime(change func(*Runtime)) func(*Facts) { return func(f *Facts) { chang
 
 func TestRuntime(t *testing.T) {
 	fails := func(says, omits string, changes ...func(*Facts)) testCase {
-		return testCase{all(changes...), finding.Failed, finding.RuntimeNotReady, says, omits}
+		return testCase{change: all(changes...), status: finding.Failed, reason: finding.RuntimeNotReady, says: says, omits: omits}
 	}
 	err := func(err error) func(*Facts) { return runtime(func(r *Runtime) { r.Err = err }) }
 	noUnit := runtime(func(r *Runtime) { r.Unit = "" })
@@ -38,8 +38,10 @@ func TestRuntime(t *testing.T) {
 		"healthy":       {status: finding.Passed, says: "containerd v1"},
 		"never visible": {change: kubeletUnseen, status: finding.Skipped},
 		"not root":      {change: err(syscall.EACCES), status: finding.Unknown, reason: finding.Undetermined},
-		"loading":       {loadingFor(time.Second), finding.Unknown, finding.Starting, "starting", "restart"},
-		"an old API":    {change: oldAPI, status: finding.Passed},
+		"loading": {
+			change: loadingFor(time.Second), status: finding.Unknown, reason: finding.Starting, says: "starting", omits: "restart",
+		},
+		"an old API": {change: oldAPI, status: finding.Passed},
 
 		"stopped":                  fails("systemctl restart containerd", "restart kubelet", runtimeDown),
 		"stopped beside another":   fails("systemctl restart containerd", "unix:", runtimeDown, other),
@@ -53,7 +55,7 @@ func TestRuntime(t *testing.T) {
 		"hung":                     fails("hangs", "kubelet\n", err(cri.ErrNoAnswer)),
 		"hung in an unknown unit":  fails("hangs", "systemctl", err(cri.ErrNoAnswer), noUnit),
 		"with an error":            fails("not initialized", "", loadingFor(time.Hour)),
-		"CRI that did not load":    fails(redact.Quote("invalid database"), "/config.toml", criFailed),
+		"CRI that did not load":    fails("invalid database", "/config.toml", criFailed),
 		"CRI off in a line":        fails(`'/etc/my config.toml'`, "", criOff(true)),
 		"CRI off in a longer list": fails("line 3 of", "sed", criOff(false)),
 		"too old for the kubelet":  fails("upgrade containerd", "", oldAPI, crashingWith("unknown service runtime.v1.Run")),

@@ -71,7 +71,7 @@ func Place(data []byte, err error) string {
 	if field := wrongField(err); field != "" {
 		return ": it has a value of the wrong type in " + field
 	}
-	line := regexp.MustCompile(`^yaml: line (\d+): `).FindStringSubmatch(err.Error())
+	line := regexp.MustCompile(`^(?:error converting YAML to JSON: )?yaml: line (\d+): `).FindStringSubmatch(err.Error())
 	switch {
 	case line == nil:
 		return ""

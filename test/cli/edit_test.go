@@ -208,3 +208,34 @@ func TestEditPrintsOnlyIntoAnEmptyFileThatIsNoMoreOpen(t *testing.T) {
 		}
 	}
 }
+
+func TestEditPassesOnNoSecretThatIsInTheWrongPlace(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	n.Join()
+	source, out := n.Path(fixture.Kubeconfig), n.Path("/out")
+	fresh := "install -m 600 /dev/null " + out
+
+	withKey := n.Write("/ca-and-key.pem", n.CA.PEM())
+	paste(t, "kubelet-ready edit-kubeconfig "+source+" --ca "+withKey+" >"+out, fresh).Exits(0)
+	edited, err := clientcmd.LoadFromFile(out)
+	fixture.Must(t, err)
+	if !slices.Equal(edited.Clusters["default-cluster"].CertificateAuthorityData, n.CA.Cert) {
+		t.Error("more than the certificate is embedded")
+	}
+
+	for _, args := range []string{"hunter2 --token " + source, source + " --ca hunter2", source + " -hunter2"} {
+		p := paste(t, "! kubelet-ready edit-kubeconfig "+args+" >"+out, fresh).Exits(0)
+		if log := p.Log.String(); log == "" || strings.Contains(log, "hunter2") {
+			t.Errorf("for %s, got %q", args, log)
+		}
+	}
+
+	if os.Geteuid() != 0 {
+		t.Skip("only root can give a file to another user")
+	}
+	p := paste(t, "kubelet-ready edit-kubeconfig "+source+" --token hunter2 >"+out, fresh+"; chown 65534 "+out).Exits(1)
+	if !strings.Contains(p.Log.String(), "an empty file of yours") || readText(t, out) != "" {
+		t.Errorf("for another user's file, got %q", p.Log.String())
+	}
+}

@@ -14,6 +14,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
@@ -81,6 +82,11 @@ func (n *testNode) silent(ago time.Duration, kubelet http.HandlerFunc) *testNode
 
 func (n *testNode) notReady(message string) *testNode {
 	n.Status.Conditions[0].Status, n.Status.Conditions[0].Message = "False", message
+	return n.since(72 * time.Hour)
+}
+
+func (n *testNode) since(ago time.Duration) *testNode {
+	n.Status.Conditions[0].LastTransitionTime = n.fleet.ago(ago)
 	return n
 }
 
@@ -110,12 +116,19 @@ func (n *testNode) stuckPod(message string) *corev1.Pod {
 	pod := &corev1.Pod{Spec: corev1.PodSpec{NodeName: n.Name}, Status: corev1.PodStatus{Phase: corev1.PodPending}}
 	pod.Namespace, pod.Name, pod.UID = "shop", "cart", "1"
 	n.pods = append(n.pods, pod)
-	n.events = append(n.events, corev1.Event{
-		Reason: "FailedCreatePodSandBox", Message: message, LastTimestamp: n.fleet.ago(time.Minute),
-		Source:         corev1.EventSource{Host: n.Name},
-		InvolvedObject: corev1.ObjectReference{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
-	})
+	n.event(pod.Name, message).InvolvedObject.UID = pod.UID
 	return pod
+}
+
+// event says that the sandbox of a pod in the namespace shop has failed. The result may be changed until the next call.
+func (n *testNode) event(pod, message string) *corev1.Event {
+	n.events = append(n.events, corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop"},
+		Reason:     "FailedCreatePodSandBox", Message: message, LastTimestamp: n.fleet.ago(time.Minute),
+		Source:         corev1.EventSource{Host: n.Name},
+		InvolvedObject: corev1.ObjectReference{Namespace: "shop", Name: pod, UID: types.UID(pod)},
+	})
+	return &n.events[len(n.events)-1]
 }
 
 // request adds a request for a client certificate. The result may be changed until the next call.
@@ -227,7 +240,7 @@ func (f *testFleet) kubeconfig() string { return f.home.Path(f.home.Kubeconfig) 
 
 func (f *testFleet) screen(status int, args ...string) string {
 	f.t.Helper()
-	return f.command(binary, append([]string{"nodes"}, args...)...).Go().Exits(status).Out.String()
+	return f.command(raceBinary, append([]string{"nodes"}, args...)...).Go().Exits(status).Out.String()
 }
 
 func (f *testFleet) report(status int, args ...string) (r fleet.Report) {

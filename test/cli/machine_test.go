@@ -19,11 +19,12 @@ import (
 )
 
 const (
-	kubeletConfig = "/var/lib/kubelet/config.yaml"
-	runtimeSocket = "/run/containerd/containerd.sock"
-	dropIn        = "/etc/systemd/system/kubelet.service.d/10-test.conf"
-	systemctl     = "/usr/bin/systemctl"
-	journalctl    = "/usr/bin/journalctl"
+	kubeletConfig   = "/var/lib/kubelet/config.yaml"
+	runtimeSocket   = "/run/containerd/containerd.sock"
+	dropIn          = "/etc/systemd/system/kubelet.service.d/10-test.conf"
+	environmentFile = "/etc/default/kubelet"
+	systemctl       = "/usr/bin/systemctl"
+	journalctl      = "/usr/bin/journalctl"
 )
 
 // A machine is a working kubeadm node in a directory, which the program gets as its root
@@ -64,7 +65,7 @@ func newMachine(t *testing.T) *machine {
 	m.Write("/dev/null", nil)
 	m.Write("/run/systemd/system/.keep", nil)
 	m.Write("/proc/sys/kernel/random/boot_id", []byte("ours\n"))
-	m.link(binary, "/usr/bin/kubelet-ready")
+	m.link(raceBinary, "/usr/bin/kubelet-ready")
 	m.link(replay, systemctl)
 	m.link(replay, journalctl)
 	server.Change(func(s *standin.State) { s.Registered, s.Heartbeat, s.BootID = true, time.Now(), "ours" })
@@ -102,6 +103,7 @@ func (m *machine) layOut() {
 	}
 	command := append([]string{"/usr/bin/kubelet"}, m.flags...)
 	m.Write(dropIn, []byte(strings.Join(append(command, m.environment...), "\n")))
+	m.properties += "EnvironmentFiles=" + environmentFile + " (ignore_errors=yes)\n"
 	m.Write(systemctl+".out", fmt.Appendf(nil,
 		"%sDropInPaths=%s\nEnvironment=%s\nExecStart={ path=x ; argv[]=%s ; ignore_errors=no }\n",
 		m.properties, dropIn, strings.Join(m.environment, " "), strings.Join(command, " ")))

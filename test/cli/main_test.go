@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -20,8 +19,12 @@ import (
 // repository is the top of the source tree.
 const repository = "../.."
 
-// binary is the program under test, built as a release is. replay stands in for the programs that it runs.
-var binary, replay string
+var (
+	// binary is the program under test, built as a release is. replay stands in for the programs that it runs.
+	binary, replay string
+	// raceBinary is for doctor and nodes, which the race detector sees in no other way. Without -race, it is binary.
+	raceBinary string
+)
 
 func TestMain(m *testing.M) {
 	if err := buildAndRun(m); err != nil {
@@ -39,11 +42,12 @@ func buildAndRun(m *testing.M) error {
 	if err := os.Chmod(dir, 0o755); err != nil { // One case runs as another user.
 		return err
 	}
+	ctx := context.Background()
 	binary, replay = filepath.Join(dir, "kubelet-ready"), filepath.Join(dir, "replay")
-	build := exec.CommandContext(context.Background(), "go", "build", "-trimpath",
-		"-ldflags=-s -w -X main.version=test", "-o", dir, repository, "./internal/replay")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	if err := build.Run(); err != nil {
+	if err := program.Build(ctx, dir, "test", repository, "./internal/replay"); err != nil {
+		return err
+	}
+	if raceBinary, err = program.BuildForRaces(ctx, binary, "test", repository); err != nil {
 		return err
 	}
 	m.Run()

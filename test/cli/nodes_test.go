@@ -19,6 +19,8 @@ import (
 
 func cutOff(n *testNode) *testNode { return n.silent(5*time.Minute, kubeletIsCutOff) }
 
+const plegIsStarting = "PLEG is not healthy: pleg has yet to be successful"
+
 // nodeCases change one healthy node. want is the verdict and the reason.
 var nodeCases = map[string]struct {
 	change      func(*testNode)
@@ -67,8 +69,10 @@ var nodeCases = map[string]struct {
 		want: "broken HeartbeatStale", says: "speaks for other [{check that the machine is on",
 	},
 	"a kubelet that has just begun": {
-		change: func(n *testNode) { n.notReady("PLEG is not healthy: pleg has yet to be successful") },
-		want:   "unknown Starting",
+		change: func(n *testNode) { n.notReady(plegIsStarting).since(time.Second) }, want: "unknown Starting",
+	},
+	"the same words for three days": {
+		change: func(n *testNode) { n.notReady(plegIsStarting) }, want: "broken NodeNotReady", omits: "look again",
 	},
 	"no route": {
 		change: func(n *testNode) { n.reports(corev1.NodeNetworkUnavailable) }, want: "unknown Undetermined",
@@ -141,6 +145,33 @@ var nodeCases = map[string]struct {
 	"a pod gets no sandbox": {
 		change: func(n *testNode) { n.stuckPod("no IP addresses") }, want: "unknown Undetermined", says: "shop/cart",
 	},
+	"and a later event is about a pod that has gone": {
+		change: func(n *testNode) {
+			n.stuckPod("no IP addresses")
+			n.event("gone", "no IP addresses").LastTimestamp = n.fleet.ago(0)
+		},
+		want: "unknown Undetermined", says: "shop/cart",
+	},
+	"and a tenant's events are dated tomorrow": {
+		change: func(n *testNode) {
+			n.stuckPod("no IP addresses")
+			for i := range 100 {
+				event := n.event(fmt.Sprint("invented-", i), "no IP addresses")
+				event.Namespace, event.InvolvedObject.Namespace, event.LastTimestamp = "tenant", "tenant", n.fleet.ago(-24*time.Hour)
+			}
+		},
+		want: "unknown Undetermined", says: "shop/cart",
+	},
+	"an event about a pod that only waits for its image": {
+		change: func(n *testNode) {
+			waiting := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull"}}
+			n.stuckPod("no IP addresses").Status.ContainerStatuses = []corev1.ContainerStatus{{State: waiting}}
+		},
+		want: "works Ready",
+	},
+	"an event about another namespace's pod": {
+		change: func(n *testNode) { n.stuckPod("no IP addresses"); n.events[0].Namespace = "tenant" }, want: "works Ready",
+	},
 	"that pod has started": {
 		change: func(n *testNode) { n.stuckPod("no IP addresses").Status.Phase = corev1.PodRunning }, want: "works Ready",
 	},
@@ -189,6 +220,38 @@ func TestNodesJudgesOneNode(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNodesPrintsNoCommandThatCannotBeRunThere(t *testing.T) {
+	f := newFleet(t)
+	f.add("stopped").silent(time.Hour, hangs).Spec.Taints = []corev1.Taint{
+		{Key: "node.cloudprovider.kubernetes.io/shutdown", Effect: "NoSchedule"},
+	}
+	cutOff(f.add("windows")).Status.NodeInfo.OperatingSystem = "windows"
+	cutOff(f.add("talos")).Status.NodeInfo.OSImage = "Talos (v1.9.0)"
+	f.add("fargate").notReady("container runtime is down").Labels = map[string]string{
+		"eks.amazonaws.com/compute-type": "fargate",
+	}
+	screen := f.screen(1)
+	fixture.Contains(t, screen, "4 OF 4 NODES NOT WORKING", "the cloud has stopped its machine", "kubectl describe node windows")
+	if strings.Contains(screen, "sudo") {
+		t.Errorf("got:\n%s", screen)
+	}
+}
+
+func TestRequestsAreNotCountedAsNodes(t *testing.T) {
+	f := newFleet(t)
+	f.add("w")
+	f.request("csr-denied", "denied", certificatesv1.CertificateDenied)
+	fixture.Contains(t, f.screen(0), "NO FAULT SEEN", "Note: denied has no Node")
+	f.request("csr-new", "new").CreationTimestamp = f.ago(time.Second)
+	fixture.Contains(t, f.screen(3), "CANNOT TELL: 1 name has no Node", "Starting (1 name without a Node)")
+	for i := range 29 {
+		f.request(fmt.Sprint("csr-", i), fmt.Sprint("invented-", i))
+	}
+	fixture.Contains(t, f.screen(1), "29 MACHINES WAIT FOR A CERTIFICATE")
+	f.add("full").reports(corev1.NodeDiskPressure)
+	fixture.Contains(t, f.screen(1), "1 OF 2 NODES NOT WORKING")
 }
 
 func TestNodeThatIsBeingDeletedIsNoFault(t *testing.T) {

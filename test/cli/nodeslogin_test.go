@@ -134,6 +134,61 @@ func TestNodesAfterALoginThatFailsOrHangs(t *testing.T) {
 	f.command(binary, "nodes").Go().Logs("waiting").Signal(syscall.SIGTERM).Exits(143)
 }
 
+func TestNodesObeysTheKubercsPolicyForPlugins(t *testing.T) {
+	t.Parallel()
+	const (
+		head      = "apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference\n"
+		allowlist = head + "credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist:\n"
+		denyAll   = head + "credentialPluginPolicy: DenyAll\n"
+	)
+	for name, tc := range map[string]struct {
+		kuberc, variable string
+		// refusal is empty where the plugin runs.
+		refusal string
+	}{
+		"no policy":           {kuberc: head},
+		"all allowed":         {kuberc: head + "credentialPluginPolicy: AllowAll\n"},
+		"all denied":          {kuberc: denyAll, refusal: "not allowed by the credentialPluginPolicy"},
+		"in a later document": {kuberc: head + "---\n" + denyAll, refusal: "not allowed"},
+		"listed":              {kuberc: allowlist + "- command: sh\n"},
+		"listed as in 1.35":   {kuberc: allowlist + "- name: sh\n"},
+		"not listed":          {kuberc: allowlist + "- command: env\n", refusal: "not allowed"},
+		"an unknown policy":   {kuberc: head + "credentialPluginPolicy: Deny\n", refusal: "no credential plugin is run"},
+		"broken":              {kuberc: denyAll + "\tdefaults:\n", refusal: "cannot be parsed at line"},
+		"turned off":          {kuberc: denyAll, variable: "KUBERC=off"},
+		"named, and missing":  {kuberc: head, variable: "KUBERC=/missing", refusal: "cannot be read"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t)
+			f.add("w")
+			f.logInWith("echo the plugin runs >&2\n" + fixture.PrintToken(f.server.Token))
+			f.home.Write("/.kube/kuberc", []byte(tc.kuberc))
+			p := f.command(binary, "nodes")
+			p.Env = append(p.Env, strings.Fields(tc.variable)...)
+			if tc.refusal == "" {
+				p.Go().Exits(0)
+				return
+			}
+			fixture.Contains(t, p.Go().Exits(3).Out.String(), tc.refusal)
+			if p.Log.String() != "" {
+				t.Errorf("got %q", p.Log.String())
+			}
+		})
+	}
+}
+
+func TestNodesNamesWhatIsWrongWithAKubeconfig(t *testing.T) {
+	f := newFleet(t)
+	good := readText(t, f.kubeconfig())
+	f.home.Write(fixture.Kubeconfig, []byte(good+"- name: default-auth\n  user: {token: other}\n"))
+	fixture.Contains(t, f.screen(3), "KubeconfigInvalid", f.kubeconfig()+` has two users named "default-auth"`)
+	f.home.Server.ProxyURL = "u:hunter2@host"
+	f.home.WriteKubeconfig()
+	if screen := f.screen(3); !strings.Contains(screen, "has a proxy-url that") || strings.Contains(screen, "hunter2") {
+		t.Errorf("got:\n%s", screen)
+	}
+}
+
 func TestNodesShowsProgressOnlyOnATerminal(t *testing.T) {
 	f := newFleet(t)
 	answer := make(chan struct{})

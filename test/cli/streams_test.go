@@ -77,9 +77,19 @@ func TestBrokenOutputIsNeverSuccess(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
 	n.Join()
-	check := nodeCommand(t, n, "check")
-	check.Stdout = closedPipe(t)
-	fixture.Contains(t, check.Go().Exits(1).Log.String(), "cannot print the report")
+	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
+	fixture.Must(t, err)
+	defer func() { _ = full.Close() }()
+	// Where the status 1 means a broken node, a failure to print must not pass for one.
+	for command, onFullDisk := range map[string]int{"check": 1, "wait": 1, "doctor": 3, "nodes": 3} {
+		printTo := func(out *os.File) *program.Process {
+			p := program.Command(t, binary, command, "--output=json", "--kubeconfig", n.Path(fixture.Kubeconfig))
+			p.Stdout = out
+			return p.Go()
+		}
+		printTo(closedPipe(t)).Exits(128 + int(syscall.SIGPIPE))
+		fixture.Contains(t, printTo(full).Exits(onFullDisk).Log.String(), "cannot print the report")
+	}
 
 	gate := nodeCommand(t, n, "wait", "--output=json")
 	gate.Stdout = fullPipe(t)

@@ -151,8 +151,13 @@ func (m machine) nameRejectedPassword() {
 // wantPendingFromOutside requires nodes to list the machine, which has no Node, with the command that doctor prints.
 func (m machine) wantPendingFromOutside() {
 	request := m.cluster.Kubectl("get", "csr", "-o=jsonpath={.items[0].metadata.name}")
-	screen := m.cluster.Shell(binary + " nodes || test $? = 1")
+	var screen string
+	m.Eventually("the request to be a minute old", func() bool {
+		screen = m.cluster.Shell(binary + " nodes || true")
+		return !strings.Contains(screen, "Starting")
+	})
 	m.t.Log("\n" + screen)
-	fixture.Contains(m.t, screen, "1 OF 1 NODE NOT WORKING", "CertificateMissing (1 node)\n  "+cluster.GuestName+" ",
+	fixture.Contains(m.t, screen, "1 MACHINE WAITS FOR A CERTIFICATE",
+		"CertificateMissing (1 name without a Node)\n  "+cluster.GuestName+" ",
 		"anyone with a token can claim a node's name", "kubectl certificate approve "+request+"\n")
 }

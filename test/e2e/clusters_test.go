@@ -7,11 +7,13 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -175,22 +177,31 @@ spec:
       resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], clusterScope: true}]
 `
 
-func TestBusyPriorityLevelDoesNotFailTheGate(t *testing.T) {
-	fewAtOnce := []string{"--max-requests-inflight=20", "--max-mutating-requests-inflight=20"}
-	c, n := fileNode(t, cluster.Options{APIServerArgs: fewAtOnce})
-	n.Join()
-	apply(t, c, oneSeat)
-	awaitMetric := func(name string, meanwhile func()) {
-		t.Helper()
-		atLeastOne := regexp.MustCompile(`apiserver_flowcontrol_` + name + `\{.*priority_level="one-seat".*\} [1-9]`)
-		cluster.Eventually(t, name, func() bool {
-			meanwhile()
-			return atLeastOne.MatchString(c.Kubectl("get", "--raw=/metrics"))
-		})
-	}
-	awaitMetric("dispatched_requests_total", func() { run(t, "check", "--host-root", n.Root).Exits(0) })
+// fewAtOnce are the options of such a server, on which a request may hold its seat for long.
+var fewAtOnce = cluster.Options{APIServerArgs: []string{
+	"--max-requests-inflight=20", "--max-mutating-requests-inflight=20", "--request-timeout=5m",
+}}
 
-	// A request whose body does not end holds the seat.
+// awaitSeatMetric waits until a metric of that priority level has reached a value.
+func awaitSeatMetric(t *testing.T, c *cluster.Cluster, name string, least int, meanwhile func()) {
+	t.Helper()
+	metric := regexp.MustCompile(`apiserver_flowcontrol_` + name + `\{.*priority_level="one-seat".*\} (\d+)`)
+	cluster.Eventually(t, name, func() bool {
+		meanwhile()
+		var sum int
+		for _, series := range metric.FindAllStringSubmatch(c.Kubectl("get", "--raw=/metrics"), -1) {
+			value, _ := strconv.Atoi(series[1])
+			sum += value
+		}
+		return sum >= least
+	})
+}
+
+// holdTheSeat sets that priority level up, and fills it with a request whose body ends only when the result is closed.
+func holdTheSeat(t *testing.T, c *cluster.Cluster, n *fixture.Node, level string) io.Closer {
+	n.Join()
+	apply(t, c, level)
+	awaitSeatMetric(t, c, "dispatched_requests_total", 1, func() { run(t, "check", "--host-root", n.Root).Exits(0) })
 	holder := program.Command(t, cluster.Bin("kubectl"), "--kubeconfig", n.Path(fixture.Kubeconfig),
 		"create", "--raw=/apis/authentication.k8s.io/v1/selfsubjectreviews", "-f-")
 	body, err := holder.StdinPipe()
@@ -198,13 +209,34 @@ func TestBusyPriorityLevelDoesNotFailTheGate(t *testing.T) {
 	holder.Go()
 	_, err = body.Write(make([]byte, 32<<10))
 	fixture.Must(t, err)
-	awaitMetric("current_executing_requests", func() {})
+	awaitSeatMetric(t, c, "current_executing_requests", 1, func() {})
+	return body
+}
 
+func TestBusyPriorityLevelDoesNotFailTheGate(t *testing.T) {
+	c, n := fileNode(t, fewAtOnce)
+	seat := holdTheSeat(t, c, n, oneSeat)
 	check := run(t, "check", "--host-root", n.Root, "--request-timeout=30s")
-	awaitMetric("rejected_requests_total", func() {})
+	awaitSeatMetric(t, c, "rejected_requests_total", 1, func() {})
 	time.Sleep(2 * time.Second)
-	fixture.Must(t, body.Close())
+	fixture.Must(t, seat.Close())
 	check.Exits(0)
+}
+
+func TestNodesWaitsForABusyPriorityLevel(t *testing.T) {
+	c, n := fileNode(t, fewAtOnce)
+	fixture.Must(t, addNode(t, c, readyNode("web-1", "web"), time.Now()))
+	c.Kubectl("create", "clusterrolebinding", "nodes-see-all", "--clusterrole=cluster-admin", "--group=system:nodes")
+	seat := holdTheSeat(t, c, n, regexp.MustCompile(`\{type: Queue.*`).ReplaceAllString(oneSeat, "{type: Reject}"))
+	r := runNodes(t, n.Path(fixture.Kubeconfig))
+	if r.Error == nil || !strings.HasPrefix(r.Error.Message, "the API server is busy") {
+		t.Fatalf("got %+v", r.Error)
+	}
+	const triesOfOneRun = 11
+	nodes := run(t, "nodes", "--kubeconfig", n.Path(fixture.Kubeconfig))
+	awaitSeatMetric(t, c, "rejected_requests_total", triesOfOneRun+1, func() {})
+	fixture.Must(t, seat.Close())
+	nodes.Exits(0)
 }
 
 func TestOldServerThatAnswersAnyonesAccessReview(t *testing.T) {

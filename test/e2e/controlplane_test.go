@@ -55,6 +55,7 @@ func (c controlPlane) part(t *testing.T, name string, run func(controlPlane)) {
 
 func TestControlPlane(t *testing.T) {
 	c := newControlPlane(t, false)
+	c.part(t, "a link under a host root", controlPlane.lookThroughLink)
 	c.part(t, "15 days before the end", controlPlane.renewInTime)
 	c.part(t, "past the end while running", controlPlane.expireWhileRunning)
 	c.part(t, "renewed without a restart", controlPlane.renewWithoutRestart)
@@ -62,6 +63,7 @@ func TestControlPlane(t *testing.T) {
 	c.part(t, "the same after a token was tried", controlPlane.bootAndTryToken)
 	c.part(t, "a boot with only the kubelet's certificate expired", controlPlane.bootWithExpiredKubelet)
 	c.part(t, "bad flags of etcd and the API server", controlPlane.breakManifests)
+	c.part(t, "a secret flag without its dashes", controlPlane.loseDashes)
 	c.part(t, "another address", controlPlane.loseAddress)
 	c.part(t, "old copy of the CA", controlPlane.keepOldCA)
 	c.part(t, "a certificate of another CA", controlPlane.useAnotherCA)

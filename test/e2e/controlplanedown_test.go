@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
@@ -32,6 +33,28 @@ func (c controlPlane) breakManifests() {
 	c.awaitAllWell()
 }
 
+func (c controlPlane) loseDashes() {
+	undo := c.addFlag("kube-apiserver", "oidc-client-key="+plainSecret)
+	c.Reboot(func() {})
+	r := c.awaitFault(probe.ControlPlaneDown, "kube-apiserver exited with status 1", "does not take any arguments")
+	c.Run("grep -rq " + plainSecret + " /var/log/pods")
+	c.wantNotPrinted(plainSecret)
+	fixture.Must(c.t, c.follow(r.Steps, undo))
+	c.awaitAllWell()
+}
+
+// lookThroughLink has doctor look at a copy of the node's files, in which a certificate is about to expire.
+func (c controlPlane) lookThroughLink() {
+	const root = "/run/copy"
+	c.Run("mkdir " + root + "; cp -a --parents /etc/kubernetes " + cluster.CertDir + " " + root)
+	defer c.Run("rm -r " + root)
+	cluster.AgeFile(c.t, root+"/etc/kubernetes/pki/apiserver.crt", time.Now().Add(2*day+time.Hour))
+	for _, prepare := range []string{":", "mv etc/kubernetes moved; ln -s /moved etc/kubernetes"} {
+		screen := c.Run("cd " + root + "; " + prepare + "; kubelet-ready doctor --host-root " + root)
+		fixture.Contains(c.t, screen, "Warning: ExpiresSoon", "/etc/kubernetes/pki/apiserver.crt")
+	}
+}
+
 func (c controlPlane) loseAddress() {
 	c.Reboot(func() { c.Run("ip address delete " + cluster.AdvertisedIP + "/32 dev lo") })
 	r := c.awaitFault(probe.ControlPlaneDown, cluster.AdvertisedIP+", which is on no interface", "cannot assign")
@@ -52,17 +75,26 @@ func (c controlPlane) breakScheduler() {
 	c.Run("systemctl daemon-reload; systemctl start second")
 	cluster.Eventually(c.t, "doctor to see the other server", func() bool { return c.doctor().Ready })
 	c.wantWarning(probe.ControlPlaneDown, "another control plane is up, at "+cluster.NodeIP)
+
+	// A second fault of the same reason hides neither.
+	c.issueFromAnotherCA()
+	c.wantWarning(probe.ControlPlaneDown, "kube-scheduler exited with status 1")
+	c.wantWarning(probe.ControlPlaneDown, toKubelets+".crt is from no CA")
+}
+
+const toKubelets = "/etc/kubernetes/pki/apiserver-kubelet-client"
+
+func (c controlPlane) issueFromAnotherCA() {
+	spec := testca.Spec{Name: "kube-apiserver-kubelet-client", Groups: []string{"kubeadm:cluster-admins"}}
+	pair := testca.New("kubernetes").Issue(spec)
+	c.Write(toKubelets+".crt", pair.Cert)
+	c.Write(toKubelets+".key", pair.Key)
 }
 
 func (c controlPlane) useAnotherCA() {
-	const name = "/etc/kubernetes/pki/apiserver-kubelet-client"
-	spec := testca.Spec{Name: "kube-apiserver-kubelet-client", Groups: []string{"kubeadm:cluster-admins"}}
-	pair := testca.New("kubernetes").Issue(spec)
-	c.Reboot(func() {
-		c.Write(name+".crt", pair.Cert)
-		c.Write(name+".key", pair.Key)
-	})
-	c.repairTwice(c.awaitFault(probe.ControlPlaneDown, name+".crt is from no CA in /etc/kubernetes/pki/ca.crt").Steps)
+	c.Reboot(c.issueFromAnotherCA)
+	r := c.awaitFault(probe.ControlPlaneDown, toKubelets+".crt is from no CA in /etc/kubernetes/pki/ca.crt")
+	c.repairTwice(r.Steps)
 }
 
 func (c controlPlane) replaceKey() {

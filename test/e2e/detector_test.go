@@ -15,7 +15,7 @@ import (
 )
 
 // This runs the shipped rule by node-problem-detector's protocol: status 0 is
-// healthy, 1 is a problem, and the output is the condition's message.
+// healthy, 1 is a problem, any other is unknown, and the output is the condition's message.
 func TestProblemDetectorRuleKeepsThePluginProtocol(t *testing.T) {
 	var config struct {
 		PluginConfig struct {
@@ -59,4 +59,12 @@ func TestProblemDetectorRuleKeepsThePluginProtocol(t *testing.T) {
 	want(0, "Ready")
 	linkNodeCertificate(t, testca.New("another cluster"))
 	want(1, "Unauthorized")
+
+	linkNodeCertificate(t, c.CA)
+	c.ServeWith(c.ServingPair(-2*time.Hour, -time.Hour))
+	want(3, "ServerUntrusted")
+	c.StopAPIServer()
+	want(3, "ServerUnreachable")
+	removePath(t, cluster.CurrentCertPath)
+	want(1, "CertificateMissing")
 }

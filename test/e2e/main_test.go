@@ -8,31 +8,33 @@ package e2e
 
 import (
 	"context"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/sandbox"
 )
 
-// binary is the path of the program under test, built as a release is.
-var binary string
+var (
+	// binary is the path of the program under test, built as a release is.
+	binary string
+	// raceBinary is for doctor and nodes, which the race detector sees in no other way. Without -race, it is binary.
+	raceBinary string
+)
 
 func TestMain(m *testing.M) {
 	os.Exit(sandbox.Run(build, func(dir string) int {
 		binary = filepath.Join(dir, "kubelet-ready")
+		raceBinary = program.RaceBinary(binary)
 		return m.Run()
 	}))
 }
 
 func build(ctx context.Context, dir string) error {
-	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags", "-s -w -X main.version=e2e",
-		"-o", filepath.Join(dir, "kubelet-ready"), "../..")
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("build kubelet-ready: %w\n%s", err, out)
+	if err := program.Build(ctx, dir, "e2e", "../.."); err != nil {
+		return err
 	}
-	return nil
+	_, err := program.BuildForRaces(ctx, filepath.Join(dir, "kubelet-ready"), "e2e", "../..")
+	return err
 }

@@ -51,6 +51,30 @@ func TestMountThatTheHostDeletesIsStale(t *testing.T) {
 	}
 }
 
+func TestMountThatTheHostRenamesIsStale(t *testing.T) {
+	for _, tc := range []struct{ mounted, renamed string }{
+		{"/etc/kubernetes", "/etc/kubernetes"}, {"/etc/kubernetes", "/etc"}, {fixture.Kubeconfig, fixture.Kubeconfig},
+	} {
+		t.Run(tc.renamed, func(t *testing.T) {
+			n, _ := fixture.StandIn(t)
+			n.Embed(n.Good())
+			root := filepath.Join(t.TempDir(), "host")
+			bind(t, n.Path(tc.mounted), filepath.Join(root, tc.mounted))
+			sidecar := program.Serve(t, binary, "--host-root", root)
+			sidecar.Becomes(probe.Ready)
+
+			fixture.Must(t, os.Rename(n.Path(tc.renamed), n.Path(tc.renamed+".old")))
+			fixture.Must(t, os.MkdirAll(n.Path("/etc/kubernetes"), 0o755))
+			sidecar.Becomes(probe.StaleMount)
+			sidecar.Answers("/livez", 503)
+
+			n.Remove(tc.renamed)
+			fixture.Must(t, os.Rename(n.Path(tc.renamed+".old"), n.Path(tc.renamed)))
+			sidecar.Becomes(probe.Ready)
+		})
+	}
+}
+
 // A mount causes no event, so this takes the slow poll.
 func TestMountOverAWatchedDirectoryIsNoticed(t *testing.T) {
 	n, _ := fixture.StandIn(t)

@@ -3,11 +3,13 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
@@ -98,11 +100,25 @@ var oddities = []oddity{
 			replace(cluster.ContainerdConfigPath, "/opt/next", "/var/lib/containerd")),
 	},
 	{
+		name: "unusual spellings of the kubeconfig and the configuration",
+		show: each(shell("cp "+cluster.KubeletConfigPath+" /run/config.yaml"), respell, restartKubelet),
+		undo: each(shell("cat /run/config.yaml >"+cluster.KubeletConfigPath+"; sed -i '/^# --/d' "+cluster.KubeconfigPath),
+			restartKubelet),
+	},
+	{
 		name:    "endpoint changed without a restart",
 		show:    replace(cluster.KubeletConfigPath, "/run/containerd/containerd.sock", "/run/crio/crio.sock"),
 		undo:    replace(cluster.KubeletConfigPath, "/run/crio/crio.sock", "/run/containerd/containerd.sock"),
 		warning: probe.RuntimeNotReady,
 	},
+}
+
+// respell gives the kubeconfig a very long rule in a comment, and writes the configuration as JSON with escaped slashes.
+func respell(w worker) {
+	w.replaceIn(cluster.KubeconfigPath, "\nusers:", "\n# "+strings.Repeat("-", 10_001)+"\nusers:")
+	asJSON, err := yaml.YAMLToJSON([]byte(textOf(w.t, cluster.KubeletConfigPath)))
+	fixture.Must(w.t, err)
+	w.Write(cluster.KubeletConfigPath, bytes.ReplaceAll(asJSON, []byte("/"), []byte(`\/`)))
 }
 
 // startFailingPods starts pods of several workloads whose sandboxes fail, after the last pod that has started. doctor

@@ -5,12 +5,12 @@ package e2e
 import (
 	"encoding/json"
 	"errors"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -108,8 +108,10 @@ const withoutChart = "--chart-namespace=default"
 func runNodes(t testing.TB, kubeconfig string, args ...string) (r fleet.Report) {
 	t.Helper()
 	args = append([]string{"nodes", "--output=json", "--kubeconfig", kubeconfig}, args...)
-	cmd := exec.CommandContext(t.Context(), binary, args...)
-	output, runErr := cmd.Output()
+	cmd := program.Command(t, raceBinary, args...)
+	runErr := cmd.Run()
+	output := []byte(cmd.Out.String())
+	program.WantNoRace(t, cmd.Log.String())
 	if err := json.Unmarshal(output, &r); err != nil {
 		t.Fatalf("%v: %s", errors.Join(err, runErr), output)
 	}

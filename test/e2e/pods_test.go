@@ -152,8 +152,14 @@ func TestK3sOverlayFindsTheAgentsFiles(t *testing.T) {
 		ClientKey:         cluster.WriteFile(t, agent+"client-kubelet.key", pair.Key),
 	}))
 
+	cluster.WriteFile(t, agent+"containerd/a-container's-file", nil)
+
 	c.Kubectl("apply", "-k", "../../deploy/kubernetes/k3s")
 	awaitPod(t, c, servePod, "to be Ready", podIsReady)
+	entries, err := os.ReadDir(containersOf(t, "serve")[0] + "/root/host" + agent + "containerd")
+	if err != nil || len(entries) > 0 {
+		t.Errorf("of containerd's store, the pod sees %v, with the error %v", entries, err)
+	}
 	if err := os.Remove(agent + "client-kubelet.crt"); err != nil {
 		t.Fatal(err)
 	}

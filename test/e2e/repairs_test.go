@@ -98,6 +98,7 @@ var faults = []fault{
 		cause:   script("head -c 8M /dev/zero | install -m 600 /dev/stdin /swap; mkswap /swap; swapon /swap; " + restart),
 		reason:  probe.KubeletNotRunning,
 		shows:   []string{"again and again", "running with swap on is not supported", "swapoff -a"},
+		broken:  func(m machine) { m.await("a second exit", "test $(systemctl show --value -p NRestarts kubelet) -gt 1") },
 		withPod: true,
 	},
 	{

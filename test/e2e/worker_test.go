@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
 )
@@ -84,6 +85,10 @@ func TestWorker(t *testing.T) {
 	for _, o := range oddities {
 		part(o.name, o.showAndUndo)
 	}
+	part("a typo in the configuration, and then a frozen runtime", worker.breakConfigAndFreeze)
+	part("one kill of the kubelet", worker.killKubeletOnce)
+	part("a number as a registry's password", worker.spoilRegistryPassword)
+	part("dead webhook before the registration", worker.refuseRegistration)
 	part("slow start", worker.startSlowly)
 	part("slow start of the runtime", worker.startRuntimeSlowly)
 	part("expired certificate and stopped runtime", worker.repairTwoFaultsFromOneScreen)
@@ -108,7 +113,8 @@ func (w worker) outsider() outsider {
 
 func (w worker) doctor() (r probe.Report) {
 	w.t.Helper()
-	output, _ := w.Try("kubelet-ready doctor --request-timeout=3s --output=json")
+	output, _ := w.Try(program.RaceSettings + " " + raceBinary + " doctor --request-timeout=3s --output=json")
+	program.WantNoRace(w.t, output)
 	if err := json.Unmarshal([]byte(output), &r); err != nil {
 		w.t.Fatalf("%v: %s", err, output)
 	}

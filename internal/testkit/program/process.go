@@ -27,7 +27,7 @@ type Process struct {
 // Command prepares a process that inherits no setting of kubelet-ready's.
 func Command(tb testing.TB, name string, args ...string) *Process {
 	p := &Process{Cmd: exec.CommandContext(tb.Context(), name, args...), Done: make(chan struct{}), tb: tb}
-	p.Stdout, p.Stderr, p.Env = &p.Out, &p.Log, []string{"PATH=" + os.Getenv("PATH")}
+	p.Stdout, p.Stderr, p.Env = &p.Out, &p.Log, []string{"PATH=" + os.Getenv("PATH"), RaceSettings}
 	return p
 }
 
@@ -42,6 +42,7 @@ func (p *Process) Go() *Process {
 	p.tb.Cleanup(func() {
 		_ = p.Process.Kill()
 		<-p.Done
+		WantNoRace(p.tb, p.Log.String())
 		if p.tb.Failed() {
 			p.tb.Logf("%s\n%s%s", p.Args, p.Out.String(), p.Log.String())
 		}

@@ -36,11 +36,12 @@ type Server struct {
 	// Open counts the connections that have yet to close.
 	Open atomic.Int64
 
-	address string
-	serving tls.Certificate
-	clients *x509.CertPool
-	running *http.Server
-	stopped chan struct{}
+	address          string
+	serving, expired tls.Certificate
+	handshakes       atomic.Int64
+	clients          *x509.CertPool
+	running          *http.Server
+	stopped          chan struct{}
 
 	mu      sync.Mutex
 	state   State
@@ -58,6 +59,8 @@ type State struct {
 	DeadWebhook bool
 	// LendsIdentity is a front end that asks for no certificate, and passes each request on with the node's token.
 	LendsIdentity bool
+	// BadBackend makes the server a load balancer, which sends every third connection to such a backend.
+	BadBackend Backend
 	// NoHash leaves the certificate's hash out of a SelfSubjectReview.
 	NoHash bool
 	// Registered says whether the Node exists.
@@ -74,6 +77,16 @@ type State struct {
 	// Fault, if set, gets every request, and the ordinary handler to pass it to.
 	Fault func(w http.ResponseWriter, r *http.Request, next http.Handler)
 }
+
+// A Backend is a way in which one server behind a load balancer fails.
+type Backend string
+
+// A dead backend's connections are closed at once, and those of a silent one are never answered.
+const (
+	ExpiredBackend Backend = "expired"
+	DeadBackend    Backend = "dead"
+	SilentBackend  Backend = "silent"
+)
 
 // Start returns a running Server. It panics if it cannot listen.
 func Start() *Server {
@@ -102,7 +115,8 @@ func start(ca, clientCA *testca.CA, token, bootstrapToken string) *Server {
 		ip[3] = 2
 	}
 	s.address = net.JoinHostPort(ip.String(), "0")
-	s.serving = s.CA.Issue(testca.Spec{Name: "stand-in", Hosts: []string{ip.String(), "localhost"}}).TLS()
+	spec := testca.Spec{Name: "stand-in", Hosts: []string{ip.String(), "localhost"}}
+	s.serving, s.expired = s.CA.Issue(spec).TLS(), s.CA.Issue(spec.Valid(-2*time.Hour, -time.Hour)).TLS()
 	s.Restart()
 	s.URL = "https://" + s.address
 	return s
@@ -142,10 +156,22 @@ func (s *Server) Restart() {
 }
 
 // tlsConfig takes any certificate in the handshake, as the real server does. It is judged for each request.
-func (s *Server) tlsConfig(*tls.ClientHelloInfo) (*tls.Config, error) {
+func (s *Server) tlsConfig(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	config := &tls.Config{Certificates: []tls.Certificate{s.serving}, ClientAuth: tls.RequestClientCert}
-	if state, _ := s.current(); state.LendsIdentity {
+	state, _ := s.current()
+	if state.LendsIdentity {
 		config.ClientAuth = tls.NoClientCert
+	}
+	if state.BadBackend == "" || s.handshakes.Add(1)%3 != 1 {
+		return config, nil
+	}
+	switch state.BadBackend {
+	case ExpiredBackend:
+		config.Certificates = []tls.Certificate{s.expired}
+	case SilentBackend:
+		_, _ = io.Copy(io.Discard, hello.Conn)
+	case DeadBackend:
+		_ = hello.Conn.Close()
 	}
 	return config, nil
 }

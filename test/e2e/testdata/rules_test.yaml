@@ -45,6 +45,22 @@ tests:
           - exp_labels: {instance: "192.0.2.1:10281", reason: NotRotating, severity: warning}
             exp_annotations: {summary: "192.0.2.1:10281 works for now, but has NotRotating.", description: *doctor}
 
+  - name: a bad backend, which two nodes meet
+    interval: 1m
+    input_series:
+      - {series: 'kubelet_ready_warning{node="a",reason="BackendUnhealthy"}', values: 1x70}
+      - {series: 'kubelet_ready_warning{node="b",reason="BackendUnhealthy"}', values: 1x70}
+    alert_rule_test:
+      - {alertname: KubeletCredentialWarning, eval_time: 61m}
+      - {alertname: KubeletAPIServerBackendUnhealthy, eval_time: 50m}
+      - alertname: KubeletAPIServerBackendUnhealthy
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: On 2 nodes, some connections to the API server fail and others work.
+              description: "One server behind the load balancer may be down or expired. On each control plane, run: sudo kubelet-ready doctor"
+
   - name: certificates with 10 minutes, 6 days and 30 days left
     interval: 1m
     input_series:

@@ -80,6 +80,20 @@ type Cluster struct {
 // Start returns once the API server is ready.
 func Start(tb testing.TB, opts Options) *Cluster {
 	tb.Helper()
+	return start(tb, opts, nextPort())
+}
+
+// Rebuild stops the cluster, and returns a new one at the same address.
+func (c *Cluster) Rebuild() *Cluster {
+	c.tb.Helper()
+	for _, d := range []*daemon{c.controllers, c.apiServer, c.etcd} {
+		d.kill()
+	}
+	return start(c.tb, c.opts, c.port)
+}
+
+func start(tb testing.TB, opts Options, port int) *Cluster {
+	tb.Helper()
 	if !sandbox.Inside() {
 		tb.Fatal("a cluster runs only inside sandbox.Run")
 	}
@@ -91,7 +105,7 @@ func Start(tb testing.TB, opts Options) *Cluster {
 		tb:             tb,
 		opts:           opts,
 		dir:            tb.TempDir(),
-		port:           nextPort(),
+		port:           port,
 	}
 	c.URL = fmt.Sprintf("https://127.0.0.1:%d", c.port)
 	c.writeCredentials()
@@ -133,10 +147,7 @@ func (c *Cluster) Kubectl(args ...string) string {
 func (c *Cluster) writeCredentials() {
 	c.tb.Helper()
 	adminToken := rand.Text()
-	serving := c.CA.Issue(testca.Spec{
-		Name:  "kube-apiserver",
-		Hosts: []string{"127.0.0.1", "localhost", controlPlaneIP, LoadBalancerIP},
-	})
+	serving := c.ServingPair(-time.Hour, 365*24*time.Hour)
 	for name, data := range map[string][]byte{
 		"to-kubelets.pem": toKubelets(c.CA),
 		"ca.crt":          c.CA.Cert,
@@ -158,6 +169,12 @@ func (c *Cluster) writeCredentials() {
 	config.QPS, config.Burst = 1000, 1000
 	c.Admin, err = kubernetes.NewForConfig(config)
 	check(c.tb, err)
+}
+
+// ServingPair returns a certificate for the API server, with dates at the given distances from now.
+func (c *Cluster) ServingPair(from, until time.Duration) testca.Pair {
+	hosts := []string{"127.0.0.1", "localhost", controlPlaneIP, LoadBalancerIP}
+	return c.CA.Issue(testca.Spec{Name: "kube-apiserver", Hosts: hosts}.Valid(from, until))
 }
 
 // toKubelets returns a certificate and a key with which the API server calls kubelets.

@@ -9,6 +9,9 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
 
@@ -37,7 +40,11 @@ func (c *Cluster) StartAPIServer() {
 // LaunchAPIServer is StartAPIServer without the wait.
 func (c *Cluster) LaunchAPIServer() {
 	c.tb.Helper()
-	c.apiServer.start(c.bin("kube-apiserver"), append([]string{
+	c.apiServer.start(c.bin("kube-apiserver"), c.apiServerArgs()...)
+}
+
+func (c *Cluster) apiServerArgs() []string {
+	return append([]string{
 		"--etcd-servers", c.etcdURL,
 		"--bind-address", "0.0.0.0",
 		"--advertise-address", "127.0.0.1",
@@ -57,7 +64,7 @@ func (c *Cluster) LaunchAPIServer() {
 		"--service-account-signing-key-file", c.path("accounts.key"),
 		"--authorization-mode", cmp.Or(c.opts.Authorization, "Node,RBAC"),
 		"--enable-admission-plugins", "NodeRestriction",
-	}, c.opts.APIServerArgs...)...)
+	}, c.opts.APIServerArgs...)
 }
 
 // AwaitAPIServer returns when the API server's /readyz passes.
@@ -84,6 +91,28 @@ func (c *Cluster) TrustClientCAs(first *testca.CA, more ...*testca.CA) {
 	c.StopAPIServer()
 	WriteFile(c.tb, c.path("client-cas.crt"), bundle)
 	c.StartAPIServer()
+}
+
+// ServeWith restarts the API server with another certificate, which Admin need not trust.
+func (c *Cluster) ServeWith(pair testca.Pair) {
+	c.tb.Helper()
+	c.StopAPIServer()
+	WriteFile(c.tb, c.path("serving.crt"), pair.Cert)
+	WriteFile(c.tb, c.path("serving.key"), pair.Key)
+	c.LaunchAPIServer()
+	c.awaitReadyz(c.apiServer, c.URL)
+}
+
+// awaitReadyz does not verify the server's certificate.
+func (c *Cluster) awaitReadyz(server *daemon, url string) {
+	c.tb.Helper()
+	client, err := kubernetes.NewForConfig(&rest.Config{
+		Host: url, TLSClientConfig: rest.TLSClientConfig{Insecure: true}, QPS: -1, Timeout: 5 * time.Second,
+	})
+	check(c.tb, err)
+	server.await("the API server to be ready", func() bool {
+		return client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(c.tb.Context()).Error() == nil
+	})
 }
 
 // CallKubeletsWith restarts the API server so that it shows kubelets a certificate from that authority.

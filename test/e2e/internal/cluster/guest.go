@@ -55,7 +55,7 @@ func (c *Cluster) StartGuest() *Guest {
 		"-drive", "if=virtio,format=raw,snapshot=on,file="+filepath.Join(image, "disk"),
 		"-netdev", "tap,id=net,ifname=tap0,script=no,downscript=no", "-device", "virtio-net-pci,netdev=net,romfile=",
 		"-device", "virtio-rng-pci")
-	join := c.prepareForKubeadm()
+	join := c.prepareForKubeadm(guestsKubeletConfig)
 	g.awaitBoot("")
 	g.Write(JoinConfigPath, join)
 	g.Import(busyboxArchive(c.tb))

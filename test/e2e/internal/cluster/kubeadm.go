@@ -37,8 +37,13 @@ apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 kubernetesVersion: %[4]s
 controlPlaneEndpoint: %[2]s:%[3]d
+imageRepository: localhost
+networking: {serviceSubnet: 10.96.0.0/24}
+etcd: {external: {endpoints: [%[5]q]}}
 ---
-apiVersion: kubelet.config.k8s.io/v1beta1
+%[6]s`
+
+const guestsKubeletConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 resolvConf: ""
 nodeLeaseDurationSeconds: 16
@@ -53,7 +58,7 @@ nodeRegistration: {criSocket: "unix://` + containerdSocket + `", ignorePreflight
 
 // prepareForKubeadm stores in the cluster what kubeadm init would, and returns
 // the configuration for a kubeadm join.
-func (c *Cluster) prepareForKubeadm() []byte {
+func (c *Cluster) prepareForKubeadm(ofKubelet string) []byte {
 	c.tb.Helper()
 	admin, err := os.ReadFile(c.AdminKubeconfig)
 	check(c.tb, err)
@@ -62,7 +67,7 @@ func (c *Cluster) prepareForKubeadm() []byte {
 		bytes.ReplaceAll(admin, []byte(c.URL), []byte(c.LoadBalancerURL())))
 	version := Run(c.tb, Bin("kubeadm"), "version", "--output=short")
 	config := WriteFile(c.tb, c.path("init.yaml"),
-		fmt.Appendf(nil, initConfig, controlPlaneIP, LoadBalancerIP, c.port, version))
+		fmt.Appendf(nil, initConfig, controlPlaneIP, LoadBalancerIP, c.port, version, c.etcdURL, ofKubelet))
 	for _, phase := range []string{"upload-config all", "bootstrap-token"} {
 		args := append(strings.Fields("init phase "+phase), "--config", config, "--kubeconfig", balanced)
 		Run(c.tb, Bin("kubeadm"), args...)

@@ -55,6 +55,27 @@ const (
 func InitControlPlane(tb testing.TB, externalEtcd bool) *Worker {
 	tb.Helper()
 	mountEmpty(tb, "/var/lib/etcd", "512m")
+	w := NewKubeadmMachine(tb)
+	dir, etcd := tb.TempDir(), stackedEtcd
+	if externalEtcd {
+		etcd = w.startExternalEtcd()
+	}
+	patch := WriteFile(tb, filepath.Join(dir, "patches", "etcd+json.json"), []byte(withoutEtcdProbes))
+	version := Run(tb, "kubeadm", "version", "--output=short")
+	text := fmt.Sprintf(realInitConfig, filepath.Dir(patch), version, etcd) + nativeKubeletConfig
+	config := WriteFile(tb, filepath.Join(dir, "init.yaml"), []byte(text))
+
+	importControlPlaneImages(tb, config)
+	w.Run("kubeadm init --config " + config)
+	return w
+}
+
+// nativeKubeletConfig is the native node's configuration as kubeadm takes it, which drops an empty list.
+var nativeKubeletConfig = strings.Replace(kubeletConfig, "Allocatable: []", "Allocatable: [none]", 1) + noEviction
+
+// NewKubeadmMachine returns a machine that has kubeadm, and is in no cluster.
+func NewKubeadmMachine(tb testing.TB) *Worker {
+	tb.Helper()
 	w := newMachine(tb, "2g")
 	addAddress(tb, AdvertisedIP)
 	addAddress(tb, LoadBalancerIP)
@@ -64,22 +85,27 @@ func InitControlPlane(tb testing.TB, externalEtcd bool) *Worker {
 		Run(tb, "ln", "-sf", Bin(program), "/usr/bin")
 		tb.Cleanup(func() { check(tb, os.Remove("/usr/bin/"+program)) })
 	}
-
-	dir, etcd := tb.TempDir(), stackedEtcd
-	if externalEtcd {
-		etcd = w.startExternalEtcd()
-	}
-	patch := WriteFile(tb, filepath.Join(dir, "patches", "etcd+json.json"), []byte(withoutEtcdProbes))
-	version := Run(tb, "kubeadm", "version", "--output=short")
-	// kubeadm drops an empty list.
-	ofKubelet := strings.Replace(kubeletConfig, "enforceNodeAllocatable: []", "enforceNodeAllocatable: [none]", 1)
-	text := fmt.Sprintf(realInitConfig, filepath.Dir(patch), version, etcd) + ofKubelet + noEviction
-	config := WriteFile(tb, filepath.Join(dir, "init.yaml"), []byte(text))
-
-	importControlPlaneImages(tb, config)
 	w.Ctl("enable", "kubelet")
-	w.Run("kubeadm init --config " + config)
 	return w
+}
+
+// AcceptNativeJoins lets such a machine join with kubeadm. The cluster needs Options.Guests.
+func (c *Cluster) AcceptNativeJoins() {
+	c.tb.Helper()
+	c.prepareForKubeadm(nativeKubeletConfig)
+	c.bind("kubeadm:cluster-admins", "cluster-admin")
+}
+
+// ShareWithControlPlane gives that machine the images and the keys with which it can join as a control plane.
+func (c *Cluster) ShareWithControlPlane() {
+	c.tb.Helper()
+	if !strings.Contains(Run(c.tb, "ctr", "-n", "k8s.io", "images", "list", "-q"), "kube-apiserver") {
+		importControlPlaneImages(c.tb, c.path("init.yaml"))
+	}
+	const script = `install -D -t ` + pkiDir + ` "$0/ca.crt" "$0/ca.key"; cd ` + pkiDir + `
+		cp ca.crt front-proxy-ca.crt; cp ca.key front-proxy-ca.key
+		cp "$0/accounts.key" sa.key; openssl pkey -in sa.key -pubout -out sa.pub`
+	Run(c.tb, "sh", "-ec", script, c.dir)
 }
 
 // importControlPlaneImages makes one image with all programs, under each name that kubeadm asks for.

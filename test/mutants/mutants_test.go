@@ -1,6 +1,7 @@
 //go:build mutants
 
-package probe
+// Package mutants compiles bugs into the product, through an overlay, and requires a property test to find each.
+package mutants
 
 import (
 	"encoding/json"
@@ -13,15 +14,34 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 )
 
-// TestPropertyCatchesMutants compiles bugs into the product, through an overlay,
-// and requires the property test to find each.
+// These are the arguments of go test for each property.
+var (
+	neverFalselyReady = []string{
+		"./probe", "-run=TestNeverFalselyReady", "-settle=2s", "-rapid.checks=500", "-rapid.shrinktime=1ms",
+	}
+	noPlantedSecret = []string{"./test/cli", "-run=TestNoPlantedSecretIsPrinted/^kubeconfig/twice"}
+)
+
+const repository = "../.."
+
 func TestPropertyCatchesMutants(t *testing.T) {
-	for name, m := range map[string]struct{ file, good, bad, extra, verdict string }{
+	for name, m := range map[string]struct {
+		property                        []string
+		file, good, bad, extra, verdict string
+	}{
+		"loader's words": {
+			property: noPlantedSecret,
+			file:     "internal/fleet/kubeconfig.go",
+			good:     "return invalid(file, problem)",
+			bad:      "return invalid(file, problem+err.Error())",
+			verdict:  "has printed the planted secret",
+		},
 		"reused connection": {
-			file:    "../internal/apiserver/client.go",
-			good:    "rest.HTTPWrappersForConfig(c.config, c.transport)",
-			bad:     "rest.HTTPWrappersForConfig(c.config, pooled(c))",
-			verdict: "false ready",
+			property: neverFalselyReady,
+			file:     "internal/apiserver/client.go",
+			good:     "Next: c.transport",
+			bad:      "Next: pooled(c)",
+			verdict:  "false ready",
 			extra: `
 var transports atomic.Pointer[struct{ host string; *http.Transport }]
 
@@ -40,9 +60,17 @@ func pooled(c *Client) http.RoundTripper {
 	return transports.Load().Transport
 }`,
 		},
+		"no second connection": {
+			property: neverFalselyReady,
+			file:     "internal/redial/redial.go",
+			good:     "maxTries = 12",
+			bad:      "maxTries = 1",
+			verdict:  "unsteady verdict",
+		},
 		"revived proof": {
-			file: "loop.go",
-			good: "l.history.filesChanged(now)",
+			property: neverFalselyReady,
+			file:     "probe/loop.go",
+			good:     "l.history.filesChanged(now)",
 			bad: `l.history.filesChanged(now)
 				if l.history.last != nil && l.history.last.Files.Same(current.Snapshot) {
 					l.history.replaced = time.Time{}
@@ -50,16 +78,18 @@ func pooled(c *Client) http.RoundTripper {
 			verdict: "revived proof",
 		},
 		"age counted from the answer": {
-			file:    "history.go",
-			good:    "h.last, h.asked, h.replaced = a, asked, replaced",
-			bad:     "h.last, h.asked, h.replaced = a, now, replaced",
-			verdict: "outdated proof",
+			property: neverFalselyReady,
+			file:     "probe/history.go",
+			good:     "h.last, h.asked, h.replaced = a, asked, replaced",
+			bad:      "h.last, h.asked, h.replaced = a, now, replaced",
+			verdict:  "outdated proof",
 		},
 		"dropped watch": {
-			file:    "../watcher/watcher.go",
-			good:    "if armed[dir] {",
-			bad:     "if armed[dir] || once(w, dir) {",
-			verdict: "stale verdict",
+			property: neverFalselyReady,
+			file:     "watcher/watcher.go",
+			good:     "if armed[dir] {",
+			bad:      "if armed[dir] || once(w, dir) {",
+			verdict:  "stale verdict",
 			extra: `
 var added sync.Map
 
@@ -74,7 +104,7 @@ func once(w *Watcher, dir string) bool {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			original, err := filepath.Abs(m.file)
+			original, err := filepath.Abs(filepath.Join(repository, m.file))
 			fixture.Must(t, err)
 			source, err := os.ReadFile(original)
 			fixture.Must(t, err)
@@ -87,8 +117,9 @@ func once(w *Watcher, dir string) bool {
 			fixture.Must(t, err)
 			fixture.Must(t, os.WriteFile(overlay, spec, 0o600))
 
-			cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1",
-				"-run=TestNeverFalselyReady", ".", "-settle=2s", "-rapid.checks=500", "-rapid.shrinktime=1ms")
+			// In the environment, the overlay also reaches a program that the tests build.
+			cmd := exec.CommandContext(t.Context(), "go", append([]string{"test", "-vet=off", "-count=1"}, m.property...)...)
+			cmd.Dir, cmd.Env = repository, append(os.Environ(), "GOFLAGS=-overlay="+overlay)
 			output, err := cmd.CombinedOutput()
 			if err == nil || !strings.Contains(string(output), m.verdict) {
 				t.Errorf("want a failure with %q; got %v:\n%s", m.verdict, err, output)
