@@ -53,7 +53,7 @@ func Diagnose(ctx context.Context, opts Options) (Report, error) {
 		r.Verdict = VerdictUnknown
 	}
 	r.CheckedAt = facts.Credential.Now.UTC()
-	r.Kubelet = newKubelet(facts.Kubelet.Value, facts.LastError.Value, facts.Node().KubeletVersion)
+	r.Kubelet = newKubelet(facts.Kubelet.Value, facts.QuoteLastError(), facts.Node().KubeletVersion)
 	if runtime := facts.Runtime; runtime != nil && runtime.Name != "" {
 		r.Runtime = newRuntime(runtime.Name, runtime.Version.Version)
 	}

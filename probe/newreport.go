@@ -115,11 +115,11 @@ func newCertificate(pair *kubeconfig.KeyPair) *Certificate {
 	return c
 }
 
-func newKubelet(k *kubelet.Details, lastError redact.Text, version string) *Kubelet {
+func newKubelet(k *kubelet.Details, lastError, version string) *Kubelet {
 	reported := &Kubelet{State: "unknown", Version: redact.Printable(version)}
 	if k != nil {
 		reported.State, reported.PID, reported.Restarts = string(k.State), k.PID, k.Restarts
-		reported.NodeName, reported.LastError = redact.Printable(k.NodeName), lastError.String()
+		reported.NodeName, reported.LastError = redact.Printable(k.NodeName), lastError
 	}
 	return reported
 }

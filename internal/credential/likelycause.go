@@ -72,7 +72,7 @@ func (t *Attempt) explainDistrust(ctx context.Context, found *Fault, a *Answer) 
 		case sameName || d.SeparateClientCA || apiserver.IsAPIServers(shown):
 			found.Message += ", so the cluster's CA has changed"
 			found.repair = advice.ChangedCA
-			found.mayHoldEtcd = slices.ContainsFunc(distro.ControlPlaneFiles, reader.IsFile)
+			found.mayHoldEtcd = slices.ContainsFunc(controlPlaneFiles, reader.IsFile)
 		default:
 			found.repair = advice.OtherIssuer
 		}
@@ -88,4 +88,10 @@ func (f Files) explainOutage(outage *Fault) *Fault {
 		return &Fault{Reason: outage.Reason, Message: outage.Message, repair: advice.LoopbackRefused}
 	}
 	return outage
+}
+
+// controlPlaneFiles are those of which a kubeadm control plane has at least one, and a worker none.
+var controlPlaneFiles = []hostfs.Path{
+	"/etc/kubernetes/manifests/etcd.yaml", "/etc/kubernetes/manifests/kube-apiserver.yaml",
+	"/etc/kubernetes/pki/apiserver.crt", "/etc/kubernetes/pki/etcd/server.crt", "/var/lib/etcd/member/snap/db",
 }

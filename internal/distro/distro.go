@@ -16,12 +16,6 @@ const CertDir hostfs.Path = "/var/lib/kubelet/pki"
 // KubeadmCA is where kubeadm keeps the cluster's CA on every node.
 const KubeadmCA hostfs.Path = "/etc/kubernetes/pki/ca.crt"
 
-// ControlPlaneFiles are those of which a kubeadm control plane has at least one, and a worker none.
-var ControlPlaneFiles = []hostfs.Path{
-	"/etc/kubernetes/manifests/etcd.yaml", "/etc/kubernetes/manifests/kube-apiserver.yaml",
-	"/etc/kubernetes/pki/apiserver.crt", "/etc/kubernetes/pki/etcd/server.crt", "/var/lib/etcd/member/snap/db",
-}
-
 // The names in a kubelet's pki directory, on every distribution.
 const (
 	ClientLink  = "kubelet-client-current.pem"

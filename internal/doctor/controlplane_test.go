@@ -246,7 +246,9 @@ func TestStaticPods(t *testing.T) {
 			status: finding.Unknown, reason: finding.Starting,
 		},
 		"a stopped kubelet": {change: all(controlPlane, etcd, stopped), status: finding.Unknown},
-		"an unseen kubelet": {change: all(controlPlane, kubeletUnseen), status: finding.Passed, says: "whether its static"},
+		"an unseen kubelet": {
+			change: all(controlPlane, kubeletUnseen), status: finding.Passed, says: "whether its static", neverHasIt: true,
+		},
 	})
 }
 

@@ -33,7 +33,7 @@ func TestDisk(t *testing.T) {
 			status: finding.Failed, reason: diskUnusable, says: "input/output error",
 		},
 		"closed to this user": {
-			change: dir(func(d *Dir) { d.Err = fs.ErrPermission }), status: finding.Passed, says: "may not look",
+			change: dir(func(d *Dir) { d.Err = fs.ErrPermission }), reason: finding.Undetermined, says: "may not look",
 		},
 		"full under a kubelet that it ends": {
 			change: all(diskFull, crashingWith("write: no space left on device")),

@@ -184,19 +184,20 @@ func (f *Facts) readLastError(ctx context.Context) (redact.Text, error) {
 	if k.State == kubelet.CrashLooping || (k.State == kubelet.Stopped && k.Failed) {
 		return k.ExitError(ctx, host.Local)
 	}
+	if !f.Credential.Authenticated() {
+		return redact.Text{}, nil
+	}
+	registered := f.Credential.Answer.Node.Fault == nil
+	if (registered && f.heartbeatIsLive()) || f.predatesCertificate(f.awaitLog().Value.LastRefused) {
+		return redact.Text{}, nil
+	}
 	// In the cases below, the line only adds to a cause that is already known.
 	ctx, cancel := context.WithTimeout(ctx, credential.ExtrasTimeout)
 	defer cancel()
-	switch {
-	case !f.Credential.Authenticated():
-	case f.Credential.Answer.Node.Fault == nil && f.heartbeatIsLive():
-	case f.predatesCertificate(f.awaitLog().Value.LastRefused):
-	case f.Credential.Answer.Node.Fault != nil:
-		return k.RegistrationError(ctx, host.Local)
-	default:
+	if registered {
 		return k.LeaseError(ctx, host.Local)
 	}
-	return redact.Text{}, nil
+	return k.RegistrationError(ctx, host.Local)
 }
 
 func listServingRequests(ctx context.Context, e credential.Evidence) ([]apiserver.SigningRequest, error) {

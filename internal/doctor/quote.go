@@ -28,6 +28,9 @@ func (f *Facts) quote(text redact.Text) string {
 	return text.Without(secrets).String()
 }
 
+// QuoteLastError returns LastError as a report may show it.
+func (f *Facts) QuoteLastError() string { return f.quote(f.LastError.Value) }
+
 // quoteErr is quote for an error of a call to the container runtime.
 func (f *Facts) quoteErr(err error) string {
 	if failure, ok := errors.AsType[cri.Failure](err); ok {

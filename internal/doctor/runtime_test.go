@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"errors"
 	"syscall"
 	"testing"
 	"time"
@@ -31,7 +30,8 @@ func TestRuntime(t *testing.T) {
 	masked := runtime(func(r *Runtime) { r.Masked = true })
 	disabled := runtime(func(r *Runtime) { r.Disabled = true })
 	loadingFor := func(age time.Duration) func(*Facts) {
-		return runtime(func(r *Runtime) { r.Err, r.Process.Age = errors.New("server is not initialized yet"), age })
+		loading := cri.Failure{Text: redact.Quote("server is not initialized yet")}
+		return runtime(func(r *Runtime) { r.Err, r.Process.Age = loading, age })
 	}
 	oldAPI := runtime(func(r *Runtime) { r.OldAPI = true })
 	testCheck(t, checkRuntime, map[string]testCase{

@@ -12,7 +12,7 @@ import (
 type Secrets []string
 
 // secretWords matches what the name of a setting holds if its value may be a secret.
-const secretWords = `(?i:token|secret|pass|key|credential|auth(?:orization)?\b)`
+const secretWords = `(?i:token|secret|pass|key|credential|auth(?:orization)?\b|[-_]header\b)`
 
 func isSecretName(name string) bool {
 	return secretName().MatchString(name) && !pathName().MatchString(name)

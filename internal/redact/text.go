@@ -93,6 +93,12 @@ func withoutURLSecrets(text string) string {
 		}
 		return "://" + redacted + "@"
 	})
+	text = bareLogin().ReplaceAllStringFunc(text, func(login string) string {
+		if strings.HasSuffix(login, "@sha256:") { // This is an image's name and tag.
+			return login
+		}
+		return bareLogin().ReplaceAllString(login, "${1}"+redacted+"@")
+	})
 	return urlQuery().ReplaceAllString(text, "$1")
 }
 
@@ -160,7 +166,9 @@ var (
 	plainNames = compileLater(`^[\w./:@-]+( /[\w./-]+)*$`)
 
 	urlLogin = compileLater(`://(?:[^\s/]*:\S*|[^\s/]+)@(?:sha256:)?`)
-	urlQuery = compileLater(`(?:(://[^\s"?#]*)[?#]|\?[\w%.-]+=)(?:\\*[^\s"\\])+`)
+	// bareLogin is that of an address which has no scheme.
+	bareLogin = compileLater(`(^|[\s"'=,\[])[\w.~-]+:[^\s"/][^\s"]*@(?:sha256:)?`)
+	urlQuery  = compileLater(`(?:(://[^\s"?#]*)[?#]|\?[\w%.-]+=)(?:\\*[^\s"\\])+`)
 
 	tokenShapes = compileLater(`((?i:bearer |authorization: basic |token:? \\*"))[^\s"\\]+` +
 		`|-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*)|\beyJ[\w-]+\.[\w.-]+|k8s-aws-v1\.\S+|\bK10\S+`)

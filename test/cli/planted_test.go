@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -149,7 +150,7 @@ func TestNoPlantedSecretIsPrinted(t *testing.T) {
 				}
 				t.Run(fmt.Sprintf("%s/line %d %s", name, i+1, way), func(t *testing.T) {
 					t.Parallel()
-					kind.try(t, rand.New(rand.NewPCG(seed, 0)), broken, i)
+					kind.try(t, rand.New(rand.NewPCG(seed, 0)), broken, i, way)
 				})
 			}
 			slices.Sort(ways)
@@ -157,11 +158,15 @@ func TestNoPlantedSecretIsPrinted(t *testing.T) {
 	}
 }
 
-func (kind plantedKind) try(t *testing.T, random *rand.Rand, lines []string, brokenLine int) {
+func (kind plantedKind) try(t *testing.T, random *rand.Rand, lines []string, brokenLine int, way string) {
 	m := newMachine(t)
 	m.Write("/etc/kubernetes/pki/ca.crt", m.CA.Cert)
 	text, secrets := plant(m, random, lines, brokenLine)
-	kind.install(m, text, programsWords(text, brokenLine))
+	if way == "twice" {
+		brokenLine++ // A program goes by the later one.
+	}
+	addsSecret := strings.Contains(breakages[way](line{}), "SECRET")
+	kind.install(m, text, programsWords(text, brokenLine, addsSecret))
 	m.layOut()
 	for _, command := range kind.commands {
 		output := m.wholeOutput(strings.Fields(command))
@@ -205,20 +210,22 @@ func plant(m *machine, random *rand.Rand, lines []string, brokenLine int) (text 
 }
 
 // programsWords returns the error of the parser that the file's own program uses. If there is none, the program
-// quotes the value in the line.
-func programsWords(text string, brokenLine int) string {
-	var parsed struct{}
-	switch {
-	case strings.HasPrefix(text, "version = ") || strings.Contains(text, "[plugins."):
-		if err := toml.Unmarshal([]byte(text), &parsed); err != nil {
-			return fmt.Sprintf("%q", err)
-		}
-	case strings.Contains(text, "\nkind: "):
-		if err := yaml.Unmarshal([]byte(text), &parsed); err != nil {
-			return fmt.Sprintf("%q", err)
-		}
+// quotes the value in the line: as one of the wrong type, or else as one that does not work.
+func programsWords(text string, brokenLine int, hasWrongType bool) string {
+	var err error
+	if strings.Contains(text, "[plugins.") {
+		err = toml.Unmarshal([]byte(text), &struct{}{})
+	} else if strings.Contains(text, "\nkind: ") {
+		err = yaml.Unmarshal([]byte(text), &struct{}{})
 	}
-	return fmt.Sprintf("%q", "cannot use "+splitLine(strings.Split(text, "\n")[brokenLine]).value)
+	switch value := splitLine(strings.Split(text, "\n")[brokenLine]).value; {
+	case err != nil:
+		return strconv.Quote(err.Error())
+	case hasWrongType:
+		return strconv.Quote("cannot unmarshal " + value)
+	default:
+		return strconv.Quote("cannot use " + value)
+	}
 }
 
 // wholeOutput runs a command up to its first verdict, and returns all that it has printed and served.
