@@ -31,6 +31,8 @@ contents:
     type: tree
   - src: README.md
     dst: /usr/share/kubelet-ready/README.md
+  - src: CHANGELOG.md
+    dst: /usr/share/kubelet-ready/CHANGELOG.md
   - src: NOTICES
     dst: /usr/share/kubelet-ready/NOTICES
   - src: kubelet-ready.1.gz

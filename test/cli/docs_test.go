@@ -68,7 +68,7 @@ func TestDocsNameTheWholeInterface(t *testing.T) {
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	pages, err := fs.Glob(os.DirFS(repository), "docs/*.md")
 	fixture.Must(t, err)
-	for _, page := range append(pages, "README.md") {
+	for _, page := range append(pages, "README.md", "CHANGELOG.md") {
 		for _, m := range regexp.MustCompile(`\]\(([^)#]*)#?([^)]*)\)`).FindAllStringSubmatch(fileText(t, page), -1) {
 			target := page
 			if m[1] != "" {
