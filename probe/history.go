@@ -54,8 +54,8 @@ func (h *history) add(a *credential.Answer, asked, replaced, now time.Time) *cre
 	return a
 }
 
-// keepBadBackend keeps that warning steady, since an attempt meets a bad backend only by chance. Twenty attempts in a row
-// miss one of three in about 3 of 10,000 cases.
+// keepBadBackend keeps that warning steady, since an attempt meets a bad backend only by chance. Twenty attempts in
+// a row miss one of three in about 3 of 10,000 cases.
 func (h *history) keepBadBackend(a *credential.Answer) {
 	const answers = 20
 	h.sinceBadBackend++

@@ -26,7 +26,9 @@ func TestNodeAndLeaseAreReadOnceTheyExist(t *testing.T) {
 	wantKind(t, err, apiserver.Forbidden)
 
 	for _, want := range []apiserver.Node{{Message: redact.Quote("no network"), BootID: "a"}, {Ready: true, BootID: "b"}} {
-		server.Change(func(s *standin.State) { s.Registered, s.NotReady, s.BootID = true, want.Message.String(), want.BootID })
+		server.Change(func(s *standin.State) {
+			s.Registered, s.NotReady, s.BootID = true, want.Message.String(), want.BootID
+		})
 		if got, err := client.Node(t.Context(), standin.NodeName); err != nil || fmt.Sprint(got) != fmt.Sprint(want) {
 			t.Errorf("got %+v, %v, want %+v", got, err, want)
 		}

@@ -152,11 +152,12 @@ func (c *ControlPlane) addKubeconfig(m host.Machine, client Certificate, file st
 		return
 	}
 	addField := func(cert Certificate, data []byte, name string, isCA bool) {
-		if len(data) > 0 {
+		switch {
+		case len(data) > 0:
 			c.add(m, cert, data, isCA)
-		} else if kubeparse.LooksLikeData(name) {
+		case kubeparse.LooksLikeData(name):
 			c.Unread = append(c.Unread, fmt.Errorf("%s has data where the name of a file belongs", client.File))
-		} else if name != "" {
+		case name != "":
 			if !path.IsAbs(name) {
 				name = path.Join(path.Dir(file), name)
 			}

@@ -92,7 +92,8 @@ func TestContainersOfOneNamespace(t *testing.T) {
 		{ID: "new", Pod: "etcd-a", PodUID: "1", Created: time.Unix(0, 7), Running: true},
 		{ID: "old", Name: "etcd", Pod: "etcd-a", PodUID: "1", Created: time.Unix(0, 5), Exited: true},
 	})(c.Containers(t.Context(), "kube-system"))
-	want(t, Outcome{time.Unix(0, 6), -1, "StartError", redact.Quote("no such file"), "/0.log"})(c.Outcome(t.Context(), "old"))
+	failed := Outcome{time.Unix(0, 6), -1, "StartError", redact.Quote("no such file"), "/0.log"}
+	want(t, failed)(c.Outcome(t.Context(), "old"))
 }
 
 func TestRuntimeThatSpeaksOnlyTheOldAPI(t *testing.T) {

@@ -30,7 +30,8 @@ func (f *Facts) driversThatCannotWork() *cause {
 			f.quoteFailure(failure), f.stepToRestartKubelet())
 	}
 	edit := fmt.Sprintf("set %s to systemd", f.Config.Value.Place("cgroupDriver"))
-	return because(f.describeDrivers("cgroupfs", true)+f.quoteFailure(failure), finding.OnNode(edit, ""), f.stepToRestartKubelet())
+	return because(f.describeDrivers("cgroupfs", true)+f.quoteFailure(failure),
+		finding.OnNode(edit, ""), f.stepToRestartKubelet())
 }
 
 // driversThatEndPods is about the other pair, with which pods do start.

@@ -41,7 +41,8 @@ func TestDisk(t *testing.T) {
 		},
 		"hung": {
 			change: func(f *Facts) {
-				f.Hung = &Hung{"/data/x", host.Mount{Point: "/data", Type: "fuse", Source: redact.Quote("https://me:hunter2@store")}}
+				source := redact.Quote("https://me:hunter2@store")
+				f.Hung = &Hung{"/data/x", host.Mount{Point: "/data", Type: "fuse", Source: source}}
 			},
 			status: finding.Failed, reason: diskUnusable, says: "the mount /data, of the type fuse", omits: "hunter2",
 		},

@@ -88,11 +88,12 @@ func testCheck(t *testing.T, check func(*Facts) finding.Result, cases map[string
 			if r.Status != tc.status || r.Reason != tc.reason {
 				t.Fatalf("want the status %d and the reason %q, got %+v", tc.status, tc.reason, r)
 			}
-			text := strings.Join([]string{r.Message, finding.Hint(r.Steps), r.Seen, r.NotSeen}, "\n")
+			lines := []string{r.Message, finding.Hint(r.Steps), r.Seen, r.NotSeen}
 			for _, warning := range r.Warnings {
-				text += "\nwarning: " + warning.Message
+				lines = append(lines, "warning: "+warning.Message)
 				wantAdvice(t, warning)
 			}
+			text := strings.Join(lines, "\n")
 			if !strings.Contains(text, tc.says) || (tc.omits != "" && strings.Contains(text, tc.omits)) {
 				t.Errorf("want %q and not %q in:\n%s", tc.says, tc.omits, text)
 			}

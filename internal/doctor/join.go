@@ -25,8 +25,8 @@ func (f *Facts) whyNotJoined() *cause {
 	joinAgain := finding.OnNode("join with that token, or put it into whatever makes these machines", "")
 	switch j := f.Join; {
 	case j.ServerErr != nil:
-		return because(fmt.Sprintf("%s; kubeadm join runs as the process %d, and the server that it names does not answer: %v",
-			message, j.Kubeadm.PID, j.ServerErr),
+		const format = "%s; kubeadm join runs as the process %d, and the server that it names does not answer: %v"
+		return because(fmt.Sprintf(format, message, j.Kubeadm.PID, j.ServerErr),
 			finding.OnNode("check that address, that its API server is up, and that no firewall here or on the way drops "+
 				"its port; kubeadm goes on by itself for 5 minutes, and its token needs no repair", ""))
 	case j.Kubeadm.PID != 0:

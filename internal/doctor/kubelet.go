@@ -42,7 +42,8 @@ func checkKubelet(f *Facts) finding.Result {
 		return r
 	}
 	if f.kubeletIsStarting() {
-		return f.starting("the kubelet is still starting: " + f.describeStart() + ", and has logged no error about its Node since")
+		return f.starting("the kubelet is still starting: " + f.describeStart() +
+			", and has logged no error about its Node since")
 	}
 	var unread []string
 	if k.UnitErr != nil {
@@ -57,7 +58,8 @@ func checkKubelet(f *Facts) finding.Result {
 		unread = append(unread, f.describeConfigErr())
 		r.Warnings = append(r.Warnings, warn(kubeletConfigInvalid,
 			"the kubelet runs with the settings that it read at its start, and its next start will fail: "+err.Error(),
-			finding.OnNode("correct that file, or restore it from a working node, before the kubelet or the machine restarts", "")))
+			finding.OnNode("correct that file, or restore it from a working node, "+
+				"before the kubelet or the machine restarts", "")))
 	}
 	return unlessUnread(r, unread...)
 }

@@ -76,7 +76,10 @@ func young(age time.Duration) func(*Facts) { return func(f *Facts) { f.Kubelet.V
 
 func TestRepairNeedsAFactOfTheHost(t *testing.T) {
 	fails := func(says, omits string, changes ...func(*Facts)) testCase {
-		return testCase{change: all(crashing, all(changes...)), status: finding.Failed, reason: finding.KubeletNotRunning, says: says, omits: omits}
+		return testCase{
+			change: all(crashing, all(changes...)), status: finding.Failed, reason: finding.KubeletNotRunning,
+			says: says, omits: omits,
+		}
 	}
 	exit := func(e Exit) func(*Facts) { return func(f *Facts) { f.Exit = e } }
 	noConfig := func(commands ...string) func(*Facts) {

@@ -20,7 +20,8 @@ func checkNode(f *Facts) finding.Result {
 	r := f.Credential.CheckNode()
 	kubeletIsDown := f.Kubelet.Value != nil && f.Kubelet.Value.State != kubelet.Running
 	// A kubelet whose Node is refused gives up after a while, and is then started again.
-	endsForLackOfNode := r.Status == finding.Failed && f.kubeletMayFailOf(kubelet.NotRegistered) && !f.LastError.Value.IsEmpty()
+	endsForLackOfNode := r.Status == finding.Failed && f.kubeletMayFailOf(kubelet.NotRegistered) &&
+		!f.LastError.Value.IsEmpty()
 	if r.Status == finding.Unknown || (kubeletIsDown && !endsForLackOfNode) {
 		return finding.Result{}
 	}

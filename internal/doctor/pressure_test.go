@@ -8,7 +8,10 @@ import (
 
 func TestPressure(t *testing.T) {
 	fails := func(says, omits string, changes ...func(*Facts)) testCase {
-		return testCase{change: all(changes...), status: finding.Failed, reason: finding.NodeUnderPressure, says: says, omits: omits}
+		return testCase{
+			change: all(changes...), status: finding.Failed, reason: finding.NodeUnderPressure,
+			says: says, omits: omits,
+		}
 	}
 	hasPS := func(f *Facts) { f.Commands = []string{"ps"} }
 	testCheck(t, checkPressure, map[string]testCase{

@@ -15,7 +15,10 @@ func runtime(change func(*Runtime)) func(*Facts) { return func(f *Facts) { chang
 
 func TestRuntime(t *testing.T) {
 	fails := func(says, omits string, changes ...func(*Facts)) testCase {
-		return testCase{change: all(changes...), status: finding.Failed, reason: finding.RuntimeNotReady, says: says, omits: omits}
+		return testCase{
+			change: all(changes...), status: finding.Failed, reason: finding.RuntimeNotReady,
+			says: says, omits: omits,
+		}
 	}
 	err := func(err error) func(*Facts) { return runtime(func(r *Runtime) { r.Err = err }) }
 	noUnit := runtime(func(r *Runtime) { r.Unit = "" })
@@ -39,7 +42,8 @@ func TestRuntime(t *testing.T) {
 		"never visible": {change: kubeletUnseen, status: finding.Skipped},
 		"not root":      {change: err(syscall.EACCES), status: finding.Unknown, reason: finding.Undetermined},
 		"loading": {
-			change: loadingFor(time.Second), status: finding.Unknown, reason: finding.Starting, says: "starting", omits: "restart",
+			change: loadingFor(time.Second), status: finding.Unknown, reason: finding.Starting,
+			says: "starting", omits: "restart",
 		},
 		"an old API": {change: oldAPI, status: finding.Passed},
 

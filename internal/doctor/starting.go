@@ -77,7 +77,8 @@ func (f *Facts) kubeletIsStarting() bool {
 	case !a.Lease.Renewed.After(f.Credential.Now.Add(-k.Age)):
 		return true
 	}
-	return f.heartbeatIsLive() && !a.Node.Ready && (noderules.KubeletIsStarting(a.Node.Node) || !a.Node.UnknownSince.IsZero())
+	awaitsStatus := noderules.KubeletIsStarting(a.Node.Node) || !a.Node.UnknownSince.IsZero()
+	return f.heartbeatIsLive() && !a.Node.Ready && awaitsStatus
 }
 
 // awaitsNetworkPlugin reports whether the Node is so new that the pod of its network plugin may not have started.

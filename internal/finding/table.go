@@ -254,8 +254,8 @@ var Table = []Group{
 		Fix:   "Stop the kubelet on the copy, and join that machine under its own name",
 	}, {
 		Name: RuntimeNotReady,
-		Cause: "In `doctor`: the kubelet's configuration has changed since its start, to an endpoint where nothing listens. " +
-			"Or containerd runs, and its configuration can no longer be parsed",
+		Cause: "In `doctor`: the kubelet's configuration has changed since its start, to an endpoint where nothing " +
+			"listens. Or containerd runs, and its configuration can no longer be parsed",
 		Fix: "Correct it before that program's next start",
 	}, {
 		Name: PodsCannotStart,

@@ -32,7 +32,8 @@ func (c *client) listRequests(ctx context.Context) (map[string][]signingRequest,
 			return
 		}
 		if name := apiserver.NodeName(object.Subject()); name != "" && c.wants(name) {
-			found[name] = append(found[name], signingRequest{object.Request(c.knownSecrets()), signer == apiserver.ServingSigner})
+			request := signingRequest{object.Request(c.knownSecrets()), signer == apiserver.ServingSigner}
+			found[name] = append(found[name], request)
 		}
 	})
 	if err != nil {

@@ -40,7 +40,8 @@ func (m Machine) Tail(path string) ([]string, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	start, _ := file.(io.Seeker).Seek(-size, io.SeekEnd) // This fails for a shorter file, which is then read from its start.
+	// This fails for a shorter file, which is then read from its start.
+	start, _ := file.(io.Seeker).Seek(-size, io.SeekEnd)
 	data, err := io.ReadAll(io.LimitReader(file, size))
 	lines := strings.Split(strings.TrimSpace(string(data)), "\n")
 	if start > 0 {

@@ -1,6 +1,6 @@
-// Package kubeparse says in this program's own words why a kubeconfig is of no use. client-go's words can quote any part
-// of the file, tokens and keys included, so they are matched here and never passed on. Each problem is written to follow
-// the file's name.
+// Package kubeparse says in this program's own words why a kubeconfig is of no use. client-go's words can quote any
+// part of the file, tokens and keys included, so they are matched here and never passed on. Each problem is written to
+// follow the file's name.
 package kubeparse
 
 import (

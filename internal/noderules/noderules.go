@@ -18,8 +18,8 @@ const PodsOwnErrors = `(?i)annotation|host ?port|portmap|bandwidth|sysctl|/proc/
 // StartUpTime is how long a new Node may take to get its Lease and its network, and to turn Ready.
 const StartUpTime = time.Minute
 
-// KubeletIsStarting reports whether a Node is not Ready for a cause that each kubelet gives when it has just begun. Some
-// go on giving it for ever, so it also takes a young kubelet.
+// KubeletIsStarting reports whether a Node is not Ready for a cause that each kubelet gives when it has just begun.
+// Some go on giving it for ever, so it also takes a young kubelet.
 func KubeletIsStarting(node apiserver.Node) bool {
 	phrases := []string{"may not have completed yet", "has yet to be successful", "not yet initialized"}
 	return !node.Ready && slices.ContainsFunc(phrases, node.Message.Contains)

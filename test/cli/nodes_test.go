@@ -157,7 +157,8 @@ var nodeCases = map[string]struct {
 			n.stuckPod("no IP addresses")
 			for i := range 100 {
 				event := n.event(fmt.Sprint("invented-", i), "no IP addresses")
-				event.Namespace, event.InvolvedObject.Namespace, event.LastTimestamp = "tenant", "tenant", n.fleet.ago(-24*time.Hour)
+				event.Namespace, event.InvolvedObject.Namespace = "tenant", "tenant"
+				event.LastTimestamp = n.fleet.ago(-24 * time.Hour)
 			}
 		},
 		want: "unknown Undetermined", says: "shop/cart",
@@ -233,7 +234,8 @@ func TestNodesPrintsNoCommandThatCannotBeRunThere(t *testing.T) {
 		"eks.amazonaws.com/compute-type": "fargate",
 	}
 	screen := f.screen(1)
-	fixture.Contains(t, screen, "4 OF 4 NODES NOT WORKING", "the cloud has stopped its machine", "kubectl describe node windows")
+	fixture.Contains(t, screen, "4 OF 4 NODES NOT WORKING", "the cloud has stopped its machine",
+		"kubectl describe node windows")
 	if strings.Contains(screen, "sudo") {
 		t.Errorf("got:\n%s", screen)
 	}

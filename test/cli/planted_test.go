@@ -65,9 +65,13 @@ type plantedKind struct {
 
 var (
 	doctorsCommands = []string{"doctor", "doctor --output=json", "boot-report"}
-	nodesCommands   = []string{"nodes --kubeconfig=" + fixture.Kubeconfig, "nodes -o json --kubeconfig=" + fixture.Kubeconfig}
-	gatesCommands   = []string{"check", "wait --timeout=100ms --output=json --log-level=debug", "serve --listen=127.0.0.1:0"}
-	editCommands    = []string{"edit-kubeconfig --server=https://other " + fixture.Kubeconfig}
+	nodesCommands   = []string{
+		"nodes --kubeconfig=" + fixture.Kubeconfig, "nodes --output=json --kubeconfig=" + fixture.Kubeconfig,
+	}
+	gatesCommands = []string{
+		"check", "wait --timeout=100ms --output=json --log-level=debug", "serve --listen=127.0.0.1:0",
+	}
+	editCommands = []string{"edit-kubeconfig --server=https://other " + fixture.Kubeconfig}
 )
 
 var plantedKinds = map[string]plantedKind{
@@ -175,7 +179,7 @@ func (kind plantedKind) try(t *testing.T, random *rand.Rand, lines []string, bro
 		}
 		for _, secret := range secrets {
 			// Go prints a slice of bytes as a list of numbers.
-			asNumbers := strings.Trim(fmt.Sprint([]byte(secret)), "[]")
+			asNumbers := strings.Trim(fmt.Sprintf("%d", []byte(secret)), "[]")
 			if strings.Contains(output, secret) || strings.Contains(output, asNumbers) {
 				t.Fatalf("%s has printed the planted secret %s of:\n%s\n%s", command, secret, text, output)
 			}
@@ -260,7 +264,8 @@ func TestPlantedKubeconfigHasEveryField(t *testing.T) {
 			return
 		}
 		for field := range typ.Fields() {
-			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "-" && !strings.Contains(plantedKubeconfig, name+":") {
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			if name != "-" && !strings.Contains(plantedKubeconfig, name+":") {
 				t.Errorf("it lacks %s", name)
 			}
 			visit(field.Type)

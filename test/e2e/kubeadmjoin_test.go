@@ -21,10 +21,11 @@ var joinCount = flag.Int("joins", 10, "how many joins TestNothingIsBrokenRightAf
 
 const (
 	cloudInitLog = "/var/log/cloud-init-output.log"
-	// The native node has too little of everything for kubeadm's checks. These two are of an earlier join's remains.
+	// The native node fails several of kubeadm's checks.
 	ignoreChecks = " --ignore-preflight-errors=all"
-	oldFiles     = "FileAvailable--etc-kubernetes-kubelet.conf"
-	oldPort      = "Port-10250"
+	// These two checks fail on what an earlier join has left.
+	oldFiles = "FileAvailable--etc-kubernetes-kubelet.conf"
+	oldPort  = "Port-10250"
 )
 
 // newJoiner returns a machine with kubeadm, and a cluster that it has not joined.
@@ -85,7 +86,8 @@ func TestJoinThatFails(t *testing.T) {
 	const logged = " >" + cloudInitLog + " 2>&1 || true"
 
 	part("on a signed URL", func(w worker) {
-		w.Run("kubeadm join --discovery-file 'https://127.0.0.1:1/d.conf?sv=1&sig=" + plainSecret + "'" + ignoreChecks + logged)
+		const signed = "https://127.0.0.1:1/d.conf?sv=1&sig=" + plainSecret
+		w.Run("kubeadm join --discovery-file '" + signed + "'" + ignoreChecks + logged)
 		fixture.Contains(w.t, textOf(w.t, cloudInitLog), plainSecret)
 		wantCause(w, "kubeadm has failed", "https://127.0.0.1:1/d.conf", "connection refused")
 		w.wantNotPrinted(plainSecret)

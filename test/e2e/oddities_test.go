@@ -113,7 +113,7 @@ var oddities = []oddity{
 	},
 }
 
-// respell gives the kubeconfig a very long rule in a comment, and writes the configuration as JSON with escaped slashes.
+// respell gives the kubeconfig a very long comment, and writes the configuration as JSON with escaped slashes.
 func respell(w worker) {
 	w.replaceIn(cluster.KubeconfigPath, "\nusers:", "\n# "+strings.Repeat("-", 10_001)+"\nusers:")
 	asJSON, err := yaml.YAMLToJSON([]byte(textOf(w.t, cluster.KubeletConfigPath)))

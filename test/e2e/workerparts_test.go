@@ -116,8 +116,11 @@ func (w worker) spoilRegistryPassword() {
 	good := textOf(w.t, cluster.ContainerdConfigPath)
 	w.Write(cluster.ContainerdConfigPath, []byte(good+
 		"\n[plugins.\"io.containerd.grpc.v1.cri\".registry.configs.\"registry.example\".auth]\npassword = "+password+"\n"))
-	w.Run("systemctl restart containerd || true; until journalctl -u containerd | grep -q " + password + "; do sleep 0.2; done")
-	cluster.Eventually(w.t, "doctor to name the runtime", func() bool { return w.doctor().Reason == probe.RuntimeNotReady })
+	w.Run("systemctl restart containerd || true")
+	w.Run("until journalctl -u containerd | grep -q " + password + "; do sleep 0.2; done")
+	cluster.Eventually(w.t, "doctor to name the runtime", func() bool {
+		return w.doctor().Reason == probe.RuntimeNotReady
+	})
 	w.t.Log(w.doctor().Message)
 	w.wantNotPrinted(password)
 	w.Write(cluster.ContainerdConfigPath, []byte(good))
