@@ -163,7 +163,6 @@ func (f *Facts) askServer(ctx context.Context) {
 	}
 	if f.Kubelet.Value != nil {
 		f.LastError = fact(f.readLastError(ctx))
-
 	}
 	if f.neverJoined() {
 		f.Join = f.readJoin(ctx)
@@ -181,6 +180,9 @@ func (f *Facts) askServer(ctx context.Context) {
 
 func (f *Facts) readLastError(ctx context.Context) (redact.Text, error) {
 	k := f.Kubelet.Value
+	if k.Killed {
+		return redact.Text{}, nil
+	}
 	if k.State == kubelet.CrashLooping || (k.State == kubelet.Stopped && k.Failed) {
 		return k.ExitError(ctx, host.Local)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,6 +36,8 @@ type Details struct {
 	Disabled bool
 	// Failed is set if its last run ended in a failure.
 	Failed bool
+	// Killed is set if a signal or systemd has ended its last run. No line of its log is then the cause.
+	Killed bool
 	// WhyStopped is systemd's account of why it does not run, unless someone just stopped it.
 	WhyStopped string
 	// ProgramNotRun is the unit's program, if systemd could not execute that.
@@ -84,6 +87,7 @@ func (k *Kubelet) Inspect(ctx context.Context, m host.Machine) *Details {
 		d.JustExited = k.PID != 0 && (processErr != nil || process.Zombie)
 	} else if err == nil {
 		d.WhyStopped, d.Restarting = whyStopped(u), isRestarting(u)
+		d.Killed = slices.Contains([]string{"signal", "core-dump", "watchdog", "oom-kill"}, u.Get("Result"))
 	}
 	return d
 }

@@ -36,8 +36,10 @@ func newJoiner(t *testing.T) worker {
 	return w
 }
 
+// joinCommand names the server by the address that is the worker's alone.
 func (w worker) joinCommand() string {
-	return w.cluster.Shell("kubeadm token create --print-join-command")
+	command := w.cluster.Shell("kubeadm token create --print-join-command")
+	return strings.Replace(command, "127.0.0.1", cluster.LoadBalancerIP, 1)
 }
 
 func TestNothingIsBrokenRightAfterAJoin(t *testing.T) {

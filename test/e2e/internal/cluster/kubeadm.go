@@ -68,9 +68,11 @@ func (c *Cluster) prepareForKubeadm(ofKubelet string) []byte {
 	version := Run(c.tb, Bin("kubeadm"), "version", "--output=short")
 	config := WriteFile(c.tb, c.path("init.yaml"),
 		fmt.Appendf(nil, initConfig, controlPlaneIP, LoadBalancerIP, c.port, version, c.etcdURL, ofKubelet))
+	// kubeadm must not take the files of a worker on this machine for a control plane's.
+	const script = `test ! -d /etc/kubernetes || mount -t tmpfs tmpfs /etc/kubernetes
+		"$0" init phase $1 --config "$2" --kubeconfig "$3"`
 	for _, phase := range []string{"upload-config all", "bootstrap-token"} {
-		args := append(strings.Fields("init phase "+phase), "--config", config, "--kubeconfig", balanced)
-		Run(c.tb, Bin("kubeadm"), args...)
+		Run(c.tb, "unshare", "--mount", "sh", "-ec", script, Bin("kubeadm"), phase, config, balanced)
 	}
 	token := Run(c.tb, Bin("kubeadm"), "token", "create", "--kubeconfig", c.AdminKubeconfig)
 	return fmt.Appendf(nil, joinConfig, strings.TrimPrefix(c.LoadBalancerURL(), "https://"), token)
