@@ -10,6 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 type validated struct {
@@ -25,15 +27,18 @@ func (p *pass) keyPair(role string, cert, key source) *KeyPair {
 	if len(file.Hops) > 1 {
 		pair.Target = file.Hops[len(file.Hops)-1]
 	}
-	if err != nil {
-		pair.Err = ifAbsent(err, ErrCertificateMissing, "the certificate")
+	unread := func(err error, what string) *KeyPair {
+		pair.CertPath, pair.KeyPath = redact.Unmatched(cert.path), redact.Unmatched(key.path)
+		pair.Err = ifAbsent(err, ErrCertificateMissing, what)
 		return pair
+	}
+	if err != nil {
+		return unread(err, "the certificate")
 	}
 	// One file is read once, or a rotation could fall between the two reads.
 	if key.path == "" || key.path != cert.path {
 		if file, err = p.read(key); err != nil {
-			pair.Err = ifAbsent(err, ErrCertificateMissing, "the key")
-			return pair
+			return unread(err, "the key")
 		}
 	}
 	pair.KeyPEM = file.Data

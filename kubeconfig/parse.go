@@ -13,6 +13,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/kubeparse"
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 	"github.com/kubelet-ready/kubelet-ready/internal/yamllimit"
 )
 
@@ -73,11 +74,12 @@ func (p *parsed) fill(path Path, raw *clientcmdapi.Config) error {
 	case context == nil && raw.CurrentContext == "":
 		return invalid(path, "has no current-context; it may be cut off")
 	case context == nil:
-		return invalid(path, fmt.Sprintf("does not define its current-context %q", raw.CurrentContext))
+		return invalid(path, fmt.Sprintf("does not define its current-context %q", redact.Unmatched(raw.CurrentContext)))
 	}
 	cluster, user := raw.Clusters[context.Cluster], raw.AuthInfos[context.AuthInfo]
 	if cluster == nil {
-		return invalid(path, fmt.Sprintf("does not define the cluster %q of its current context", context.Cluster))
+		return invalid(path, fmt.Sprintf("does not define the cluster %q of its current context",
+			redact.Unmatched(context.Cluster)))
 	}
 	if problem := checkAddresses(cluster); problem != "" {
 		return invalid(path, problem)
@@ -85,7 +87,7 @@ func (p *parsed) fill(path Path, raw *clientcmdapi.Config) error {
 	switch {
 	case user == nil && context.AuthInfo != "":
 		return invalid(path, fmt.Sprintf("does not define the user %q of its current context; it may be cut off",
-			context.AuthInfo))
+			redact.Unmatched(context.AuthInfo)))
 	case user == nil || !hasCredentials(user):
 		message := fmt.Sprintf("the user %q in %s has no certificate, token or plugin", context.AuthInfo, path)
 		return &fault{kind: ErrNoCredentials, message: message}
@@ -93,7 +95,7 @@ func (p *parsed) fill(path Path, raw *clientcmdapi.Config) error {
 		return invalid(path, "uses an auth-provider, which kubelets do not support")
 	case user.Exec != nil && !slices.Contains(execVersions, user.Exec.APIVersion):
 		return invalid(path, fmt.Sprintf("has an exec plugin whose apiVersion %q is not one of %s",
-			user.Exec.APIVersion, strings.Join(execVersions, ", ")))
+			redact.Unmatched(user.Exec.APIVersion), strings.Join(execVersions, ", ")))
 	}
 	if problem := p.takeSources(path, cluster, user); problem != "" {
 		return invalid(path, problem)

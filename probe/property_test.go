@@ -159,7 +159,8 @@ func (w *world) act(t *rapid.T) {
 // spoilBackend lasts for the rest of the round, and must not change a verdict.
 func (w *world) spoilBackend(t *rapid.T) {
 	before := w.freshCheck(t)
-	bad := rapid.SampledFrom([]standin.Backend{standin.ExpiredBackend, standin.DeadBackend}).Draw(t, "backend")
+	kinds := []standin.Backend{standin.ExpiredBackend, standin.DeadBackend, standin.FailingBackend, standin.DyingBackend}
+	bad := rapid.SampledFrom(kinds).Draw(t, "backend")
 	w.server.Change(func(s *standin.State) { s.BadBackend = bad })
 	for range 3 {
 		if after := w.freshCheck(t); after.Ready != before.Ready {

@@ -45,6 +45,7 @@ type NodeObject struct {
 		Name                                 string
 		CreationTimestamp, DeletionTimestamp time.Time
 		Labels                               struct {
+			OS          string `json:"kubernetes.io/os"`
 			Type        string `json:"type"`
 			ComputeType string `json:"eks.amazonaws.com/compute-type"`
 		}

@@ -80,7 +80,8 @@ func (c *Client) untrusted(err *tls.CertificateVerificationError) *Error {
 	switch {
 	case misnamed:
 		failure.Kind = WrongName
-		failure.message = fmt.Sprintf("the certificate of %s is not for %s, but for: %s", c, name.Host, namesIn(leaf))
+		failure.message = fmt.Sprintf("the certificate of %s is not for %s, but for: %s",
+			c, redact.Unmatched(name.Host), namesIn(leaf))
 	case invalid.Cert != nil && invalid.Reason == x509.Expired:
 		failure.Kind, failure.Certificate = OutOfDate, invalid.Cert
 		whose := "its certificate"

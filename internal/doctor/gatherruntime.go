@@ -66,7 +66,7 @@ func (f *Facts) findRuntime(ctx context.Context) *Runtime {
 		return r
 	}
 	k := f.Kubelet.Value
-	r.Other = otherSocket(ctx, r.Socket)
+	r.Other, r.Socket = otherSocket(ctx, r.Socket), redact.Unmatched(r.Socket)
 	mayUseOther := k.RuntimeEndpoint == "" && f.configIsNewer()
 	if r.Other != "" && mayUseOther {
 		inUse := runtimeAt(ctx, r.Other)

@@ -100,7 +100,7 @@ func runsNoDoctor(object apiserver.NodeObject) bool {
 	info, labels := object.Status.NodeInfo, object.Metadata.Labels
 	isManaged := labels.ComputeType == "fargate" || labels.ComputeType == "auto" || labels.Type == "virtual-kubelet"
 	hasNoShell := strings.HasPrefix(info.OSImage, "Talos") || strings.HasPrefix(info.OSImage, "Bottlerocket")
-	return info.OperatingSystem == "windows" || isManaged || hasNoShell
+	return cmp.Or(info.OperatingSystem, labels.OS) == "windows" || isManaged || hasNoShell
 }
 
 func (c *client) newMachine(object apiserver.NodeObject) *machine {

@@ -67,7 +67,7 @@ func (opts Options) loadConfig() (config userConfig, _ error) {
 	context := raw.Contexts[name]
 	switch {
 	case context == nil && name != "":
-		message := fmt.Sprintf("the kubeconfig has no context %q", redact.Quote(name))
+		message := fmt.Sprintf("the kubeconfig has no context %q", redact.Unmatched(name))
 		return config, configError{finding.KubeconfigInvalid, message, "choose one", "kubectl config get-contexts"}
 	case context != nil:
 		config.where = fmt.Sprintf("the context %q in %s", redact.Quote(name), context.LocationOfOrigin)
@@ -121,6 +121,9 @@ func contextProblem(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) 
 	}
 	if problem := kubeparse.HostProblem(server); problem != "" {
 		return "has a server " + problem
+	}
+	if redact.Unmatched(cluster.TLSServerName) != cluster.TLSServerName {
+		return "has a tls-server-name that is not a host's name"
 	}
 	user = cmp.Or(user, &clientcmdapi.AuthInfo{})
 	// A name is not shown, since a key or a token may have been pasted in its place.

@@ -30,7 +30,8 @@ func (e loginError) Error() string { return string(e) }
 
 // explain passes on no error of a login, since client-go's can quote the plugin's command and its output.
 func (c *client) explain(state *requestState, err error) error {
-	if state.sent {
+	// The plugin also runs during a handshake, when the server asks for a certificate.
+	if state.sent && !strings.HasPrefix(err.Error(), "exec: ") {
 		return err
 	}
 	if c.plugin == "" {

@@ -9,6 +9,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/redact"
 )
 
 // The kinds of Error, beside fs.ErrNotExist and fs.ErrPermission.
@@ -44,21 +46,22 @@ func (w *walk) error(kind error, message string) *Error {
 // failed explains an error from a system call on w.at.
 func (w *walk) failed(err error) *Error {
 	absent := errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)
+	shown := redact.Unmatched(w.path)
 	switch {
 	case absent && w.at == "/":
 		return w.error(ErrNoRoot, fmt.Sprintf("the host root %s does not exist, or is not a directory", w.root))
 	case absent && w.via != nil:
 		return w.brokenLink()
 	case errors.Is(err, unix.ENOTDIR):
-		return w.error(fs.ErrNotExist, fmt.Sprintf("%s does not exist: %s is not a directory", w.path, w.at))
-	case absent && len(w.rest) > 0:
+		return w.error(fs.ErrNotExist, fmt.Sprintf("%s does not exist: %s is not a directory", shown, w.at))
+	case absent && len(w.rest) > 0 && shown == w.path:
 		return w.error(fs.ErrNotExist, fmt.Sprintf("%s does not exist%s, nor does the directory %s", w.path, w.Where(), w.at))
 	case absent:
-		return w.error(fs.ErrNotExist, fmt.Sprintf("%s does not exist%s", w.path, w.Where()))
+		return w.error(fs.ErrNotExist, fmt.Sprintf("%s does not exist%s", shown, w.Where()))
 	case errors.Is(err, fs.ErrPermission):
 		return w.denied()
 	}
-	e := w.error(ErrUnreadable, fmt.Sprintf("cannot read %s: %v", w.path, err))
+	e := w.error(ErrUnreadable, fmt.Sprintf("cannot read %s: %v", shown, err))
 	e.cause = err
 	return e
 }
@@ -88,7 +91,7 @@ func (w *walk) denied() *Error {
 		_ = unix.Fstat(parent, &stat)
 	}
 	return w.error(fs.ErrPermission, fmt.Sprintf("uid %d may not read %s: %s has owner %d and mode %04o",
-		os.Geteuid(), w.path, blamed, stat.Uid, stat.Mode&0o7777))
+		os.Geteuid(), redact.Unmatched(w.path), blamed, stat.Uid, stat.Mode&0o7777))
 }
 
 func (w *walk) notAFile() *Error {

@@ -49,6 +49,27 @@ const malformedURL = "[a malformed URL: escape the characters of its password]"
 // IsMalformed reports whether a password with a character such as / or # has ended up in other parts of u.
 func IsMalformed(u *url.URL) bool { return strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") }
 
+// Unmatched returns a name or a path that leads nowhere, up to where something else may have slipped into it: the next
+// line of a file that is indented too far, a token, or the rest of a URL.
+func Unmatched[String ~string](value String) String {
+	stray := strayText()
+	if fileEnding().MatchString(string(value)) {
+		stray = strayURL()
+	}
+	if at := stray.FindStringIndex(string(value)); at != nil {
+		return value[:at[0]] + "..."
+	}
+	return value
+}
+
+const urlMarks = `:/|:\S*@|\?`
+
+var (
+	strayURL   = compileLater(urlMarks)
+	strayText  = compileLater(urlMarks + `|[\s=]|[a-z0-9]{6}\.[a-z0-9]{16}\b`)
+	fileEnding = compileLater(`\.(pem|crt|key|conf|yaml|toml)$`)
+)
+
 func shorten(s string, limit int) string {
 	if len(s) <= limit {
 		return s

@@ -135,10 +135,14 @@ func (s Secrets) removeEscaped(text string) string {
 // left alone, since it could be part of a real name.
 func (s Secrets) Name(text string) string { return shorten(s.remove(text, 8), maxText) }
 
-// Command returns a program's name, without any argument or variable that was written into the same string.
+// Command returns a program's name, without any argument, variable or URL that was written into the same string. A name
+// may begin with a drive of Windows.
 func Command(command string) string {
 	if i := strings.IndexAny(command, " \t\n="); i >= 0 {
-		return command[:i+1] + redacted
+		command = command[:i+1] + redacted
+	}
+	if at := strayURL().FindStringIndex(command); at != nil && !strings.HasPrefix(command[1:], ":") {
+		return command[:at[0]] + "..."
 	}
 	return command
 }

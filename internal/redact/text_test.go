@@ -156,3 +156,19 @@ func TestSecretsFileAndTheNextFlagStayReadable(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestUnmatchedCutsOffOnlyWhatHasSlippedIn(t *testing.T) {
+	for value, want := range map[string]string{
+		"/etc/tok token:hunter2":                        "/etc/tok...",
+		"/etc/kubernetes/https:/me:hunter2@host/ca.crt": "/etc/kubernetes/https...",
+		"/etc/kubernetes/me:hunter2@host/ca.crt":        "/etc/kubernetes/me...",
+		"prodabcdef.0123456789abcdef":                   "prod...",
+		"/old pki/it's: #1.pem":                         "/old pki/it's: #1.pem",
+		"kubernetes-admin@kubernetes":                   "kubernetes-admin@kubernetes",
+		"arn:aws:eks:eu-west-1:1:cluster/prod":          "arn:aws:eks:eu-west-1:1:cluster/prod",
+	} {
+		if got := Unmatched(value); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

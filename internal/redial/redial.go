@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -45,7 +46,8 @@ func Expecting(ctx context.Context, failure Failure) context.Context {
 	return context.WithValue(ctx, expectedKey{}, failure)
 }
 
-// Transport tries a request again, on a new connection, while that request has reached no API server.
+// Transport tries a request again, on a new connection, while no API server has begun to answer it. One that has been
+// sent and only takes long is left to wait, since asking twice would double the load on a server that is slow.
 type Transport struct {
 	Next http.RoundTripper
 	// Recovered is given the failure of the first try, if a later one has got an answer.
@@ -81,8 +83,8 @@ func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 // A try sends the request once.
 type try struct {
 	// failure is set if another connection may fare better.
-	failure               error
-	connected, shookHands atomic.Bool
+	failure                         error
+	connected, shookHands, answered atomic.Bool
 }
 
 // hasFailed is false for a connection that was only slow.
@@ -99,8 +101,9 @@ func (t *try) run(next http.RoundTripper, r *http.Request, mayStall bool) (*http
 	})
 	defer stall.Stop()
 	r = r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GotConn:          func(httptrace.GotConnInfo) { t.connected.Store(true) },
-		TLSHandshakeDone: func(_ tls.ConnectionState, err error) { t.shookHands.Store(err == nil) },
+		GotConn:              func(httptrace.GotConnInfo) { t.connected.Store(true) },
+		GotFirstResponseByte: func() { t.answered.Store(true) },
+		TLSHandshakeDone:     func(_ tls.ConnectionState, err error) { t.shookHands.Store(err == nil) },
 	}))
 	if r.GetBody != nil {
 		r.Body, _ = r.GetBody() // A body in memory cannot fail.
@@ -111,7 +114,7 @@ func (t *try) run(next http.RoundTripper, r *http.Request, mayStall bool) (*http
 		t.failure = errNoRoute
 	case err != nil && errors.Is(context.Cause(ctx), ErrStalled):
 		t.failure = ErrStalled
-	case err != nil && !t.connected.Load() && !isSameForAll(err):
+	case err != nil && !t.answered.Load() && !isSameForAll(err):
 		t.failure = err
 	}
 	return response, err
@@ -125,10 +128,12 @@ func isFromBalancer(response *http.Response) bool {
 	return isGatewayError && !isJSON && response.Header.Get("Retry-After") == ""
 }
 
-// isSameForAll reports whether an error does not depend on the backend: a failed lookup, or a TLS alert, which is
-// how a server rejects a credential in the handshake.
+// isSameForAll reports whether an error does not depend on the backend: a failed lookup, or one of the TLS
+// alerts by which a server rejects a credential in the handshake.
 func isSameForAll(err error) bool {
 	_, isLookup := errors.AsType[*net.DNSError](err)
 	operation, _ := errors.AsType[*net.OpError](err)
-	return isLookup || (operation != nil && operation.Op == "remote error")
+	isAlert := operation != nil && operation.Op == "remote error"
+	rejection := regexp.MustCompile(`certificate|handshake failure|access denied`)
+	return isLookup || (isAlert && rejection.MatchString(err.Error()))
 }

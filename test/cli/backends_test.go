@@ -14,7 +14,9 @@ import (
 
 func withEachBadBackend(t *testing.T, test func(t *testing.T, spoil func(*standin.State))) {
 	t.Parallel()
-	for _, bad := range []standin.Backend{standin.ExpiredBackend, standin.DeadBackend, standin.SilentBackend} {
+	for _, bad := range []standin.Backend{
+		standin.ExpiredBackend, standin.DeadBackend, standin.SilentBackend, standin.FailingBackend, standin.DyingBackend,
+	} {
 		t.Run(string(bad), func(t *testing.T) { test(t, func(s *standin.State) { s.BadBackend = bad }) })
 	}
 }

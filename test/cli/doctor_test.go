@@ -330,6 +330,11 @@ func diagnosis(t *testing.T, list string) string {
 		t.Errorf("the exit status is %d, and the verdict %q", status, report.Verdict)
 	}
 
+	// No update of the golden file may let one of these in.
+	if strings.Contains(screen.Out.String()+asJSON.Out.String(), "hunter2") {
+		t.Error("a secret is printed")
+	}
+
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s\n> exit status %d\n> kubelet %+v\n", &screen.Out, status, *report.Kubelet)
 	for _, check := range report.Checks {

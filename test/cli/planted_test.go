@@ -37,7 +37,7 @@ func splitLine(text string) line {
 	return line{key, text[len(key):]}
 }
 
-// breakages return what takes the place of a line. Those that add a secret do so where no parser takes it for a name.
+// breakages return what takes the place of a line. Some of them add a secret.
 var breakages = map[string]func(line) string{
 	"lost":      func(line) string { return "" },
 	"twice":     func(l line) string { return l.key + l.value + "\n" + l.key + l.value },
@@ -49,6 +49,8 @@ var breakages = map[string]func(line) string{
 	"no quotes":    func(l line) string { return l.key + strings.ReplaceAll(l.value, `"`, "") },
 	"bad password": func(l line) string { return l.key + strings.ReplaceAll(l.value, "SECRET@", "SECRET/%zz#SECRET@") },
 	"open quote":   func(l line) string { return l.key + `"SECRET ` + l.value },
+	"folded":       func(l line) string { return l.key + l.value + "\n" + strings.Repeat(" ", 12) + "token:SECRET" },
+	"URL":          func(l line) string { return l.key + "https://me:SECRET@127.0.0.1:1/ca.crt?sig=SECRET" },
 	"list":         func(l line) string { return l.key + "[[SECRET]]" },
 	"mapping":      func(l line) string { return l.key + "{[SECRET]: SECRET}" },
 	"alias":        func(l line) string { return l.key + "*SECRET" },

@@ -300,7 +300,7 @@ var cases = []nodeCase{
 	{
 		name:   "a balancer ends TLS with another issuer",
 		reason: probe.ServerUntrusted,
-		shows:  []string{"ends TLS"},
+		shows:  []string{"terminates TLS"},
 		hides:  []string{"join"},
 		change: func(n *testNode) {
 			n.CA = testca.New("Example Corp")

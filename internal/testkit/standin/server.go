@@ -81,11 +81,14 @@ type State struct {
 // A Backend is a way in which one server behind a load balancer fails.
 type Backend string
 
-// A dead backend's connections are closed at once, and those of a silent one are never answered.
+// A dead backend's connections are closed at once, and those of a silent one are never answered. One that is failing
+// ends the handshake with an internal error, and one that is dying closes the connection after it.
 const (
 	ExpiredBackend Backend = "expired"
 	DeadBackend    Backend = "dead"
 	SilentBackend  Backend = "silent"
+	FailingBackend Backend = "failing"
+	DyingBackend   Backend = "dying"
 )
 
 // Start returns a running Server. It panics if it cannot listen.
@@ -170,6 +173,10 @@ func (s *Server) tlsConfig(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		config.Certificates = []tls.Certificate{s.expired}
 	case SilentBackend:
 		_, _ = io.Copy(io.Discard, hello.Conn)
+	case FailingBackend:
+		return nil, errors.New("this backend fails")
+	case DyingBackend:
+		config.VerifyConnection = func(tls.ConnectionState) error { return hello.Conn.Close() }
 	case DeadBackend:
 		_ = hello.Conn.Close()
 	}
