@@ -81,7 +81,7 @@ func (l *Loader) Load() *Snapshot {
 		p.Bootstrap = layout.Bootstrap[i]
 	}
 
-	if err := l.mounts.Check(p.files); err != nil && !errors.Is(p.Err, ErrStaleMount) {
+	if err := l.mounts.Check(p.files, [sha256.Size]byte(p.hash.Sum(nil))); err != nil && !errors.Is(p.Err, ErrStaleMount) {
 		p.Snapshot = &Snapshot{Path: p.Path, Distribution: p.Distribution, CertDir: p.CertDir, Err: err}
 		p.record([]byte(err.Error()))
 	}

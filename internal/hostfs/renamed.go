@@ -4,16 +4,24 @@ package hostfs
 
 import (
 	"bufio"
+	"crypto/sha256"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // Mounts remembers from where the paths of earlier passes were mounted. A container's mount follows its directory
 // when the host renames that, and the only sign is a new source in mountinfo. The zero value is ready to use.
-type Mounts struct{ first map[Path]mountSource }
+type Mounts struct {
+	first map[Path]mountSource
+	// contents is a hash of what the last pass read, and changed is when that last differed from the pass before.
+	contents [sha256.Size]byte
+	changed  time.Time
+	stale    error
+}
 
 type mountSource struct {
 	path string
@@ -22,8 +30,20 @@ type mountSource struct {
 }
 
 // Check returns an error of the kind ErrStaleMount if r has gone through a mount whose source has been renamed since
-// the first pass that went through it.
-func (m *Mounts) Check(r *Reader) error {
+// the first pass that went through it. contents is a hash of what r has read.
+func (m *Mounts) Check(r *Reader, contents [sha256.Size]byte) error {
+	if m.first != nil && contents != m.contents {
+		m.changed = time.Now()
+	}
+	m.contents = contents
+	// Files that have just changed are still the host's, and a verdict on them should not wait for the table of mounts.
+	if m.stale != nil || time.Since(m.changed) > time.Second {
+		m.stale = m.compare(r)
+	}
+	return m.stale
+}
+
+func (m *Mounts) compare(r *Reader) error {
 	if _, err := os.Stat("/run/systemd/system"); err == nil && r.root == "/" {
 		return nil // This is the host itself, where the kubelet goes through the same mounts.
 	}
