@@ -46,13 +46,15 @@ type machine struct {
 	// runtime is nil if it does not run.
 	runtime *standincri.Runtime
 
+	// binary is the build of kubelet-ready that layOut installs.
+	binary string
 	// args are passed to kubelet-ready.
 	args []string
 }
 
 func newMachine(t *testing.T) *machine {
 	n, server := fixture.StandIn(t)
-	m := &machine{Node: n, t: t, server: server, unit: "kubelet.service", age: time.Hour}
+	m := &machine{Node: n, t: t, server: server, unit: "kubelet.service", age: time.Hour, binary: raceBinary}
 	m.properties = "LoadState=loaded\nActiveState=active\nResult=success\n"
 	m.flags = []string{
 		"--kubeconfig=" + fixture.Kubeconfig, "--bootstrap-kubeconfig=" + fixture.Bootstrap,
@@ -65,7 +67,6 @@ func newMachine(t *testing.T) *machine {
 	m.Write("/dev/null", nil)
 	m.Write("/run/systemd/system/.keep", nil)
 	m.Write("/proc/sys/kernel/random/boot_id", []byte("ours\n"))
-	m.link(raceBinary, "/usr/bin/kubelet-ready")
 	m.link(replay, systemctl)
 	m.link(replay, journalctl)
 	server.Change(func(s *standin.State) { s.Registered, s.Heartbeat, s.BootID = true, time.Now(), "ours" })
@@ -97,6 +98,8 @@ func (m *machine) layOutRuntime() {
 
 // layOut writes what the kernel and systemd would show of the kubelet.
 func (m *machine) layOut() {
+	m.link(m.binary, "/usr/bin/kubelet-ready")
+	m.Symlink("/usr/bin/kubelet-ready", "/proc/self/exe") // The race detector reads this.
 	m.layOutRuntime()
 	for _, file := range []string{fixture.Kubeconfig, fixture.Link} {
 		_ = os.Chtimes(m.Path(file), time.Time{}, time.Now().Add(-2*time.Hour)) // It may be missing.

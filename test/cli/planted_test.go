@@ -166,6 +166,7 @@ func TestNoPlantedSecretIsPrinted(t *testing.T) {
 
 func (kind plantedKind) try(t *testing.T, random *rand.Rand, lines []string, brokenLine int, way string) {
 	m := newMachine(t)
+	m.binary = binary // With the race detector, so many runs would take minutes.
 	m.Write("/etc/kubernetes/pki/ca.crt", m.CA.Cert)
 	text, secrets := plant(m, random, lines, brokenLine)
 	if way == "twice" {

@@ -78,8 +78,8 @@ func (c controlPlane) breakScheduler() {
 
 	// A second fault of the same reason hides neither.
 	c.issueFromAnotherCA()
-	c.wantWarning(probe.ControlPlaneDown, "kube-scheduler exited with status 1")
-	c.wantWarning(probe.ControlPlaneDown, toKubelets+".crt is from no CA")
+	fixture.Contains(c.t, c.Run("kubelet-ready doctor"),
+		"Warning: ControlPlaneDown", "kube-scheduler exited with status 1", toKubelets+".crt is from no CA")
 }
 
 const toKubelets = "/etc/kubernetes/pki/apiserver-kubelet-client"
