@@ -44,6 +44,12 @@ func TestFaultyServer(t *testing.T) {
 		"hangs up": {
 			func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, ServerUnreachable, "closed", false,
 		},
+		"gives up": {
+			func(http.ResponseWriter, *http.Request) {
+				time.Sleep(1100 * time.Millisecond)
+				panic(http.ErrAbortHandler)
+			}, ServerUnreachable, "was closed", false,
+		},
 		"redirects": {
 			http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect).ServeHTTP, ServerError, "redirect", false,
 		},
@@ -68,7 +74,7 @@ func TestFaultyServer(t *testing.T) {
 			first := checked(t, opts, tc.reason)
 			fixture.Contains(t, first.Message, tc.says, n.URL)
 			want := int64(1)
-			if tc.says == "closed" { // Another connection may lead to another backend.
+			if name == "hangs up" { // Another connection may lead to another backend.
 				want = 12
 			}
 			if got := server.Requests.Load(); got != want {

@@ -108,13 +108,16 @@ func (t *try) run(next http.RoundTripper, r *http.Request, mayStall bool) (*http
 	if r.GetBody != nil {
 		r.Body, _ = r.GetBody() // A body in memory cannot fail.
 	}
+	start := time.Now()
 	response, err := next.RoundTrip(r)
+	// An API server that gives up on a request, as when a webhook hangs, resets it without an answer.
+	wasTaken := t.answered.Load() || (t.connected.Load() && time.Since(start) > stallTime)
 	switch {
 	case err == nil && isFromBalancer(response):
 		t.failure = errNoRoute
 	case err != nil && errors.Is(context.Cause(ctx), ErrStalled):
 		t.failure = ErrStalled
-	case err != nil && !t.answered.Load() && !isSameForAll(err):
+	case err != nil && !wasTaken && !isSameForAll(err):
 		t.failure = err
 	}
 	return response, err

@@ -179,7 +179,7 @@ func comparableSpec(t *testing.T, manifest string) appsv1.DaemonSetSpec {
 }
 
 func TestChartAndKustomizeFilesAgree(t *testing.T) {
-	for dir, values := range map[string]string{"daemonset": "", "k3s": "--set distribution=k3s --set-json 'hide=[]'"} {
+	for dir, values := range map[string]string{"daemonset": "", "k3s": "--set distribution=k3s"} {
 		fromChart := comparableSpec(t, template(t, values))
 		fromFiles := comparableSpec(t, cluster.Run(t, cluster.Bin("kubectl"), "kustomize", "../../deploy/kubernetes/"+dir))
 		if !reflect.DeepEqual(fromChart, fromFiles) {
