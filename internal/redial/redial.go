@@ -124,11 +124,11 @@ func (t *try) run(next http.RoundTripper, r *http.Request, mayStall bool) (*http
 }
 
 // isFromBalancer reports whether a response is that of a balancer which terminates TLS, and has reached no backend.
-// An API server answers in JSON, and one that is busy says how long to wait.
+// An API server's has an Audit-Id or is JSON, and whatever is busy says how long to wait.
 func isFromBalancer(response *http.Response) bool {
 	isGatewayError := response.StatusCode >= http.StatusBadGateway && response.StatusCode <= http.StatusGatewayTimeout
 	isJSON := strings.Contains(response.Header.Get("Content-Type"), "json")
-	return isGatewayError && !isJSON && response.Header.Get("Retry-After") == ""
+	return isGatewayError && !isJSON && response.Header.Get("Audit-Id") == "" && response.Header.Get("Retry-After") == ""
 }
 
 // isSameForAll reports whether an error does not depend on the backend: a failed lookup, or one of the TLS
