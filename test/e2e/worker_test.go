@@ -192,8 +192,11 @@ func (f workerFault) awaitDiagnosis(w worker) (r probe.Report) {
 		w.t.Errorf("do not want %q", f.hides)
 	}
 	w.outsider().await(f.name, f.reason)
-	if views[f.name].alone == notListening && f.reason != notListening && w.doctor().Kubelet.State == "running" {
-		w.t.Error("nodes says that the kubelet does not run, and it does")
+	if views[f.name].alone == notListening && f.reason != notListening {
+		// A kubelet in a crash loop runs for a moment at each turn.
+		cluster.Eventually(w.t, "doctor to agree with nodes that the kubelet does not run", func() bool {
+			return w.doctor().Kubelet.State != "running"
+		})
 	}
 	return r
 }
