@@ -318,7 +318,7 @@ func changedMachine(t *testing.T, list string) *machine {
 }
 
 // diagnosis returns doctor's screen, and then its exit status and what only the JSON report says.
-func diagnosis(t *testing.T, list string) string {
+func diagnosis(t *testing.T, list string) (string, string) {
 	m := changedMachine(t, list)
 	screen, asJSON := m.start("doctor"), changedMachine(t, list).start("doctor", "--output=json")
 	report := asJSON.Report()
@@ -342,23 +342,25 @@ func diagnosis(t *testing.T, list string) string {
 			fmt.Fprintf(&text, "> %s fails with %s\n", check.Name, check.Reason)
 		}
 	}
-	return program.Normalize(text.String(), m.Root)
+	return program.Normalize(text.String(), m.Root), asJSON.Summary(m.Root)
 }
 
 func TestDoctorsScreens(t *testing.T) {
 	t.Parallel()
 	needChroot(t)
 	lists := strings.Split(diagnoses, "\n")
-	screens := make([]string, len(lists))
+	screens, outcomes := make([]string, len(lists)), make([]string, len(lists))
 	t.Run("machines", func(t *testing.T) {
 		for i, list := range lists {
 			t.Run(list, func(t *testing.T) {
 				t.Parallel()
-				screens[i] = fmt.Sprintf("## %s\n\n%s\n", list, diagnosis(t, list))
+				screen, outcome := diagnosis(t, list)
+				screens[i], outcomes[i] = fmt.Sprintf("## %s\n\n%s\n", list, screen), list+": "+outcome+"\n"
 			})
 		}
 	})
 	golden(t, "doctor.txt", strings.Join(screens, ""))
+	golden(t, "doctor-outcomes.txt", strings.Join(outcomes, ""))
 }
 
 func TestOneFailureOfSystemctlIsNoCrashLoop(t *testing.T) {
@@ -464,6 +466,8 @@ func TestGateNeitherNeedsSystemdNorUsesTheKubeletsEnvironment(t *testing.T) {
 func TestDoctorsScreensWhereItCannotSee(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
+	golden(t, "doctor-cannot-see-outcomes.txt", program.Summaries(t, binary, n.Cluster, "doctor", "not root", "wrong host root",
+		"plugin under a host root", "link's target outside the mount"))
 	golden(t, "doctor-cannot-tell.txt", program.Screens(t, binary, n.Cluster, "doctor", "not root", "wrong host root",
 		"plugin under a host root", "link's target outside the mount"))
 }

@@ -100,6 +100,12 @@ func TestScreens(t *testing.T) {
 	golden(t, "screens.txt", program.Screens(t, binary, n.Cluster, "check"))
 }
 
+func TestOutcomesOfCheck(t *testing.T) {
+	t.Parallel()
+	n, _ := fixture.StandIn(t)
+	golden(t, "check-outcomes.txt", program.Summaries(t, binary, n.Cluster, "check"))
+}
+
 // The help pages are in a golden file, not in a script, because the tests of the docs read that file too.
 func TestHelpPages(t *testing.T) {
 	t.Parallel()

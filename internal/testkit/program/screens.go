@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -14,21 +13,10 @@ import (
 // Screens returns what a command prints in the named states of a node, or in every known
 // state if none is named. The parts that differ between runs are replaced.
 func Screens(t *testing.T, binary string, c fixture.Cluster, command string, names ...string) string {
-	type run struct {
-		*Process
-		name, root string
-	}
-	var runs []run
-	for _, tc := range cases {
-		if len(names) == 0 || slices.Contains(names, tc.name) {
-			n := newTestNode(t, c, tc)
-			runs = append(runs, run{n.command(binary, command).Go(), tc.name, n.Root})
-		}
-	}
 	var all strings.Builder
-	for _, r := range runs {
+	for _, r := range runInStates(t, binary, c, names, command) {
 		<-r.Done
-		fmt.Fprintf(&all, "## %s\n\n%s\n", r.name, Normalize(r.Out.String(), r.root))
+		fmt.Fprintf(&all, "## %s\n\n%s\n", r.state, Normalize(r.Out.String(), r.root))
 	}
 	return all.String()
 }
