@@ -21,7 +21,7 @@ linters:
     - unparam
     - usetesting
   settings:
-    # Imports run one way: cli -> probe -> doctor -> credential -> advice -> finding, and cli -> fleet.
+    # Imports run one way: cli -> probe -> doctor -> its subjects -> credential -> kube -> report, and cli -> fleet.
     depguard:
       rules:
         probe:
@@ -36,32 +36,30 @@ linters:
             - pkg: github.com/kubelet-ready/kubelet-ready/probe
               desc: nothing below probe imports it
         doctor:
-          files: ["$all", "!**/probe/diagnose.go", "!$test"]
+          files:
+            - "$all"
+            - "!**/probe/diagnose.go"
+            - "!**/internal/cli/flags.go"
+            - "!**/internal/{doctor,testkit}/**"
+            - "!$test"
           deny:
             - pkg: github.com/kubelet-ready/kubelet-ready/internal/doctor
-              desc: the gate does not know doctor, which only probe.Diagnose calls
+              desc: the gate calls nothing of doctor's
         credential:
-          files: ["$all", "!**/probe/*.go", "!**/internal/doctor/*.go", "!$test"]
+          files: ["$all", "!**/probe/*.go", "!**/internal/{doctor,health,testkit}/**", "!$test"]
           deny:
             - pkg: github.com/kubelet-ready/kubelet-ready/internal/credential
-              desc: only probe and doctor use credential
-        advice:
-          files: ["$all", "!**/internal/{credential,doctor,fleet,health,noderules}/*.go", "!$test"]
-          deny:
-            - pkg: github.com/kubelet-ready/kubelet-ready/internal/advice
-              desc: steps are chosen where a fault is found
-        finding:
-          files: ["**/internal/finding/*.go", "!$test"]
-          deny:
-            - pkg: github.com/kubelet-ready/kubelet-ready
-              desc: finding is at the bottom
+              desc: nodes and the screens do not depend on a kubelet's files
+        report:
+          files: ["**/internal/report/**", "!$test"]
+          allow: [$gostd, k8s.io/apimachinery, github.com/kubelet-ready/kubelet-ready/internal/report]
         judges:
-          files: ["**/probe/*.go", "**/internal/{credential,doctor,advice}/*.go", "!$test"]
+          files: ["**/probe/*.go", "**/internal/doctor/**", "!$test"]
           deny:
             - pkg: net/http
-              desc: requests belong in apiserver
+              desc: requests belong in kube and runtime
             - pkg: os/exec
-              desc: programs are run by subprocess
+              desc: programs are run by host
     lll:
       line-length: 120
     misspell:

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 )
 
 // discover chooses the first known location that holds anything other than a
@@ -21,9 +21,9 @@ func (p *pass) discover() *document {
 	)
 	for _, d := range distro.Known {
 		doc := p.document(d.Kubeconfig)
-		var unread *hostfs.Error
+		var unread *host.Error
 		switch errors.As(doc.err, &unread); {
-		case errors.Is(doc.err, hostfs.ErrNoRoot):
+		case errors.Is(doc.err, host.ErrNoRoot):
 			return &document{err: doc.err}
 		case errors.Is(doc.err, fs.ErrNotExist):
 		case doc.foreign:

@@ -7,11 +7,10 @@ import (
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"strings"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
 type validated struct {
@@ -59,7 +58,8 @@ func validate(cert, key source, certPEM, keyPEM []byte) validated {
 		return validated{err: &fault{kind: ErrCertificateInvalid, message: fmt.Sprintf("%s %s", s, problem)}}
 	}
 	certs, keys := blocks(certPEM, "CERTIFICATE"), blocks(keyPEM, "PRIVATE KEY")
-	if len(certs) == 0 || bytes.HasPrefix(certPEM, []byte(byteOrderMark+"-----BEGIN CERT")) {
+	// A block that cannot be decoded is passed over, and the CA's certificate may come after it.
+	if len(certs) == 0 || len(certs) < bytes.Count(certPEM, []byte("-----BEGIN CERTIFICATE-----")) {
 		return broken(cert, explainPEM(certPEM, "certificate"))
 	}
 	leaf, err := x509.ParseCertificate(certs[0].Bytes)
@@ -73,7 +73,7 @@ func validate(cert, key source, certPEM, keyPEM []byte) validated {
 		return broken(key, "holds a key that is encrypted with a passphrase")
 	case leaf.PublicKeyAlgorithm == x509.UnknownPublicKeyAlgorithm && !isKey(keys[0].Bytes) && isPKCS8(keys[0].Bytes):
 		message := fmt.Sprintf("this build cannot use that kind of key: %s is not RSA, ECDSA or Ed25519", key)
-		return validated{err: &fault{kind: ErrCertificateInvalid, message: message, cause: errors.ErrUnsupported}}
+		return validated{err: &fault{kind: ErrKeyUnsupported, message: message}}
 	case !isKey(keys[0].Bytes):
 		return broken(key, "holds a key that cannot be parsed as PKCS #1, PKCS #8 or SEC 1")
 	}
@@ -111,42 +111,21 @@ func isPKCS8(der []byte) bool {
 	return err == nil
 }
 
-const byteOrderMark = "\uFEFF"
-
 // explainPEM says why data yields no usable block of what is wanted.
 func explainPEM(data []byte, what string) string {
-	text := string(data)
-	has := func(s string) bool { return strings.Contains(text, s) }
-	switch {
-	case strings.TrimSpace(text) == "":
+	switch text := strings.TrimSpace(string(data)); {
+	case text == "":
 		return "is empty"
 	case strings.Trim(text, "\x00") == "":
 		return "holds only zero bytes, as after a power cut"
-	case strings.HasPrefix(text, byteOrderMark+"-"):
-		return "begins with a byte-order mark, which hides its first PEM block"
-	case has("B\x00E\x00G\x00I\x00N"):
-		return "is saved as UTF-16, not as plain ASCII"
-	case strings.HasPrefix(text, "\x30\x82") || strings.HasPrefix(text, "\x30\x81") || strings.HasPrefix(text, "\x30\x77"):
-		return "is binary DER, not PEM"
 	case strings.HasPrefix(text, "LS0tLS1"):
-		return "is PEM that has been encoded in base64 once too often"
-	case !has("-----BEGIN"):
+		return "is PEM that has been encoded in base64 twice"
+	case !strings.Contains(text, "-----BEGIN"):
 		return "is not PEM: it has no BEGIN line"
-	case has("-----\r") && !has("\n"):
-		return "has lines that end in a carriage return alone"
-	case has("-----END") && strings.Count(text, "\n") < 2:
-		return "has lost its line breaks"
-	case has("----------BEGIN"):
-		return "lacks the line break between two PEM blocks"
-	case has(" -----BEGIN") || has("\t-----BEGIN") || has(" -----END"):
-		return "has indented PEM lines"
-	case strings.Count(text, "-----BEGIN") > strings.Count(text, "-----END"),
-		!strings.HasSuffix(strings.TrimSpace(text), "-----"):
+	case strings.Count(text, "-----BEGIN") > strings.Count(text, "-----END"):
 		return fmt.Sprintf("is cut off before the end of its %s", what)
-	case has("BEGIN TRUSTED CERTIFICATE"):
-		return "is in OpenSSL's TRUSTED CERTIFICATE form, not a plain CERTIFICATE"
-	case has(strings.ToUpper(what) + "-----"):
-		return fmt.Sprintf("holds a damaged %s", what)
+	case strings.Contains(text, strings.ToUpper(what)+"-----"):
+		return fmt.Sprintf("holds a %s that is not plain PEM: check its line breaks, indentation and encoding", what)
 	}
 	return "holds no " + what
 }

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 )
 
 // Loader reads a node's files. The zero value reads this machine's. It parses
@@ -41,20 +41,20 @@ type Loader struct {
 
 	documents memo[parsed]
 	pairs     memo[validated]
-	mounts    hostfs.Mounts
+	mounts    host.MountHistory
 }
 
 // A pass is one Load under way.
 type pass struct {
 	*Snapshot
 	loader *Loader
-	files  *hostfs.Reader
+	files  *host.Reader
 	hash   hash.Hash
 }
 
 // Load reads the files once. What is wrong with them is in the snapshot.
 func (l *Loader) Load() *Snapshot {
-	p := &pass{Snapshot: &Snapshot{}, loader: l, files: hostfs.NewReader(hostfs.Root(l.HostRoot)), hash: sha256.New()}
+	p := &pass{Snapshot: &Snapshot{}, loader: l, files: host.NewReader(host.AbsRoot(l.HostRoot)), hash: sha256.New()}
 	defer p.files.Close()
 
 	var doc *document
@@ -64,7 +64,7 @@ func (l *Loader) Load() *Snapshot {
 		doc = p.document(l.path(l.Kubeconfig))
 	}
 	layout := distro.At(doc.path)
-	p.Path, p.Distribution = doc.path, layout.Name
+	p.Path = doc.path
 	p.record([]byte(doc.path), doc.data)
 	if p.Err = doc.err; p.Err == nil {
 		p.Err = p.inline(doc)
@@ -82,7 +82,7 @@ func (l *Loader) Load() *Snapshot {
 	}
 
 	if err := l.mounts.Check(p.files, [sha256.Size]byte(p.hash.Sum(nil))); err != nil && !errors.Is(p.Err, ErrStaleMount) {
-		p.Snapshot = &Snapshot{Path: p.Path, Distribution: p.Distribution, CertDir: p.CertDir, Err: err}
+		p.Snapshot = &Snapshot{Path: p.Path, CertDir: p.CertDir, Err: err}
 		p.record([]byte(err.Error()))
 	}
 	p.Visited = p.files.Visited()
@@ -94,7 +94,7 @@ func (l *Loader) path(name string) Path {
 	if name == "" {
 		return ""
 	}
-	if hostfs.Root(l.HostRoot) == "/" {
+	if host.AbsRoot(l.HostRoot) == "/" {
 		name, _ = filepath.Abs(name)
 	}
 	return Path("/").Join(name)
@@ -130,7 +130,7 @@ func (p *pass) document(path Path) *document {
 // ifAbsent gives err its kind if it says that a file does not exist.
 func ifAbsent(err, kind error, what string) error {
 	switch {
-	case errors.Is(err, hostfs.ErrNoRoot):
+	case errors.Is(err, host.ErrNoRoot):
 		return &fault{kind: kind, message: err.Error(), cause: err}
 	case errors.Is(err, fs.ErrNotExist):
 		return &fault{kind: kind, message: what + " " + err.Error(), cause: err}
@@ -207,9 +207,9 @@ func (p *pass) inlineToken(doc *document, config *rest.Config) error {
 	return nil
 }
 
-func (p *pass) read(s source) (hostfs.File, error) {
+func (p *pass) read(s source) (host.File, error) {
 	if s.path == "" {
-		return hostfs.File{Data: s.data}, nil
+		return host.File{Data: s.data}, nil
 	}
 	return p.files.ReadFile(s.path)
 }

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
@@ -48,7 +48,7 @@ func TestNoNamedFileCanBlockALoad(t *testing.T) {
 		{TokenFile: fifo},
 	} {
 		n.Use(user)
-		if s := load(n); !errors.Is(s.Err, kubeconfig.ErrNotAFile) && !errors.Is(s.Client.Err, hostfs.ErrNotAFile) {
+		if s := load(n); !errors.Is(s.Err, kubeconfig.ErrNotAFile) && !errors.Is(s.Client.Err, host.ErrNotAFile) {
 			t.Errorf("%v: %+v", user, s)
 		}
 	}

@@ -12,9 +12,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/kubeparse"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
-	"github.com/kubelet-ready/kubelet-ready/internal/yamllimit"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
 // parsed is all that follows from a kubeconfig's own bytes.
@@ -53,14 +52,14 @@ func parse(path Path, data []byte) parsed {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return parsed{problem: invalid(path, "is empty")}
 	}
-	if err := yamllimit.Check(data); errors.Is(err, yamllimit.ErrSyntax) {
+	if err := kube.CheckYAMLSize(data); errors.Is(err, kube.ErrYAMLSyntax) {
 		return parsed{problem: invalid(path, err.Error())}
 	} else if err != nil {
 		return parsed{problem: &fault{kind: ErrTooLarge, message: fmt.Sprintf("%s %s", path, err)}}
 	}
 	raw, err := clientcmd.Load(data)
 	if err != nil {
-		problem, foreign := kubeparse.Explain(data, err)
+		problem, foreign := kube.ExplainLoadError(data, err)
 		return parsed{problem: invalid(path, problem), foreign: foreign}
 	}
 	var p parsed
@@ -105,7 +104,7 @@ func (p *parsed) fill(path Path, raw *clientcmdapi.Config) error {
 
 	config, err := clientcmd.NewNonInteractiveClientConfig(*raw, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 	if err != nil {
-		return invalid(path, kubeparse.ExplainRefusal(err))
+		return invalid(path, kube.ExplainRefusal(err))
 	}
 	p.config = config
 	return nil
@@ -129,10 +128,10 @@ func checkAddresses(cluster *clientcmdapi.Cluster) string {
 	case !strings.HasPrefix(strings.ToLower(cluster.Server), "https://"):
 		return "has a server that does not begin with https://, to which no credential would be sent"
 	}
-	if problem := kubeparse.HostProblem(cluster.Server); problem != "" {
+	if problem := kube.HostProblem(cluster.Server); problem != "" {
 		return "has a server " + problem
 	}
-	return kubeparse.ProxyProblem(cluster)
+	return kube.ProxyProblem(cluster)
 }
 
 // takeSources moves every file name out of cluster and user, since client-go's
@@ -160,7 +159,7 @@ func (p *parsed) takeSources(path Path, cluster *clientcmdapi.Cluster, user *cli
 		switch {
 		case s.path != "" && len(s.data) > 0:
 			return fmt.Sprintf("has both %s and %[1]s-data", s.field)
-		case kubeparse.LooksLikeData(string(s.path)):
+		case kube.LooksLikeData(string(s.path)):
 			return fmt.Sprintf("has data in %s, where the name of a file belongs", s.field)
 		}
 	}

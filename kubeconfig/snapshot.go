@@ -13,11 +13,11 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 )
 
 // Path is an absolute path as the node sees it, that is, without the host root.
-type Path = hostfs.Path
+type Path = host.Path
 
 // The kinds of Snapshot.Err, for errors.Is.
 var (
@@ -27,22 +27,23 @@ var (
 	ErrCAInvalid     = errors.New("invalid certificate authority")
 )
 
-// The kinds of KeyPair.Err, in the same way. For a well-formed key of a kind that this build does not know,
-// ErrCertificateInvalid also matches [errors.ErrUnsupported].
+// The kinds of KeyPair.Err, in the same way. ErrKeyUnsupported is for a well-formed key of a kind that this build does
+// not know.
 var (
 	ErrCertificateMissing = errors.New("no certificate")
 	ErrCertificateInvalid = errors.New("invalid certificate")
 	ErrKeyMismatch        = errors.New("key does not match certificate")
+	ErrKeyUnsupported     = errors.New("unsupported key")
 )
 
 // The kinds of either error when a file is there but cannot be read, beside
 // [io/fs.ErrPermission]. ErrUnreadable is any other failure of the file system.
 var (
-	ErrNotAFile   = hostfs.ErrNotAFile
-	ErrTooLarge   = hostfs.ErrTooLarge
-	ErrBrokenLink = hostfs.ErrBrokenLink
-	ErrStaleMount = hostfs.ErrStaleMount
-	ErrUnreadable = hostfs.ErrUnreadable
+	ErrNotAFile   = host.ErrNotAFile
+	ErrTooLarge   = host.ErrTooLarge
+	ErrBrokenLink = host.ErrBrokenLink
+	ErrStaleMount = host.ErrStaleMount
+	ErrUnreadable = host.ErrUnreadable
 )
 
 // Snapshot is what one pass over the files found. Do not change it: parts are
@@ -52,8 +53,7 @@ type Snapshot struct {
 	Path Path
 	// Others are the further known locations that hold a kubeconfig.
 	Others []Path
-	// Distribution names the layout, such as "kubeadm" or "k3s", if Path tells.
-	Distribution string
+
 	// CertDir is the kubelet's pki directory.
 	CertDir Path
 	// Bootstrap is the bootstrap kubeconfig; empty if there is none.

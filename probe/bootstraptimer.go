@@ -10,7 +10,7 @@ import (
 
 const longestBootstrapDelay = 30 * time.Minute
 
-// A bootstrapTimer lets a loop ask the server why there is no certificate, ever more rarely. Listing signing requests
+// A bootstrapTimer lets a loop ask the server why there is no certificate, ever more rarely. Listing CSRs
 // is costly, and thousands of nodes may be joining at once.
 type bootstrapTimer struct {
 	firstDelay time.Duration

@@ -22,7 +22,7 @@ func Check(ctx context.Context, opts Options) (Report, error) {
 		files := source.ReadPastGap(ctx, credential.RotationGap)
 		started := steadyNow()
 		e := credential.Gather(ctx, files, time.Now)
-		report := judge(e)
+		r := judge(e)
 		if ctx.Err() != nil {
 			return Report{}, context.Cause(ctx)
 		}
@@ -31,13 +31,13 @@ func Check(ctx context.Context, opts Options) (Report, error) {
 		if e.Answer != nil {
 			holdsFor = min(holdsFor, e.Answer.Lasts())
 		}
-		if report.Ready && steadyNow().Sub(started) > holdsFor {
+		if r.Ready && steadyNow().Sub(started) > holdsFor {
 			continue
 		}
 		if k := files.Kubelet; k != nil {
-			report.Kubelet = &Kubelet{State: string(k.State), PID: k.PID}
+			r.Kubelet = &Kubelet{State: string(k.State), PID: k.PID}
 		}
-		return report, nil
+		return r, nil
 	}
 }
 

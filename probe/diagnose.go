@@ -2,22 +2,9 @@ package probe
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
-)
-
-// Verdict is Diagnose's answer to whether the node works.
-type Verdict string
-
-// The verdicts. VerdictUnknown means that no check has failed, and that one could not look.
-const (
-	VerdictWorks   Verdict = "works"
-	VerdictBroken  Verdict = "broken"
-	VerdictUnknown Verdict = "unknown"
+	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
 // Diagnose says whether the node works, that is, whether a new pod can start on it and its log can be read. It only
@@ -32,40 +19,28 @@ func Diagnose(ctx context.Context, opts Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	skip, err := checksToSkip(o.Skip)
-	if err != nil {
+	if err := doctor.ValidateCheckNames(o.Skip); err != nil {
 		return Report{}, err
 	}
-	bounded, cancel := context.WithTimeout(ctx, sum(o.RequestTimeout, doctor.StartUpTime))
+	bounded, cancel := context.WithTimeout(ctx, sum(o.RequestTimeout, doctor.LongestWait))
 	defer cancel()
-	facts, judgement := doctor.Diagnose(bounded, doctor.Options{Options: *o.forCredential(), Skip: skip})
+	facts, judgement := doctor.Diagnose(bounded, doctor.Options{Options: *o.forCredential(), Skip: o.Skip})
 	if ctx.Err() != nil {
 		return Report{}, context.Cause(ctx)
 	}
 
-	r := newReport(facts.Credential, judgement)
-	switch judgement.Headline.Status {
-	case finding.Passed:
-		r.Verdict = VerdictWorks
-	case finding.Failed:
-		r.Verdict = VerdictBroken
-	default:
-		r.Verdict = VerdictUnknown
-	}
-	r.CheckedAt = facts.Credential.Now.UTC()
-	r.Kubelet = newKubelet(facts.Kubelet.Value, facts.QuoteLastError(), facts.Node().KubeletVersion)
-	if runtime := facts.Runtime; runtime != nil && runtime.Name != "" {
+	k := facts.Kubelet
+	r := newReport(k.Credential, judgement)
+	r.Verdict, r.CheckedAt = judgement.Headline.Status.Verdict(), k.Credential.Now.UTC()
+	r.Kubelet = newKubelet(k.Process.Value, k.Quote(k.LastError.Value), k.Credential.Node().KubeletVersion)
+	if runtime := facts.Pods.Runtime; runtime != nil && runtime.Name != "" {
 		r.Runtime = newRuntime(runtime.Name, runtime.Version.Version)
 	}
-	return r, nil
-}
-
-func checksToSkip(list string) ([]string, error) {
-	names := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
-	for _, name := range names {
-		if !slices.Contains(finding.DoctorsChecks, name) {
-			return nil, fmt.Errorf("there is no check named %q to skip", name)
+	if files := facts.ControlPlane.Files; files != nil {
+		for _, c := range files.Certificates {
+			pair := &kubeconfig.KeyPair{CertPath: kubeconfig.Path(c.File), Leaf: c.Certificate}
+			r.ControlPlaneCertificates = append(r.ControlPlaneCertificates, *newCertificate(pair))
 		}
 	}
-	return names, nil
+	return r, nil
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 )
 
 // A joinStage is something that a node reaches after its credential works. The stages are in the order of a join.
@@ -33,7 +33,7 @@ func nextStage(a *credential.Answer) joinStage {
 
 // followUp returns how to notice, sooner than the next attempt would, that the node has reached its next stage.
 // It returns nil if there is no way.
-func (l *loop) followUp(client *apiserver.Client, a *credential.Answer) func(context.Context) bool {
+func (l *loop) followUp(client *kube.Client, a *credential.Answer) func(context.Context) bool {
 	stage := nextStage(a)
 	l.awaited = stage
 	if stage == hasHeartbeat {

@@ -7,9 +7,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
-	"github.com/kubelet-ready/kubelet-ready/internal/redial"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
 // A giveUpTimer measures how long the node has been without a usable credential
@@ -34,10 +33,9 @@ func (g *giveUpTimer) record(r Report, config *rest.Config) {
 	g.broken = false
 	for _, check := range r.Checks {
 		switch check.Name {
-		case finding.KubeconfigCheck, finding.CertificateCheck, finding.AuthenticationCheck:
+		case report.KubeconfigCheck, report.CertificateCheck, report.AuthenticationCheck:
 			usable = usable && check.Status.Passes()
-			untested := finding.Reason(check.Reason).Has(finding.Untested)
-			g.broken = g.broken || (check.Status == StatusFailed && !untested)
+			g.broken = g.broken || (check.Failed() && !check.Reason.Has(report.Untested))
 		}
 	}
 	if usable {
@@ -91,14 +89,14 @@ func (g *giveUpTimer) tick(serverUp bool) time.Duration {
 // another cluster's certificate. A certificate that is out of date or misnamed fails every
 // node, and counts as an outage.
 func serverIsUp(ctx context.Context, server *rest.Config, timeout time.Duration) bool {
-	ctx, cancel := context.WithTimeout(redial.Expecting(ctx, redial.Down), timeout)
+	ctx, cancel := context.WithTimeout(kube.ExpectFailure(ctx, kube.BackendDown), timeout)
 	defer cancel()
-	client, err := apiserver.New(apiserver.WithoutCredentials(server))
+	client, err := kube.NewClient(kube.WithoutCredentials(server))
 	if err != nil {
 		return false
 	}
 	defer client.Close()
 	err = client.Ping(ctx)
-	kind := apiserver.KindOf(err)
-	return err == nil || kind == apiserver.Rejected || kind == apiserver.UnknownAuthority
+	kind := kube.KindOf(err)
+	return err == nil || kind == kube.Rejected || kind == kube.UnknownAuthority
 }

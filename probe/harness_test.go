@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
@@ -127,7 +127,7 @@ func (r *testLoop) proves(pair testca.Pair) {
 	r.tb.Helper()
 	fixture.Eventually(r.tb, "the certificate to be proved", func() bool {
 		report := r.last()
-		return report.Ready && report.Certificate.SHA256 == apiserver.Fingerprint(pair.Leaf)
+		return report.Ready && report.Certificate.SHA256 == kube.Fingerprint(pair.Leaf)
 	})
 }
 
@@ -144,7 +144,7 @@ func (r *testLoop) stayedReady() {
 
 // swap replaces the certificate in one step.
 func swap(n *fixture.Node, pair testca.Pair) testca.Pair {
-	name := fixture.CertDir + "/" + apiserver.Fingerprint(pair.Leaf)
+	name := fixture.CertDir + "/" + kube.Fingerprint(pair.Leaf)
 	n.Symlink(n.Write(name, pair.PEM()), fixture.Link)
 	return pair
 }

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -119,7 +119,7 @@ func (h *history) expiry() time.Time {
 }
 
 // tooOld reports whether the last answer has run out of time with no failure of the server to explain that, as it does
-// after a stall, or at the end of a certificate that was sent.
+// after a stall, or when a certificate expires that was sent.
 func (h *history) tooOld(now time.Time) bool {
 	return h.last != nil && h.outage == nil && now.Sub(h.asked) >= h.maxAge()
 }
@@ -128,7 +128,7 @@ func (h *history) tooOld(now time.Time) bool {
 // before it has its RBAC rules, and forbids every proof until then. For a
 // credential that worked, that counts as the end of an outage.
 func (h *history) excuseStartUp(a *credential.Answer, now time.Time) *credential.Answer {
-	if a.AuthFault == nil || a.AuthFault.Server.Kind != apiserver.ProofForbidden {
+	if a.AuthFault == nil || a.AuthFault.Server.Kind != kube.ProofForbidden {
 		h.forbiddenSince = time.Time{}
 		if a.AuthFault != nil {
 			h.worked = nil
@@ -144,7 +144,7 @@ func (h *history) excuseStartUp(a *credential.Answer, now time.Time) *credential
 	if !worked || now.Sub(h.forbiddenSince) >= h.policy.serverStartUp {
 		return a
 	}
-	outage := &credential.Fault{Reason: finding.ServerError, Message: "the server may be starting: " + a.AuthFault.Message}
+	outage := &credential.Fault{Reason: report.ServerError, Message: "the server may be starting: " + a.AuthFault.Message}
 	return &credential.Answer{Files: a.Files, Outage: outage}
 }
 
@@ -163,7 +163,7 @@ func (h *history) requireRenewal(a *credential.Answer) {
 	}
 	if a.Lease.Fault == nil && a.Lease.Renewed.Equal(h.firstRenewal[key]) {
 		message := fmt.Sprintf("the node %s has sent no heartbeat since the wait began; the last was at %s",
-			a.NodeName(), finding.Stamp(a.Lease.Renewed))
-		a.Lease.Fault = &credential.Fault{Reason: finding.HeartbeatStale, Message: message}
+			a.NodeName(), report.Stamp(a.Lease.Renewed))
+		a.Lease.Fault = &credential.Fault{Reason: report.HeartbeatStale, Message: message}
 	}
 }

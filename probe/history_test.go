@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
@@ -25,20 +25,20 @@ func healthyFiles(t *testing.T, url string) credential.Files {
 var answers = map[string]func(credential.Files) *credential.Answer{
 	"accepts": func(f credential.Files) *credential.Answer { return &credential.Answer{Files: f} },
 	"rejects": func(f credential.Files) *credential.Answer {
-		return &credential.Answer{Files: f, AuthFault: &credential.Fault{Reason: finding.Unauthorized}}
+		return &credential.Answer{Files: f, AuthFault: &credential.Fault{Reason: report.Unauthorized}}
 	},
 	"fails": func(f credential.Files) *credential.Answer {
-		return &credential.Answer{Files: f, Outage: &credential.Fault{Reason: finding.ServerUnreachable}}
+		return &credential.Answer{Files: f, Outage: &credential.Fault{Reason: report.ServerUnreachable}}
 	},
 	"forbids": func(f credential.Files) *credential.Answer {
 		fault := &credential.Fault{
-			Reason: finding.IdentityUnverified,
-			Server: apiserver.Error{Kind: apiserver.ProofForbidden},
+			Reason: report.IdentityUnverified,
+			Server: kube.Error{Kind: kube.ProofForbidden},
 		}
 		return &credential.Answer{Files: f, AuthFault: fault}
 	},
 	"no-lease": func(f credential.Files) *credential.Answer {
-		fault := &credential.Fault{Reason: finding.HeartbeatStale}
+		fault := &credential.Fault{Reason: report.HeartbeatStale}
 		return &credential.Answer{Files: f, Lease: credential.LeaseState{Known: true, Fault: fault}}
 	},
 	"lease-1": func(f credential.Files) *credential.Answer {
@@ -145,7 +145,7 @@ func TestHistory(t *testing.T) {
 
 func firstReason(a *credential.Answer, outage *credential.Fault) Reason {
 	if a == nil {
-		return Reason(cmp.Or(outage, &credential.Fault{Reason: finding.Starting}).Reason)
+		return cmp.Or(outage, &credential.Fault{Reason: report.Starting}).Reason
 	}
-	return Reason(cmp.Or(outage, a.AuthFault, a.Lease.Fault, &credential.Fault{Reason: finding.Ready}).Reason)
+	return cmp.Or(outage, a.AuthFault, a.Lease.Fault, &credential.Fault{Reason: report.Ready}).Reason
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
-	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/watcher"
@@ -28,7 +27,7 @@ type loop struct {
 	watched   []string
 	readAgain bool // The last read went through paths that were not watched yet.
 	history   history
-	plugin    *execplugin.Cache // It is replaced whenever the files change.
+	plugin    *credential.PluginCache // It is replaced whenever the files change.
 	bootstrap bootstrapTimer
 	kubelets  chan *kubelet.Kubelet
 
@@ -129,7 +128,7 @@ func (l *loop) read() {
 	if !changed {
 		return
 	}
-	l.plugin = new(execplugin.Cache)
+	l.plugin = new(credential.PluginCache)
 	l.restartBackoff()
 	now := l.steadyNow()
 	l.history.filesChanged(now)

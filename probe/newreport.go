@@ -1,37 +1,36 @@
 package probe
 
 import (
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
 // newReport turns a judgement into a Report. All text from files, servers and programs is escaped in this file.
-func newReport(e credential.Evidence, j finding.Judgement) Report {
+func newReport(e credential.Evidence, j report.Judgement) Report {
+	headline := j.Headline.Finding.Printable()
 	r := Report{
-		Ready:    j.Headline.Status == finding.Passed,
-		Reason:   Reason(j.Headline.Reason),
-		Message:  redact.Printable(j.Headline.Message),
-		Hint:     redact.Printable(finding.Hint(j.Headline.Steps)),
-		Steps:    newSteps(j.Headline.Steps),
-		Warnings: []Warning{},
+		Ready:        j.Headline.Passes(),
+		Reason:       headline.Reason,
+		Message:      headline.Message,
+		Hint:         redact.Printable(report.Hint(j.Headline.Steps)),
+		Steps:        headline.Steps,
+		Warnings:     []Warning{},
+		WarningSteps: map[Reason][]Step{},
 	}
 	for _, check := range j.Checks {
-		r.Checks = append(r.Checks, newCheckResult(check))
+		r.Checks = append(r.Checks, check.Printable())
 	}
-	if len(j.Warnings) > 0 {
-		r.WarningSteps = map[Reason][]Step{}
-	}
-	for _, w := range j.Warnings {
-		hint := redact.Printable(finding.Hint(w.Steps))
-		r.Warnings = append(r.Warnings, Warning{Reason(w.Reason), redact.Printable(w.Message), hint})
-		r.WarningSteps[Reason(w.Reason)] = newSteps(w.Steps)
+	for _, warning := range j.Warnings {
+		w := warning.Printable()
+		r.Warnings = append(r.Warnings, Warning{w.Reason, w.Message, redact.Printable(report.Hint(warning.Steps))})
+		r.WarningSteps[w.Reason] = w.Steps
 	}
 	for _, fault := range j.Also {
-		r.Also = append(r.Also, Fault{Reason(fault.Reason), redact.Printable(fault.Message), newSteps(fault.Steps)})
+		r.Also = append(r.Also, fault.Printable())
 	}
 	for _, note := range j.Notes {
 		r.Notes = append(r.Notes, redact.Printable(note))
@@ -43,35 +42,12 @@ func newReport(e credential.Evidence, j finding.Judgement) Report {
 	if e.Answer != nil {
 		r.addAnswer(e.Answer)
 	}
-	for _, fault := range append([]finding.Result{j.Headline}, j.Also...) {
+	for _, fault := range append([]Fault{headline}, j.Also...) {
 		if status := e.BootstrapFor(fault.Reason); status != nil {
 			r.Bootstrap = newBootstrap(status, e.Files.Bootstrap)
 		}
 	}
 	return r
-}
-
-func newSteps(steps []finding.Step) []Step {
-	escaped := []Step{}
-	for _, step := range steps {
-		escaped = append(escaped, Step{redact.Printable(step.Text), redact.Printable(step.Command), string(step.On)})
-	}
-	return escaped
-}
-
-func newCheckResult(r finding.Result) CheckResult {
-	c := CheckResult{Name: r.Check, Message: redact.Printable(r.NotSeen), Seen: redact.Printable(r.Seen)}
-	switch r.Status {
-	case finding.Passed:
-		c.Status = StatusOK
-	case finding.Skipped:
-		c.Status = StatusSkipped
-	case finding.Failed:
-		c.Status, c.Reason, c.Message = StatusFailed, Reason(r.Reason), redact.Printable(r.Message)
-	default:
-		c.Status = StatusBlocked
-	}
-	return c
 }
 
 func (r *Report) addFiles(f credential.Files) {
@@ -109,7 +85,7 @@ func newCertificate(pair *kubeconfig.KeyPair) *Certificate {
 	}
 	if leaf := pair.Leaf; leaf != nil {
 		c.Subject, c.Issuer = redact.Printable(leaf.Subject.String()), redact.Printable(leaf.Issuer.String())
-		c.Serial, c.SHA256 = redact.Printable(leaf.SerialNumber.Text(16)), apiserver.Fingerprint(leaf)
+		c.Serial, c.SHA256 = redact.Printable(leaf.SerialNumber.Text(16)), kube.Fingerprint(leaf)
 		c.NotBefore, c.NotAfter = leaf.NotBefore, leaf.NotAfter
 	}
 	return c
@@ -129,10 +105,10 @@ func newRuntime(name, version string) *Runtime {
 }
 
 func newBootstrap(s *credential.BootstrapStatus, path kubeconfig.Path) *Bootstrap {
-	b := &Bootstrap{State: BootstrapState(s.State), Message: redact.Printable(s.Message)}
+	b := &Bootstrap{State: s.State, Message: redact.Printable(s.Message)}
 	b.Kubeconfig = redact.Printable(path)
-	if request := s.Request; request != nil {
-		b.Request = &SigningRequest{redact.Printable(request.Name), redact.Printable(request.Requester), request.Created}
+	if csr := s.CSR; csr != nil {
+		b.Request = &SigningRequest{redact.Printable(csr.Name), redact.Printable(csr.Requester), csr.Created}
 	}
 	return b
 }

@@ -15,9 +15,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 )
 
 // Options says which node to judge, and how strictly. The zero value judges
@@ -58,8 +58,8 @@ type Options struct {
 	RequireServingCertificate bool
 	// Strict fails on any warning.
 	Strict bool
-	// Skip names the checks that Diagnose leaves out, with commas between them.
-	Skip string
+	// Skip names the checks that Diagnose leaves out.
+	Skip []string
 
 	// RequestTimeout bounds one attempt, a credential plugin included. The
 	// default is 10 s.
@@ -77,6 +77,9 @@ type Options struct {
 	// Logger is told of changes of state. The default logs nothing. The loop
 	// waits for it, so give it a writer that cannot block.
 	Logger *slog.Logger
+	// Progress, if set, is told of those changes in Logger's place. It must not block, and may be called from more
+	// than one goroutine.
+	Progress func(Event)
 }
 
 func (o Options) complete() (*Options, error) {
@@ -86,9 +89,9 @@ func (o Options) complete() (*Options, error) {
 	if min(o.RequestTimeout, o.Timeout, o.Interval, o.GiveUpAfter) < 0 {
 		return nil, errors.New("a duration in the options is negative")
 	}
-	o.HostRoot = hostfs.Root(o.HostRoot)
+	o.HostRoot = host.AbsRoot(o.HostRoot)
 	o.NodeName = strings.ToLower(strings.TrimSpace(o.NodeName))
-	o.NodeName = strings.TrimPrefix(o.NodeName, apiserver.NodePrefix)
+	o.NodeName = strings.TrimPrefix(o.NodeName, kube.NodePrefix)
 	o.RequestTimeout = cmp.Or(o.RequestTimeout, 10*time.Second)
 	o.Interval = cmp.Or(o.Interval, time.Minute)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))

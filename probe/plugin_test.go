@@ -27,14 +27,14 @@ func alive(t *testing.T, file string) bool {
 func TestFaultyPluginFailsAndLeavesNoProcess(t *testing.T) {
 	t.Parallel()
 	for says, script := range map[string]string{
-		"did not finish in time: working": "echo working >&2; trap '' TERM; wait",
-		"printed more than 1 MiB":         "yes",
-		"in time: y":                      "yes >&2",
-		"failed (exit status 3): last":    "echo first >&2; echo last >&2; exit 3",
-		"failed (signal: killed)":         "kill -9 $$",
-		"printed nothing":                 "cat", // ends, since there is no input
-		"other than an ExecCredential":    strings.Replace(fixture.PrintToken("t"), "v1beta1", "v1", 1),
-		"neither a token":                 fixture.PrintToken(""),
+		"timed out: working":           "echo working >&2; trap '' TERM; wait",
+		"printed more than 1 MiB":      "yes",
+		"in time: y":                   "yes >&2",
+		"failed (exit status 3): last": "echo first >&2; echo last >&2; exit 3",
+		"failed (signal: killed)":      "kill -9 $$",
+		"printed nothing":              "cat", // ends, since there is no input
+		"other than an ExecCredential": strings.Replace(fixture.PrintToken("t"), "v1beta1", "v1", 1),
+		"neither a token":              fixture.PrintToken(""),
 	} {
 		t.Run(says, func(t *testing.T) {
 			t.Parallel()

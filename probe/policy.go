@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
-	"github.com/kubelet-ready/kubelet-ready/internal/redial"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 )
 
 // A policy is how the loop differs between Wait and Watch.
@@ -94,9 +94,9 @@ func sum(durations ...time.Duration) (total time.Duration) {
 
 // backoff spaces out the attempts on one set of files.
 type backoff struct {
-	ceiling       time.Duration  // The last delay after a failure was at most this long.
-	succeeded     bool           // The last attempt succeeded.
-	serverFailure redial.Failure // The server failed in this way in the last attempt, unless that is zero.
+	ceiling       time.Duration       // The last delay after a failure was at most this long.
+	succeeded     bool                // The last attempt succeeded.
+	serverFailure kube.BackendFailure // The server failed in this way in the last attempt, unless that is zero.
 }
 
 // next returns the delay after a.

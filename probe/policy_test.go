@@ -4,13 +4,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
 func TestRejectedWaitMakesAtMostFifteenAttemptsInTenSeconds(t *testing.T) {
-	rejected := &credential.Answer{AuthFault: &credential.Fault{Reason: finding.Unauthorized}}
+	rejected := &credential.Answer{AuthFault: &credential.Fault{Reason: report.Unauthorized}}
 	var b backoff
 	var soonest time.Duration
 	for range 15 {
@@ -28,9 +28,9 @@ func TestDelays(t *testing.T) {
 	const s = time.Second
 	serve := watchPolicy(&Options{Interval: time.Minute})
 	unreachable := &credential.Answer{
-		Outage: &credential.Fault{Reason: finding.ServerUnreachable, Server: apiserver.Error{Refused: true}},
+		Outage: &credential.Fault{Reason: report.ServerUnreachable, Server: kube.Error{Refused: true}},
 	}
-	throttled := &credential.Answer{Outage: &credential.Fault{Server: apiserver.Error{RetryAfter: 20 * s}}}
+	throttled := &credential.Answer{Outage: &credential.Fault{Server: kube.Error{RetryAfter: 20 * s}}}
 	for name, tc := range map[string]struct {
 		policy    policy
 		answer    *credential.Answer

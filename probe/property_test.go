@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/rest"
 	"pgregory.net/rapid"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
@@ -72,7 +72,7 @@ func (w *world) certificate(t *rapid.T) testca.Pair {
 	kinds := []string{"good", "good", "good", "foreign", "foreign", "expired", "future"}
 	kind := rapid.SampledFrom(kinds).Draw(t, "certificate")
 	pair := issue[kind]()
-	w.pairs[apiserver.Fingerprint(pair.Leaf)] = pair
+	w.pairs[kube.Fingerprint(pair.Leaf)] = pair
 	return pair
 }
 

@@ -46,10 +46,12 @@ type Report struct {
 	Certificate *Certificate `json:"certificate,omitempty"`
 	// ServingCertificate is filled in by Watch, and where one is required, if it can be read.
 	ServingCertificate *Certificate `json:"servingCertificate,omitempty"`
-	// CA is the kubeconfig's, without paths, and is filled in by Watch. Of several, it is the last to end of those that
+	// CA is the kubeconfig's, without paths, and is filled in by Watch. Of several, it is the last to expire of those that
 	// issued Certificate, or else of all.
-	CA       *Certificate `json:"ca,omitempty"`
-	Identity *Identity    `json:"identity,omitempty"`
+	CA *Certificate `json:"ca,omitempty"`
+	// ControlPlaneCertificates is filled in by Diagnose, on a kubeadm control plane.
+	ControlPlaneCertificates []Certificate `json:"controlPlaneCertificates,omitempty"`
+	Identity                 *Identity     `json:"identity,omitempty"`
 	// NodeName is Options.NodeName, or else the name that the server saw.
 	NodeName string `json:"nodeName,omitempty"`
 	// Node is looked up by Check, and when a node or a heartbeat is required.
@@ -64,53 +66,6 @@ type Report struct {
 	// by a Wait that timed out, and by Wait and Watch once that has lasted 30 s.
 	Bootstrap *Bootstrap `json:"bootstrap,omitempty"`
 }
-
-// Fault is a failure beside the report's own.
-type Fault struct {
-	Reason  Reason `json:"reason"`
-	Message string `json:"message"`
-	Steps   []Step `json:"steps"`
-}
-
-// Step is one thing to do.
-type Step struct {
-	Text string `json:"text"`
-	// Command, if there is one, can be pasted into a root shell. The word TOKEN
-	// in it stands for what an earlier step printed.
-	Command string `json:"command,omitempty"`
-	// On is "node" or "control-plane".
-	On string `json:"on"`
-}
-
-// CheckResult is the outcome of one check.
-type CheckResult struct {
-	// Name is kubeconfig, certificate, server, authentication, or, if asked
-	// for, kubelet, node, heartbeat, node-ready, serving-certificate or warnings.
-	// Diagnose adds disk, runtime, pressure, pods and kubelet-api, and on a kubeadm control plane control-plane.
-	Name   string `json:"name"`
-	Status Status `json:"status"`
-	// Reason and Message are set if the check failed. Otherwise, Message may say
-	// what the check could not look at.
-	Reason  Reason `json:"reason,omitempty"`
-	Message string `json:"message,omitempty"`
-	// Seen is what the check looked at, for a person to read. The report's other fields hold the same for a program.
-	Seen string `json:"-"`
-}
-
-// Status is how a check came out.
-type Status string
-
-// A check is skipped because of an option or the kind of credential. It is blocked if it could not
-// look, as after another check's failure or before the server's first answer.
-const (
-	StatusOK      Status = "ok"
-	StatusFailed  Status = "failed"
-	StatusSkipped Status = "skipped"
-	StatusBlocked Status = "blocked"
-)
-
-// Passes reports whether s allows the verdict to be ready.
-func (s Status) Passes() bool { return s == StatusOK || s == StatusSkipped }
 
 // Warning is trouble that does not yet keep the credential from working.
 type Warning struct {
@@ -176,7 +131,7 @@ type Bootstrap struct {
 	State      BootstrapState `json:"state"`
 	Message    string         `json:"message"`
 	Kubeconfig string         `json:"kubeconfig,omitempty"`
-	// Request is the newest signing request for this node's name.
+	// Request is the newest CSR for this node's name.
 	Request *SigningRequest `json:"request,omitempty"`
 }
 

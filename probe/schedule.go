@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
-	"github.com/kubelet-ready/kubelet-ready/internal/redial"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 )
 
 // maxRunning bounds the attempts under way. Older ones go on beside the newest,
@@ -56,7 +56,7 @@ func (l *loop) startAttempt(ctx context.Context) {
 		l.running[newest].cancel()
 		l.running = l.running[:newest]
 	}
-	ctx, cancel := context.WithCancel(redial.Expecting(ctx, l.backoff.serverFailure))
+	ctx, cancel := context.WithCancel(kube.ExpectFailure(ctx, l.backoff.serverFailure))
 	r := &runningAttempt{
 		Attempt:  credential.Attempt{Files: l.files, Now: l.now, TryRotatingCert: l.policy.tryRotatingCert, Plugin: l.plugin},
 		cancel:   cancel,

@@ -33,9 +33,9 @@ func TestFaultyServer(t *testing.T) {
 		says    string
 		slow    bool // ended only by the timeout
 	}{
-		"hangs":           {standin.Hang, ServerUnreachable, "no answer in time", true},
+		"hangs":           {standin.Hang, ServerUnreachable, "timed out", true},
 		"drips headers":   {standin.Stream(ok, "X", 10*time.Millisecond), ServerError, "unfinished", true},
-		"drips a body":    {standin.Stream(ok+"\r\n", " ", 10*time.Millisecond), ServerError, "did not finish", true},
+		"drips a body":    {standin.Stream(ok+"\r\n", " ", 10*time.Millisecond), ServerError, "incomplete answer", true},
 		"endless headers": {standin.Stream(ok, "X: y\r\n", 0), ServerError, "not HTTP", false},
 		"endless body": {
 			standin.Stream(ok+"\r\n", strings.Repeat(" ", 1<<16), 0), ServerError, "more than 4 MiB", false,

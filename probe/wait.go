@@ -3,13 +3,12 @@ package probe
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
-	"github.com/kubelet-ready/kubelet-ready/internal/progress"
-	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
 const (
@@ -24,7 +23,7 @@ const (
 // Otherwise it returns the last report, with an error that wraps
 // context.DeadlineExceeded after opts.Timeout, or the cause of ctx. No state of
 // the files or the server ends it sooner, except StaleMount, which cannot mend:
-// that error matches both [ErrGaveUp] and [kubeconfig.ErrStaleMount].
+// that error matches [ErrGaveUp].
 func Wait(ctx context.Context, opts Options) (Report, error) {
 	o, err := opts.complete()
 	if err != nil {
@@ -60,7 +59,7 @@ func (l *loop) wait(parent context.Context) (Report, error) {
 	var last atomic.Pointer[Report]
 	var reminders sync.WaitGroup
 	reminders.Go(func() { l.remind(ctx, &last) })
-	changes := stateLog{log: l.opts.Logger}
+	changes := announcer{opts: l.opts}
 	l.run(ctx, func(u Update) bool {
 		// During a gap, the verdict is about files that are not there now.
 		if u.Report.Ready && l.gap.Holding() {
@@ -74,25 +73,25 @@ func (l *loop) wait(parent context.Context) (Report, error) {
 	cancel()
 	reminders.Wait()
 
-	report := *last.Load()
+	r := *last.Load()
 	switch {
-	case report.Ready:
-		return report, nil
-	case report.Reason == StaleMount:
-		return report, fmt.Errorf("%w on a %w: %s: %s", ErrGaveUp, kubeconfig.ErrStaleMount, report.Reason, report.Message)
+	case r.Ready:
+		return r, nil
+	case r.Reason == StaleMount:
+		return r, fmt.Errorf("%w: %s: %s", ErrGaveUp, r.Reason, r.Message)
 	}
-	report = l.explainTimeout(parent, report)
-	return report, fmt.Errorf("%w: %s: %s", cause, report.Reason, report.Message)
+	r = l.explainTimeout(parent, r)
+	return r, fmt.Errorf("%w: %s: %s", cause, r.Reason, r.Message)
 }
 
 // explainTimeout returns the last report of a loop that has ended, or one that names the cause more exactly.
-func (l *loop) explainTimeout(ctx context.Context, report Report) Report {
+func (l *loop) explainTimeout(ctx context.Context, r Report) Report {
 	e := credential.Evidence{Files: l.files, Now: l.now()}
 	if l.files.AwaitsCertificate(e.Now) && ctx.Err() == nil {
 		e.Bootstrap = l.files.AskBootstrap(ctx, e.Now)
 		return judge(e)
 	}
-	if report.Reason == Starting && len(l.running) > 0 {
+	if r.Reason == Starting && len(l.running) > 0 {
 		// The attempt that was cut short knows what it was waiting for.
 		cutShort := l.running[len(l.running)-1].answer
 		if cutShort.Outage != nil || cutShort.AuthFault != nil {
@@ -100,7 +99,7 @@ func (l *loop) explainTimeout(ctx context.Context, report Report) Report {
 			return judge(e)
 		}
 	}
-	return report
+	return r
 }
 
 func (l *loop) remind(ctx context.Context, last *atomic.Pointer[Report]) {
@@ -118,7 +117,7 @@ func (l *loop) remind(ctx context.Context, last *atomic.Pointer[Report]) {
 		}
 		if r := last.Load(); r != nil && left != "0s" {
 			const text = "still waiting"
-			l.opts.Logger.InfoContext(progress.With(progress.Waiting, r.Reason, text), text, "reason", r.Reason, "left", left)
+			l.opts.announce(Event{Reason: r.Reason, Message: text, Level: slog.LevelInfo}, text, slog.String("left", left))
 		}
 	}
 }

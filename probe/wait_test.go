@@ -12,9 +12,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
@@ -73,7 +73,7 @@ func TestWaitFindsTheKubeconfigOnEveryLayout(t *testing.T) {
 				n.Symlink("8100", "/var/snap/microk8s/current")
 				n.Embed(n.Good())
 			case strings.Contains(path, "ssl"):
-				pair := n.CA.Issue(testca.Spec{Name: "system:node", Groups: []string{apiserver.NodesGroup}})
+				pair := n.CA.Issue(testca.Spec{Name: "system:node", Groups: []string{kube.NodesGroup}})
 				n.User.ClientCertificate = n.Write("/kube-node.pem", pair.Cert)
 				n.User.ClientKey = n.Write("/kube-node-key.pem", pair.Key)
 				n.WriteKubeconfig()
@@ -246,7 +246,7 @@ func TestPollingTheLeaseEnds(t *testing.T) {
 	t.Parallel()
 	l := &loop{policy: waitPolicy(&Options{})}
 	missing := &credential.Answer{
-		Lease: credential.LeaseState{Known: true, Fault: &credential.Fault{Reason: finding.HeartbeatStale}},
+		Lease: credential.LeaseState{Known: true, Fault: &credential.Fault{Reason: report.HeartbeatStale}},
 	}
 	synctest.Test(t, func(t *testing.T) {
 		for _, polls := range []bool{true, true, false, false} {

@@ -18,7 +18,7 @@ var ErrGaveUp = errors.New("gave up")
 // Update is what Watch knows after one read of the files.
 type Update struct {
 	Report Report
-	// Polling is set while file events cannot be had.
+	// Polling is set while inotify is unavailable.
 	Polling bool
 	// Attempt is how long the attempt took whose answer has just come in. It
 	// is zero if none has.
@@ -63,7 +63,7 @@ func (l *loop) watch(parent context.Context, observe func(Update)) error {
 	}
 
 	var last Report
-	changes := stateLog{log: l.opts.Logger}
+	changes := announcer{opts: l.opts}
 	l.run(ctx, func(u Update) bool {
 		if ca := l.files.CA(); ca != nil {
 			u.Report.CA = newCertificate(&kubeconfig.KeyPair{Leaf: ca})

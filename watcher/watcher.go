@@ -30,7 +30,7 @@ type Options struct {
 	// what causes none, such as a mount. The default is 5 s. Without events
 	// it is at most 250 ms.
 	Poll time.Duration
-	// Logger is told, once, that events cannot be had.
+	// Logger is told, once, that inotify is unavailable.
 	Logger *slog.Logger
 }
 
@@ -44,7 +44,7 @@ type Watcher struct {
 	workers sync.WaitGroup
 	closed  bool
 
-	events  *fsnotify.Watcher // It is nil while inotify cannot be had.
+	events  *fsnotify.Watcher // It is nil while inotify is unavailable.
 	dirs    map[string]fs.FileInfo
 	names   atomic.Pointer[map[string]bool]
 	polling bool
@@ -113,7 +113,7 @@ func (w *Watcher) Watch(paths []string) {
 	}
 	if err != nil && !w.warned {
 		w.warned = true
-		w.opts.Logger.Warn("cannot watch for file events, polling instead",
+		w.opts.Logger.Warn("inotify is unavailable, polling instead",
 			"every", w.period().String(), "error", err.Error())
 	}
 }

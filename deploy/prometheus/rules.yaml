@@ -71,7 +71,7 @@ groups:
           severity: warning
         annotations:
           summary: "The kubelet's serving certificate on {{ or $labels.node $labels.instance }} expires within a week, or has expired."
-          description: "Look for a request to approve: kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving"
+          description: "Look for a CSR to approve: kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving"
       # Nothing renews a CA by itself, and replacing one takes planning.
       - alert: KubeletCAExpiresSoon
         expr: |

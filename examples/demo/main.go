@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -82,11 +81,12 @@ func run(ctx context.Context, out io.Writer) error {
 		}},
 	}
 
-	reasons := make(narrator, 16)
+	reasons := make(chan probe.Reason, 16)
 	var report probe.Report
 	go func() {
 		defer close(reasons)
-		report, err = probe.Wait(ctx, probe.Options{HostRoot: root, Timeout: time.Minute, Logger: slog.New(reasons)})
+		narrate := func(e probe.Event) { reasons <- e.Reason }
+		report, err = probe.Wait(ctx, probe.Options{HostRoot: root, Timeout: time.Minute, Progress: narrate})
 	}()
 	var failure error
 	for reason := range reasons {
@@ -104,20 +104,3 @@ func run(ctx context.Context, out io.Writer) error {
 	}
 	return err
 }
-
-// A narrator is a log handler that passes on each reason that the gate logs.
-type narrator chan probe.Reason
-
-func (n narrator) Handle(_ context.Context, record slog.Record) error {
-	record.Attrs(func(a slog.Attr) bool {
-		if a.Key == "reason" {
-			n <- probe.Reason(a.Value.String())
-		}
-		return true
-	})
-	return nil
-}
-
-func (narrator) Enabled(context.Context, slog.Level) bool { return true }
-func (n narrator) WithAttrs([]slog.Attr) slog.Handler     { return n }
-func (n narrator) WithGroup(string) slog.Handler          { return n }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/screen"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
@@ -17,7 +17,7 @@ import (
 var bootReportVerb = verb{
 	name:  "boot-report",
 	short: "Print doctor's verdict, short enough for a console, until the node works",
-	long: `Run doctor again and again, until the node works. Print its verdict in at most 4 KiB: at first, and then
+	long: `Run doctor repeatedly, until the node works. Print its verdict in at most 4 KiB: at first, and then
 whenever the cause changes. Print nothing for a node that works. kubelet-ready-boot-report.timer runs this.
 
 Exit status: 0 the node works.`,
@@ -32,24 +32,24 @@ func (c *command) bootReport(ctx context.Context, stdout io.Writer) int {
 	var printed string
 	started := time.Now()
 	for pause := firstPause; ; pause = min(pause+pause/4, longestPause) {
-		report, err := c.diagnose(ctx, c.Options)
+		r, err := c.diagnose(ctx, c.Options)
 		switch signal, stopped := signalled(ctx); {
 		case stopped:
 			return exitSignal + int(signal)
 		case err != nil:
 			c.Logger.Error("cannot check", "error", err.Error())
 			return exitFailure
-		case report.Ready:
+		case r.Ready:
 			return exitOK
 		}
-		if cause := causeOf(report); cause != printed {
-			if status := c.print(stdout, screen.BootReport(report)); status != exitOK {
+		if cause := causeOf(r); cause != printed {
+			if status := c.print(stdout, screen.BootReport(r)); status != exitOK {
 				return status
 			}
 			printed = cause
 		}
 		// Each look at a dead mount leaves a thread behind, so there is no further look while the last one hangs.
-		for waits := true; waits; waits = ctx.Err() == nil && hostfs.Stuck(started, 0) != "" {
+		for waits := true; waits; waits = ctx.Err() == nil && host.Stuck(started, 0) != "" {
 			select {
 			case <-ctx.Done():
 			case <-time.After(pause):

@@ -27,8 +27,8 @@ Exit status: 0 ready; 1 not ready; with --detailed-exit-code, 3 if the credentia
 }
 
 func (c *command) check(ctx context.Context, stdout io.Writer) int {
-	report, status := c.reportOnce(ctx, stdout, probe.Check, screen.Check)
-	if report.Untested && c.detailedExitCode {
+	r, status := c.reportOnce(ctx, stdout, probe.Check, screen.Check)
+	if r.Untested && c.detailedExitCode {
 		return exitCannotTell
 	}
 	return status
@@ -38,7 +38,7 @@ func (c *command) check(ctx context.Context, stdout io.Writer) int {
 func (c *command) reportOnce(ctx context.Context, stdout io.Writer,
 	look func(context.Context, probe.Options) (probe.Report, error), asText func(probe.Report, screen.Terminal) string,
 ) (_ probe.Report, status int) {
-	report, err := look(ctx, c.Options)
+	r, err := look(ctx, c.Options)
 	if signal, ok := signalled(ctx); ok {
 		return probe.Report{}, exitSignal + int(signal)
 	}
@@ -49,19 +49,19 @@ func (c *command) reportOnce(ctx context.Context, stdout io.Writer,
 	var text string
 	switch c.output {
 	case "json":
-		text = asJSON(report)
+		text = asJSON(r)
 	case "line":
-		text = asLine(report)
+		text = asLine(r)
 	default:
-		text = asText(report, screen.For(stdout))
+		text = asText(r, screen.For(stdout))
 	}
 	switch status := c.print(stdout, text); {
 	case status != exitOK:
 		return probe.Report{}, status
-	case !report.Ready:
-		return report, exitFailure
+	case !r.Ready:
+		return r, exitFailure
 	}
-	return report, exitOK
+	return r, exitOK
 }
 
 // print returns exitOK, or the exit status after a failure.

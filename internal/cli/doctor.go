@@ -24,14 +24,14 @@ Exit status: 0 the node works; 1 it does not; 3 cannot tell, as without root.`,
 }
 
 func (c *command) diagnose(ctx context.Context, opts probe.Options) (probe.Report, error) {
-	report, err := probe.Diagnose(ctx, opts)
-	report.Version = buildVersion(c.version)
-	return report, err
+	r, err := probe.Diagnose(ctx, opts)
+	r.Version = buildVersion(c.version)
+	return r, err
 }
 
 func (c *command) doctor(ctx context.Context, stdout io.Writer) int {
-	report, status := c.reportOnce(ctx, stdout, c.diagnose, screen.Doctor)
-	if report.Verdict == probe.VerdictUnknown {
+	r, status := c.reportOnce(ctx, stdout, c.diagnose, screen.Doctor)
+	if r.Verdict == probe.VerdictUnknown {
 		return exitCannotTell
 	}
 	return status

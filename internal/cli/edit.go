@@ -12,8 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
-	"github.com/kubelet-ready/kubelet-ready/internal/kubeedit"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 )
 
 // errEditUsage stands for every mistake in the arguments. None is quoted, since a token may be in the wrong place.
@@ -38,14 +37,14 @@ than FILE. With --token, it must be yours alone. Exits 0, or 1 if nothing could 
 			if token == "TOKEN" {
 				return errors.New("put the token itself in place of the word TOKEN")
 			}
-			edit := kubeedit.UseToken(token)
+			edit := useToken(token)
 			switch {
 			case certificate != "":
-				edit = kubeedit.UseCertificate(absolute(certificate))
+				edit = useCertificate(absolute(certificate))
 			case ca != "":
-				edit = kubeedit.EmbedCA(absolute(ca))
+				edit = embedCA(absolute(ca))
 			case strings.HasPrefix(strings.ToLower(server), "https://"):
-				edit = kubeedit.UseServer(server)
+				edit = useServer(server)
 			case server != "":
 				return errors.New("--server must begin with https://")
 			}
@@ -63,14 +62,14 @@ than FILE. With --token, it must be yours alone. Exits 0, or 1 if nothing could 
 	return cmd
 }
 
-func absolute(path string) hostfs.Path {
+func absolute(path string) host.Path {
 	path, _ = filepath.Abs(path) // Without a working directory, the read that follows fails.
-	return hostfs.Path(path)
+	return host.Path(path)
 }
 
 // printEdited prints only into a file that no one can read who could not read the same secrets before.
-func printEdited(stdout io.Writer, source hostfs.Path, edit kubeedit.Edit, addsToken bool) error {
-	edited, err := kubeedit.Apply(source, edit)
+func printEdited(stdout io.Writer, source host.Path, edit kubeconfigEdit, addsToken bool) error {
+	edited, err := applyEdit(source, edit)
 	if err != nil {
 		return err
 	}

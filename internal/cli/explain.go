@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/internal/screen"
 )
 
@@ -38,7 +38,7 @@ For steps that fit this node, run doctor.`,
 }
 
 func reasonNames() (names []string) {
-	for _, group := range finding.Table {
+	for _, group := range report.Table {
 		for _, row := range group.Rows {
 			names = append(names, string(row.Name))
 		}

@@ -17,7 +17,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/doctor"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/internal/screen"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
@@ -37,8 +38,8 @@ type command struct {
 	commandLine []string
 
 	logs *logQueue
-	// progress is set where wait shows a person its progress, in place of a log.
-	progress *screen.Progress
+	// terminal is the one of standard error.
+	terminal screen.Terminal
 	printing atomic.Bool // It is set during a write to standard output.
 }
 
@@ -98,7 +99,7 @@ func (c *command) defineFlags(cmd *cobra.Command) {
 	}
 	if c.name == "doctor" || c.name == "boot-report" {
 		f.Func("skip", "leave out these `CHECKS`, such as pressure,kubelet-api", c.skip)
-		_ = cmd.RegisterFlagCompletionFunc("skip", completeList(finding.DoctorsChecks))
+		_ = cmd.RegisterFlagCompletionFunc("skip", completeList(doctor.CheckNames()))
 	}
 	f.Func("require", "also require these `CHECKS`: "+strings.Join(requirable, ","), c.require)
 	_ = cmd.RegisterFlagCompletionFunc("require", completeList(requirable)) // This fails only for an unknown flag.
@@ -120,7 +121,7 @@ func (c *command) defineFlags(cmd *cobra.Command) {
 }
 
 var requirable = []string{
-	finding.NodeCheck, finding.HeartbeatCheck, finding.NodeReadyCheck, finding.ServingCertificateCheck,
+	report.NodeCheck, report.HeartbeatCheck, report.NodeReadyCheck, report.ServingCertificateCheck,
 }
 
 // completeList completes the last name in a list.
@@ -137,13 +138,8 @@ func completeList(names []string) cobra.CompletionFunc {
 }
 
 func (c *command) skip(list string) error {
-	for name := range strings.SplitSeq(list, ",") {
-		if name = strings.TrimSpace(name); name != "" && !slices.Contains(finding.DoctorsChecks, name) {
-			return fmt.Errorf("use %s", strings.Join(finding.DoctorsChecks, ", "))
-		}
-		c.Skip += name + ","
-	}
-	return nil
+	c.Skip = append(c.Skip, strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })...)
+	return doctor.ValidateCheckNames(c.Skip)
 }
 
 func (c *command) setListen(address string) error {
@@ -177,13 +173,13 @@ func fromEnvironment(flags *pflag.FlagSet) (err error) {
 func (c *command) require(list string) error {
 	for name := range strings.SplitSeq(list, ",") {
 		switch strings.TrimSpace(name) {
-		case finding.NodeCheck:
+		case report.NodeCheck:
 			c.RequireNode = true
-		case finding.HeartbeatCheck:
+		case report.HeartbeatCheck:
 			c.RequireHeartbeat = true
-		case finding.NodeReadyCheck:
+		case report.NodeReadyCheck:
 			c.RequireNodeReady = true
-		case finding.ServingCertificateCheck:
+		case report.ServingCertificateCheck:
 			c.RequireServingCertificate = true
 		case "":
 		default:

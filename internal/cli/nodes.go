@@ -15,14 +15,17 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 	"github.com/kubelet-ready/kubelet-ready/internal/screen"
 )
 
 // completionTimeout keeps a shell from freezing over a dead server.
 const completionTimeout = 5 * time.Second
 
-var exitStatuses = map[fleet.Verdict]int{fleet.Works: exitOK, fleet.Broken: exitFailure, fleet.Unknown: exitCannotTell}
+var exitStatuses = map[report.Verdict]int{
+	report.Works: exitOK, report.Broken: exitFailure, report.Unknown: exitCannotTell,
+}
 
 type nodesCommand struct {
 	fleet.Options
@@ -128,16 +131,16 @@ func (c *nodesCommand) start(ctx context.Context, stdout, stderr io.Writer, logs
 func (c *nodesCommand) run(ctx context.Context, stdout, stderr, logs io.Writer) int {
 	progress := screen.NewStatusLine(stderr)
 	c.Progress = progress.Set
-	report := fleet.Diagnose(ctx, c.Options)
+	r := fleet.Diagnose(ctx, c.Options)
 	progress.End()
 	if ctx.Err() != nil {
 		return exitFailure
 	}
 	var text string
 	if c.output == "json" {
-		text = asJSON(report)
+		text = asJSON(r)
 	} else {
-		text = screen.Nodes(report, len(c.Names) > 0, screen.For(stdout))
+		text = screen.Nodes(r, len(c.Names) > 0, screen.For(stdout))
 	}
 	if _, err := io.WriteString(stdout, text); errors.Is(err, syscall.EPIPE) {
 		return exitBrokenPipe
@@ -145,5 +148,5 @@ func (c *nodesCommand) run(ctx context.Context, stdout, stderr, logs io.Writer) 
 		_, _ = fmt.Fprintf(logs, "kubelet-ready: cannot print the report: %s\n", redact.Printable(err.Error()))
 		return exitCannotTell
 	}
-	return exitStatuses[report.Verdict]
+	return exitStatuses[r.Verdict]
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/screen"
-	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -70,23 +70,16 @@ func newVerb(v verb, version string, choose func(runner)) *cobra.Command {
 }
 
 func (c *command) start(ctx context.Context, stdout, stderr io.Writer, logs *logQueue) int {
-	c.logs = logs
-	c.Logger = slog.New(c.logHandler(screen.For(stderr)))
+	c.logs, c.terminal = logs, screen.For(stderr)
+	c.Logger = slog.New(c.logHandler())
 	setUpProcess()
 	return c.supervise(ctx, func() int { return c.run(c, ctx, stdout) })
 }
 
-func (c *command) logHandler(terminal screen.Terminal) slog.Handler {
+func (c *command) logHandler() slog.Handler {
 	options := &slog.HandlerOptions{Level: c.logLevel}
-	switch {
-	case c.logFormat == "json":
+	if c.logFormat == "json" {
 		return slog.NewJSONHandler(c.logs, options)
-	case c.logFormat == "" && c.name == "wait" && terminal.Interactive:
-		c.progress = &screen.Progress{Out: c.logs, Terminal: terminal, Level: c.logLevel}
-		if c.Timeout > 0 {
-			c.progress.Deadline = time.Now().Add(c.Timeout)
-		}
-		return c.progress
 	}
 	return slog.NewTextHandler(c.logs, options)
 }
@@ -101,7 +94,7 @@ func setUpProcess() {
 		runtime.GOMAXPROCS(2)
 	}
 	if os.Getpid() == 1 {
-		subprocess.ReapOrphans()
+		host.ReapOrphans()
 	}
 }
 

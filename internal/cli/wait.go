@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 	"github.com/kubelet-ready/kubelet-ready/internal/screen"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
@@ -42,9 +41,12 @@ func (c *command) wait(parent context.Context, stdout io.Writer) int {
 	if c.mainPID != 0 {
 		watchProcess(ctx, c.mainPID, func() { cancel(errMainDied) })
 	}
-	report, err := probe.Wait(ctx, c.Options)
+	if c.logFormat == "" && c.terminal.Interactive {
+		c.showProgress()
+	}
+	r, err := probe.Wait(ctx, c.Options)
 	if c.output == "json" {
-		if status := c.print(stdout, asJSON(report)); status != exitOK {
+		if status := c.print(stdout, asJSON(r)); status != exitOK {
 			return status
 		}
 	}
@@ -56,23 +58,36 @@ func (c *command) wait(parent context.Context, stdout io.Writer) int {
 	case errors.Is(context.Cause(ctx), errMainDied):
 		// This line comes again with each crash, so it is short: the kubelet's own error is the one to read.
 		c.Logger.Error(fmt.Sprintf("gave up: the main process %d has died", c.mainPID),
-			"reason", report.Reason, "hint", "run kubelet-ready doctor")
+			"reason", r.Reason, "hint", "run kubelet-ready doctor")
 		return exitFailure
 	case errors.Is(err, context.DeadlineExceeded):
 		what, status = "timed out after "+c.Timeout.String(), exitTimeout
 	case err == nil && len(c.commandLine) > 0:
-		return c.execCommand(report)
+		return c.execCommand(r)
 	case err == nil:
 		return exitOK
 	}
-	c.logFailure(what, report)
+	c.logFailure(what, r)
 	return status
+}
+
+// showProgress shows a person short lines in place of the log.
+func (c *command) showProgress() {
+	var deadline time.Time
+	if c.Timeout > 0 {
+		deadline = time.Now().Add(c.Timeout)
+	}
+	c.Progress = func(e probe.Event) {
+		if e.Level >= c.logLevel {
+			_, _ = io.WriteString(c.logs, screen.Progress(e, deadline, c.terminal))
+		}
+	}
 }
 
 // logFailure logs the last line, which is the one that ends up in a journal or a termination message.
 func (c *command) logFailure(what string, r probe.Report) {
-	if c.progress != nil {
-		c.progress.End(what, r)
+	if c.Progress != nil {
+		_, _ = io.WriteString(c.logs, screen.GaveUp(what, r, c.terminal))
 		return
 	}
 	attrs := []slog.Attr{slog.String("reason", string(r.Reason)), slog.String("message", r.Message)}
@@ -84,7 +99,7 @@ func (c *command) logFailure(what string, r probe.Report) {
 
 // execCommand replaces this process with the command. It returns only on failure.
 func (c *command) execCommand(r probe.Report) int {
-	_ = os.Setenv("KUBECONFIG", filepath.Join(hostfs.Root(c.HostRoot), r.Kubeconfig))
+	_ = os.Setenv("KUBECONFIG", filepath.Join(host.AbsRoot(c.HostRoot), r.Kubeconfig))
 	if r.NodeName != "" {
 		_ = os.Setenv("NODE_NAME", r.NodeName)
 	}

@@ -7,13 +7,10 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/advice"
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
-	"github.com/kubelet-ready/kubelet-ready/internal/redial"
-	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -27,7 +24,7 @@ type Answer struct {
 	Outage *Fault
 	// AuthFault is why the authentication check fails.
 	AuthFault  *Fault
-	Identity   apiserver.Identity
+	Identity   kube.Identity
 	VerifiedAt time.Time
 	Clock      Clock
 	Node       NodeState
@@ -38,25 +35,25 @@ type Answer struct {
 
 	// rotatingCertResult says whether the server accepted the rotating certificate, if another one is sent.
 	rotatingCertResult acceptance
-	// chainEnd is when the next of the certificates that were sent expires, be it a plugin's or an intermediate.
-	chainEnd time.Time
+	// chainExpiry is when the next of the certificates that were sent expires, be it a plugin's or an intermediate.
+	chainExpiry time.Time
 }
 
 // Lasts returns how long after VerifiedAt the server's acceptance can still hold.
 func (a *Answer) Lasts() time.Duration {
-	if a.AuthFault != nil || a.chainEnd.IsZero() {
+	if a.AuthFault != nil || a.chainExpiry.IsZero() {
 		return Forever
 	}
-	return a.chainEnd.Sub(a.VerifiedAt)
+	return a.chainExpiry.Sub(a.VerifiedAt)
 }
 
 // ServerFailure returns how the server has failed, or zero.
-func (a *Answer) ServerFailure() redial.Failure {
+func (a *Answer) ServerFailure() kube.BackendFailure {
 	switch {
 	case a.Outage != nil:
-		return redial.Down
-	case a.AuthFault.Is(finding.ServerUntrusted):
-		return redial.Untrusted
+		return kube.BackendDown
+	case a.AuthFault.Is(report.ServerUntrusted):
+		return kube.BackendUntrusted
 	}
 	return 0
 }
@@ -66,7 +63,7 @@ func (a *Answer) NodeName() string {
 	if a.AuthFault != nil {
 		return a.Files.Options.NodeName
 	}
-	return cmp.Or(apiserver.NodeName(a.Identity.Username), a.Files.Sent.NodeName)
+	return cmp.Or(kube.NodeName(a.Identity.Username), a.Files.Sent.NodeName)
 }
 
 // An Attempt shows usable files to the server once, on a new connection.
@@ -77,10 +74,10 @@ type Attempt struct {
 	WantNode bool
 	// TryRotatingCert also tries the rotating certificate, if another one is sent.
 	TryRotatingCert bool
-	Plugin          *execplugin.Cache
+	Plugin          *PluginCache
 
 	// Client holds the connection, from Run until Close.
-	Client *apiserver.Client
+	Client *kube.Client
 }
 
 // Run makes the attempt, within the options' RequestTimeout.
@@ -93,7 +90,7 @@ func (t *Attempt) Run(ctx context.Context) *Answer {
 		failed = t.lookUpRequired(ctx, a)
 	}
 	switch {
-	case failed.has(finding.Outage):
+	case failed.has(report.Outage):
 		return &Answer{Files: t.Files, Outage: failed}
 	case failed != nil:
 		a.AuthFault, a.VerifiedAt = failed, time.Time{}
@@ -102,7 +99,7 @@ func (t *Attempt) Run(ctx context.Context) *Answer {
 	}
 	if t.Client != nil && t.Client.BadBackend() != nil {
 		message := "some connections to the server fail and others work, as with one bad backend behind a load balancer: "
-		a.BadBackend = &Fault{Reason: finding.BackendUnhealthy, Message: message + t.Client.BadBackend().Error()}
+		a.BadBackend = &Fault{Reason: report.BackendUnhealthy, Message: message + t.Client.BadBackend().Error()}
 	}
 	return a
 }
@@ -120,7 +117,7 @@ func (t *Attempt) authenticate(ctx context.Context, a *Answer) *Fault {
 		return failed
 	}
 	failed = t.identify(ctx, config, a)
-	if failed.Is(finding.Unauthorized) {
+	if failed.Is(report.Unauthorized) {
 		t.Plugin.Forget()
 		if cached { // The plugin may have a better credential by now.
 			t.Close()
@@ -128,7 +125,7 @@ func (t *Attempt) authenticate(ctx context.Context, a *Answer) *Fault {
 		}
 		return t.Files.explainRejection(failed, config, a)
 	}
-	if failed.Is(finding.ServerUntrusted) {
+	if failed.Is(report.ServerUntrusted) {
 		t.explainDistrust(ctx, failed, a)
 	}
 	return cmp.Or(failed, t.Files.nameFault(a.Identity))
@@ -136,11 +133,11 @@ func (t *Attempt) authenticate(ctx context.Context, a *Answer) *Fault {
 
 func (t *Attempt) identify(ctx context.Context, config *rest.Config, a *Answer) *Fault {
 	var err error
-	if t.Client, err = apiserver.New(config); err != nil {
+	if t.Client, err = kube.NewClient(config); err != nil {
 		return serverFault(err)
 	}
 	a.VerifiedAt = t.Now() // A time taken after the answer would be too late, if this process was stalled.
-	a.chainEnd = apiserver.NextEnd(config.CertData, a.VerifiedAt)
+	a.chainExpiry = kube.NextExpiry(config.CertData, a.VerifiedAt)
 	a.Identity, err = t.Client.Identify(ctx)
 	a.Clock = compareClocks(a.VerifiedAt, t.Now(), t.Client.Date())
 	if err == nil && a.Identity.Username == "" && t.Files.needsName() {
@@ -151,34 +148,34 @@ func (t *Attempt) identify(ctx context.Context, config *rest.Config, a *Answer) 
 
 // runPlugin returns the config to send, with the plugin's credential in place of the plugin, if there is one.
 // cached says that the plugin gave that credential for an earlier attempt.
-func (f Files) runPlugin(ctx context.Context, cache *execplugin.Cache) (_ *rest.Config, cached bool, _ *Fault) {
+func (f Files) runPlugin(ctx context.Context, cache *PluginCache) (_ *rest.Config, cached bool, _ *Fault) {
 	plugin := f.Sent.Config.ExecProvider
 	switch {
 	case plugin == nil:
 		return f.Sent.Config, false, nil
 	case f.Options.HostRoot != "/" && !f.Options.ChrootPlugin:
 		return nil, false, &Fault{
-			Reason:       finding.CredentialPluginFailed,
+			Reason:       report.CredentialPluginFailed,
 			Message:      "the credential plugin " + redact.Command(plugin.Command) + " is not run under --host-root",
-			repair:       advice.PluginUnderHostRoot,
+			repair:       repairPluginUnderHostRoot,
 			inconclusive: true,
 		}
 	}
-	setting := subprocess.Setting{Root: f.Options.HostRoot, Env: f.Sent.Environment()}
+	setting := host.ProgramSetting{Root: f.Options.HostRoot, Env: f.Sent.Environment()}
 	config, cached, err := cache.Resolve(ctx, f.Sent.Config, setting)
 	if err != nil {
-		return nil, false, cmp.Or(ownShortage(err), &Fault{Reason: finding.CredentialPluginFailed, Message: err.Error()})
+		return nil, false, cmp.Or(ownShortage(err), &Fault{Reason: report.CredentialPluginFailed, Message: err.Error()})
 	}
 	return config, cached, nil
 }
 
 // connect returns a client that sends the credential. Close it after use.
-func (f Files) connect(ctx context.Context, cache *execplugin.Cache) (*apiserver.Client, *Fault) {
+func (f Files) connect(ctx context.Context, cache *PluginCache) (*kube.Client, *Fault) {
 	config, _, failed := f.runPlugin(ctx, cache)
 	if failed != nil {
 		return nil, failed
 	}
-	client, err := apiserver.New(config)
+	client, err := kube.NewClient(config)
 	return client, serverFault(err)
 }
 
@@ -193,7 +190,7 @@ func (t *Attempt) lookUpRequired(ctx context.Context, a *Answer) *Fault {
 	return t.lookUpLease(ctx, a)
 }
 
-// lookUpExtras adds what only the report and the warnings need. Whatever cannot be had is left out.
+// lookUpExtras adds what only the report and the warnings need. Whatever cannot be read is left out.
 func (t *Attempt) lookUpExtras(ctx context.Context, a *Answer) {
 	ctx, cancel := context.WithTimeout(ctx, ExtrasTimeout)
 	defer cancel()
@@ -221,7 +218,7 @@ const (
 func (f Files) try(ctx context.Context, pair *kubeconfig.KeyPair) acceptance {
 	ctx, cancel := context.WithTimeout(ctx, ExtrasTimeout)
 	defer cancel()
-	client, err := apiserver.New(apiserver.WithCertificateAlone(f.Sent.Config, pair.CertPEM, pair.KeyPEM))
+	client, err := kube.NewClient(kube.WithCertificateAlone(f.Sent.Config, pair.CertPEM, pair.KeyPEM))
 	if err != nil {
 		return untried
 	}
@@ -229,7 +226,7 @@ func (f Files) try(ctx context.Context, pair *kubeconfig.KeyPair) acceptance {
 	switch _, err := client.Identify(ctx); {
 	case err == nil:
 		return accepted
-	case apiserver.KindOf(err) == apiserver.Rejected:
+	case kube.KindOf(err) == kube.Rejected:
 		return rejected
 	}
 	return untried

@@ -8,12 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/advice"
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -36,11 +34,11 @@ type BootstrapStatus struct {
 	// State is empty if the certificate has expired by this node's clock alone, so that no new one is needed.
 	State   BootstrapState
 	Message string
-	// Request is the node's newest signing request, if it has one.
-	Request *apiserver.SigningRequest
+	// CSR is the node's newest one, if it has any.
+	CSR *kube.CSR
 
 	// repair is set if the next step follows from the state.
-	repair advice.Repair
+	repair Repair
 	clock  Clock
 }
 
@@ -51,7 +49,7 @@ func (s *BootstrapStatus) IsHopeless() bool {
 
 // WasAnswered reports whether the server has listed the node's requests. It is false for nil.
 func (s *BootstrapStatus) WasAnswered() bool {
-	return s != nil && (s.State == noRequest || s.Request != nil)
+	return s != nil && (s.State == noRequest || s.CSR != nil)
 }
 
 // AskBootstrap asks the server about a certificate that is missing or expired.
@@ -59,7 +57,7 @@ func (f Files) AskBootstrap(ctx context.Context, now time.Time) *BootstrapStatus
 	ctx, cancel := context.WithTimeout(ctx, ExtrasTimeout)
 	defer cancel()
 	var clock Clock
-	if f.PairFault(f.Sent.Certificate, now).Is(finding.CertificateExpired) && !f.Options.Offline {
+	if f.PairFault(f.Sent.Certificate, now).Is(report.CertificateExpired) && !f.Options.Offline {
 		clock = f.askClock(ctx, now)
 	}
 	var status BootstrapStatus
@@ -97,7 +95,7 @@ func (f Files) BootstrapFiles() Files {
 func (f Files) askForRequests(ctx context.Context, bootstrap Files, now time.Time) BootstrapStatus {
 	switch {
 	case bootstrap.Path == "" && f.mayStillBeJoining():
-		return BootstrapStatus{State: noBootstrapKubeconfig, Message: f.noBootstrapMessage(), repair: advice.JoinGaveUp}
+		return BootstrapStatus{State: noBootstrapKubeconfig, Message: f.noBootstrapMessage(), repair: repairJoinGaveUp}
 	case bootstrap.Path == "":
 		return BootstrapStatus{State: noBootstrapKubeconfig, Message: f.noBootstrapMessage()}
 	case f.Options.Offline:
@@ -106,7 +104,7 @@ func (f Files) askForRequests(ctx context.Context, bootstrap Files, now time.Tim
 	if failed := cmp.Or(fileFault(bootstrap.Err), bootstrap.PairFault(bootstrap.Client, now)); failed != nil {
 		return bootstrapFailed(failed)
 	}
-	client, failed := bootstrap.connect(ctx, new(execplugin.Cache))
+	client, failed := bootstrap.connect(ctx, new(PluginCache))
 	if failed != nil {
 		return bootstrapFailed(failed)
 	}
@@ -116,27 +114,27 @@ func (f Files) askForRequests(ctx context.Context, bootstrap Files, now time.Tim
 	if f.Kubelet != nil {
 		override = f.Kubelet.HostnameOverride
 	}
-	subject := apiserver.NodePrefix + cmp.Or(f.Options.NodeName, override, nodeOf(f.Sent.Certificate), host.Name())
-	requests, err := client.SigningRequests(ctx, apiserver.ClientSigner, subject)
+	node := cmp.Or(f.Options.NodeName, override, nodeOf(f.Sent.Certificate), host.Name())
+	csrs, err := client.CSRs(ctx, kube.ClientSigner, kube.NodePrefix+node)
 	switch {
-	case apiserver.KindOf(err) == apiserver.Forbidden && client.MayNotCreateRequests(ctx, ""):
+	case kube.KindOf(err) == kube.Forbidden && client.MayNotCreateCSRs(ctx, ""):
 		who, _ := client.Identify(ctx)
 		return bootstrapForbidden(who)
-	case apiserver.KindOf(err) == apiserver.Rejected && bootstrap.Sent.Kind() == "token":
+	case kube.KindOf(err) == kube.Rejected && bootstrap.Sent.Kind() == "token":
 		status := bootstrapFailed(serverFault(err))
-		status.repair = advice.BootstrapTokenRejected
+		status.repair = repairBootstrapTokenRejected
 		return status
 	case err != nil:
 		return bootstrapFailed(serverFault(err))
 	}
-	status := judgeRequests(subject, requests)
+	status := bootstrapStatusOf(node, csrs)
 	// kube-controller-manager approves a first request if its requester may create this subresource.
-	isFirst := status.State == requestPending && status.Request.Requester != subject
-	if isFirst && client.MayNotCreateRequests(ctx, "nodeclient") {
+	isFirst := status.State == requestPending && status.CSR.Requester != kube.NodePrefix+node
+	if isFirst && client.MayNotCreateCSRs(ctx, "nodeclient") {
 		who, _ := client.Identify(ctx)
-		status.Message += "; no binding approves a request of this bootstrap credential, so the next node will wait too, " +
-			"unless the cluster has an approver of its own"
-		status.repair = advice.ThenApproveAll(status.repair, bootstrapGroup(who))
+		status.Message += "; no ClusterRoleBinding auto-approves the CSRs of this bootstrap credential, " +
+			"so the next node will wait too, unless the cluster has an approver of its own"
+		status.repair = thenApproveAll(status.repair, bootstrapGroup(who))
 	}
 	return status
 }
@@ -150,14 +148,14 @@ func (f Files) mayStillBeJoining() bool {
 
 func (f Files) noBootstrapMessage() string {
 	if d := f.Distro(); d.IssuesCertificates() {
-		return "waiting will help only while " + d.Name + " is starting: the kubelet itself asks for no certificate here"
+		return "waiting will help only while " + d.Name + " is starting: the kubelet itself requests no certificate here"
 	}
 	if f.mayStillBeJoining() {
-		return "waiting will help only if the request that this kubelet may have made is approved: " +
+		return "waiting will help only if the CSR that this kubelet may have made is approved: " +
 			"it runs and has never had a certificate, and its bootstrap kubeconfig is gone, as after a kubeadm join that gave up"
 	}
 	what := strings.TrimSpace("bootstrap kubeconfig " + f.Options.BootstrapKubeconfig)
-	return fmt.Sprintf("waiting will not help: there is no %s with which the kubelet could ask for a certificate", what)
+	return fmt.Sprintf("waiting will not help: there is no %s with which the kubelet could request a certificate", what)
 }
 
 func cannotTell(why string) BootstrapStatus {
@@ -165,22 +163,22 @@ func cannotTell(why string) BootstrapStatus {
 }
 
 func bootstrapFailed(failed *Fault) BootstrapStatus {
-	if failed.Is(finding.CertificateExpired) || failed.Is(finding.Unauthorized) || failed.Is(finding.Anonymous) {
+	if failed.Is(report.CertificateExpired) || failed.Is(report.Unauthorized) || failed.Is(report.Anonymous) {
 		message := "waiting will not help: the bootstrap credential does not work: " + failed.Message
-		return BootstrapStatus{State: credentialRejected, Message: message, repair: advice.BootstrapRejected}
+		return BootstrapStatus{State: credentialRejected, Message: message, repair: repairBootstrapRejected}
 	}
 	return cannotTell(failed.Message)
 }
 
-func bootstrapForbidden(who apiserver.Identity) BootstrapStatus {
+func bootstrapForbidden(who kube.Identity) BootstrapStatus {
 	const message = "waiting will not help: the bootstrap credential is accepted, " +
-		"but lacks the role system:node-bootstrapper, so it may not ask for a certificate"
-	repair := advice.RequestForbidden(bootstrapGroup(who))
+		"but lacks the role system:node-bootstrapper, so it may not create a CSR"
+	repair := repairRequestForbidden(bootstrapGroup(who))
 	return BootstrapStatus{State: requestForbidden, Message: message, repair: repair}
 }
 
 // bootstrapGroup returns the narrowest of a bootstrap token's groups, or "".
-func bootstrapGroup(who apiserver.Identity) (narrowest string) {
+func bootstrapGroup(who kube.Identity) (narrowest string) {
 	for _, group := range who.Groups {
 		if strings.HasPrefix(group, "system:bootstrappers") && len(group) > len(narrowest) {
 			narrowest = group
@@ -189,32 +187,28 @@ func bootstrapGroup(who apiserver.Identity) (narrowest string) {
 	return narrowest
 }
 
-// judgeRequests goes by the newest request, which is the one that a kubelet waits on.
-func judgeRequests(subject string, requests []apiserver.SigningRequest) BootstrapStatus {
-	if len(requests) == 0 {
-		message := "waiting will help only if the kubelet is about to start: there is no signing request for " + subject
-		return BootstrapStatus{State: noRequest, Message: message, repair: advice.NoRequest}
+// bootstrapStatusOf says whether a node's CSRs will bring it a certificate.
+func bootstrapStatusOf(node string, csrs []kube.CSR) BootstrapStatus {
+	if len(csrs) == 0 {
+		message := "waiting will help only if the kubelet is about to start: there is no CSR for " + kube.NodePrefix + node
+		return BootstrapStatus{State: noRequest, Message: message, repair: repairNoRequest}
 	}
-	newest, pending := apiserver.Newest(requests)
-	s := BootstrapStatus{Request: &newest}
-	switch {
-	case newest.Denied:
-		s.State, s.repair = requestDenied, advice.RequestDenied
-		s.Message = fmt.Sprintf("waiting will not help: the request %s was denied", newest.Name)
-	case newest.Failed:
-		s.State, s.repair = requestNotSigned, advice.SignerFailed
-		s.Message = fmt.Sprintf("waiting will not help: the signer failed on the request %s", newest.Name)
-	case newest.Pending():
-		s.State, s.repair = requestPending, advice.RequestPending(newest.Name, newest.Requester, pending)
-		s.Message = fmt.Sprintf("waiting will help once someone approves the request %s", newest.Name)
-	case !newest.Signed:
-		s.State, s.repair = requestNotSigned, advice.RequestNotSigned
-		s.Message = fmt.Sprintf("waiting will help only if the signer is at work: "+
-			"the request %s is approved but not signed", newest.Name)
-	default:
-		s.State, s.repair = noRequest, advice.NoRequest
-		s.Message = fmt.Sprintf("waiting will help only if the kubelet is running: "+
-			"no request is open for %s, and the last one, %s, has been signed", subject, newest.Name)
+	newest, pending := kube.NewestCSR(csrs)
+	s := BootstrapStatus{CSR: &newest, repair: always(newest.NextStep(node, pending))}
+	state := fmt.Sprintf("the CSR %s %s", newest.Name, newest.DescribeState())
+	switch newest.State {
+	case kube.CSRPending:
+		s.State, s.Message = requestPending, "waiting will help once someone approves the CSR "+newest.Name
+	case kube.CSRDenied:
+		s.State, s.Message = requestDenied, "waiting will not help: "+state
+	case kube.CSRFailed:
+		s.State, s.Message = requestNotSigned, "waiting will not help: "+state
+	case kube.CSRUnsigned:
+		s.State, s.Message = requestNotSigned, "waiting will help only if the signer is running: "+state
+	case kube.CSRIssued:
+		s.State, s.repair = noRequest, repairNoRequest
+		s.Message = fmt.Sprintf("waiting will help only if the kubelet is running: no CSR is open for %s%s, and %s",
+			kube.NodePrefix, node, state)
 	}
 	return s
 }

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
 )
@@ -22,14 +22,12 @@ func joinedNode(t *testing.T) *fixture.Node {
 func TestJudge(t *testing.T) {
 	t.Parallel()
 	root := joinedNode(t).Root
-	node := apiserver.Identity{Username: "system:node:node-1", Groups: []string{apiserver.NodesGroup}}
-	accepted, down := &Answer{Identity: node}, &Fault{Reason: finding.ServerUnreachable}
-	noNode := &Answer{Identity: node, Node: NodeState{Known: true, Fault: &Fault{Reason: finding.NodeNotRegistered}}}
+	node := kube.Identity{Username: "system:node:node-1", Groups: []string{kube.NodesGroup}}
+	accepted, down := &Answer{Identity: node}, &Fault{Reason: report.ServerUnreachable}
+	noNode := &Answer{Identity: node, Node: NodeState{Known: true, Fault: &Fault{Reason: report.NodeNotRegistered}}}
 	wrongClock := &Answer{Identity: node, Clock: Clock{true, time.Hour}}
-	failsWith := func(reason finding.Reason) *Answer { return &Answer{AuthFault: &Fault{Reason: reason}} }
-	names := map[finding.Status]string{
-		finding.Passed: "ok", finding.Failed: "failed", finding.Skipped: "skipped", finding.Unknown: "blocked",
-	}
+	failsWith := func(reason report.Reason) *Answer { return &Answer{AuthFault: &Fault{Reason: reason}} }
+
 	for name, tc := range map[string]struct {
 		opts   Options
 		later  time.Duration
@@ -42,9 +40,9 @@ func TestJudge(t *testing.T) {
 		"no answer yet":          {want: "Starting ok ok blocked blocked"},
 		"outage":                 {outage: down, want: "ServerUnreachable ok ok failed blocked"},
 		"outage after an answer": {answer: accepted, outage: down, want: "ServerUnreachable ok ok failed ok"},
-		"rejected":               {answer: failsWith(finding.Unauthorized), want: "Unauthorized ok ok ok failed"},
+		"rejected":               {answer: failsWith(report.Unauthorized), want: "Unauthorized ok ok ok failed"},
 		"plugin failed": {
-			answer: failsWith(finding.CredentialPluginFailed), want: "CredentialPluginFailed ok ok blocked failed",
+			answer: failsWith(report.CredentialPluginFailed), want: "CredentialPluginFailed ok ok blocked failed",
 		},
 		"expired since": {later: 9000 * time.Hour, answer: accepted, want: "CertificateExpired ok failed blocked blocked"},
 		"offline":       {opts: Options{Offline: true}, want: "Ready ok ok skipped skipped"},
@@ -73,13 +71,13 @@ func TestJudge(t *testing.T) {
 			j := e.Judge()
 			got := []string{string(j.Headline.Reason)}
 			for _, check := range j.Checks {
-				got = append(got, names[check.Status])
+				got = append(got, string(check.Status))
 			}
 			if strings.Join(got, " ") != tc.want {
 				t.Errorf("got %s, want %s", got, tc.want)
 			}
-			ready := j.Headline.Reason == finding.Ready
-			if ready != (j.Headline.Status == finding.Passed) || ready != (len(j.Headline.Steps) == 0) {
+			ready := j.Headline.Reason == report.Ready
+			if ready != (j.Headline.Status == report.StatusOK) || ready != (len(j.Headline.Steps) == 0) {
 				t.Errorf("got %+v", j.Headline)
 			}
 		})
@@ -100,7 +98,7 @@ func TestRequiredFactThatWasNotReadIsNeverReady(t *testing.T) {
 }
 
 func TestErrorOfAnUnknownTypeIsNoAcceptance(t *testing.T) {
-	if found := serverFault(errors.New("something new")); !found.Is(finding.ServerError) {
+	if found := serverFault(errors.New("something new")); !found.Is(report.ServerError) {
 		t.Errorf("got %+v", found)
 	}
 }

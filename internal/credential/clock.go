@@ -8,10 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/advice"
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
-	"github.com/kubelet-ready/kubelet-ready/internal/redial"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
 // MaxClockSkew is the largest difference between two clocks that is no fault.
@@ -38,7 +36,8 @@ func compareClocks(before, after, server time.Time) Clock {
 // askClock compares the clocks by a request without credentials, which is sent at the time now.
 func (f Files) askClock(ctx context.Context, now time.Time) Clock {
 	start := time.Now()
-	server := apiserver.Clock(redial.Expecting(ctx, redial.Untrusted), f.Sent.Config) // It allows for a wrong date itself.
+	// ServerTime allows for a certificate with a wrong date itself, so no other backend need be tried for that.
+	server := kube.ServerTime(kube.ExpectFailure(ctx, kube.BackendUntrusted), f.Sent.Config)
 	return compareClocks(now, now.Add(time.Since(start)), server)
 }
 
@@ -72,14 +71,14 @@ func (e Evidence) Clock() Clock {
 
 // expiredByOwnClockOnly reports whether the certificate has expired by this node's clock, and not by the server's.
 func (f Files) expiredByOwnClockOnly(c Clock, now time.Time) bool {
-	expired := f.PairFault(f.Sent.Certificate, now).Is(finding.CertificateExpired)
+	expired := f.PairFault(f.Sent.Certificate, now).Is(report.CertificateExpired)
 	return expired && c.wrongFor(f.Sent.Certificate.Leaf, now)
 }
 
 // ClockIsToBlame reports whether the certificate or the authentication check fails because a clock is wrong.
 func (e Evidence) ClockIsToBlame() bool {
 	found := e.certificateFault()
-	if found.Is(finding.CertificateNotYetValid) || found.Is(finding.CertificateExpired) {
+	if found.Is(report.CertificateNotYetValid) || found.Is(report.CertificateExpired) {
 		return e.Clock().wrongFor(e.Files.Sent.Certificate.Leaf, e.Now)
 	}
 	return found == nil && e.Answer != nil && e.Answer.AuthFault != nil && e.Answer.AuthFault.causedByClock
@@ -92,5 +91,5 @@ func (e Evidence) withClockBlamed(found *Fault) *Fault {
 		return found
 	}
 	message := fmt.Sprintf("%s; by this node's clock, %s", e.Clock(), found.Message)
-	return &Fault{Reason: found.Reason, Message: message, repair: advice.WrongClock}
+	return &Fault{Reason: found.Reason, Message: message, repair: repairWrongClock}
 }

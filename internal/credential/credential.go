@@ -6,9 +6,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/execplugin"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
 // Options are those of probe.Options that concern one look at the credential, with their defaults filled in.
@@ -28,6 +28,9 @@ func (o *Options) NeedsNode() bool { return o.RequireNode || o.RequireHeartbeat 
 // CanSeeKubelet is false under a host root, where the processes and the service manager need not be the node's.
 func (o *Options) CanSeeKubelet() bool { return o.HostRoot == "/" }
 
+// Machine returns the reader of the node's files.
+func (o *Options) Machine() host.Machine { return host.Machine{Root: o.HostRoot} }
+
 // Evidence is all that a verdict rests on.
 type Evidence struct {
 	Files Files
@@ -43,12 +46,12 @@ type Evidence struct {
 	// kubeconfigCertResult says whether the server accepted the kubeconfig's own certificate, after another one failed.
 	kubeconfigCertResult acceptance
 	// plugin holds the credential that a plugin gave to Gather.
-	plugin *execplugin.Cache
+	plugin *PluginCache
 }
 
 // Gather asks the server all that one verdict on the files needs.
 func Gather(ctx context.Context, f Files, now func() time.Time) Evidence {
-	e := Evidence{Files: f, Now: now(), plugin: new(execplugin.Cache)}
+	e := Evidence{Files: f, Now: now(), plugin: new(PluginCache)}
 	if !f.Options.Offline && f.Usable(e.Now) {
 		attempt := &Attempt{Files: f, Now: now, WantNode: true, TryRotatingCert: true, Plugin: e.plugin}
 		defer attempt.Close()
@@ -61,7 +64,7 @@ func Gather(ctx context.Context, f Files, now func() time.Time) Evidence {
 }
 
 // Connect returns a client that sends the credential which Gather sent. Close it after use.
-func (e Evidence) Connect(ctx context.Context) (*apiserver.Client, *Fault) {
+func (e Evidence) Connect(ctx context.Context) (*kube.Client, *Fault) {
 	return e.Files.connect(ctx, e.plugin)
 }
 
@@ -76,6 +79,19 @@ func (e *Evidence) SetAnswer(a *Answer) {
 // Authenticated reports whether the server has accepted the credential.
 func (e Evidence) Authenticated() bool { return e.Answer != nil && e.Answer.AuthFault == nil }
 
+// Node returns what the server said of the Node, or zero.
+func (e Evidence) Node() kube.Node {
+	if !e.Authenticated() {
+		return kube.Node{}
+	}
+	return e.Answer.Node.Node
+}
+
+// LeaseIsInDate reports whether the node's Lease was read, and has not expired.
+func (e Evidence) LeaseIsInDate() bool {
+	return e.Answer != nil && e.Answer.Lease.Known && e.Answer.Lease.Fault == nil
+}
+
 // ReportedFiles returns the files that a report describes. Where there is an answer, those are the files that the
 // server was shown.
 func (e Evidence) ReportedFiles() Files {
@@ -87,8 +103,8 @@ func (e Evidence) ReportedFiles() Files {
 
 // BootstrapFor returns how the kubelet's request for a certificate stands. It returns nil if that is not known, or if
 // reason is about a fault that a new certificate would not repair.
-func (e Evidence) BootstrapFor(reason finding.Reason) *BootstrapStatus {
-	if e.Bootstrap == nil || e.Bootstrap.State == "" || !reason.Has(finding.NeedsCertificate) {
+func (e Evidence) BootstrapFor(reason report.Reason) *BootstrapStatus {
+	if e.Bootstrap == nil || e.Bootstrap.State == "" || !reason.Has(report.NeedsCertificate) {
 		return nil
 	}
 	return e.Bootstrap

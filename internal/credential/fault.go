@@ -5,22 +5,21 @@ import (
 	"io/fs"
 	"syscall"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/advice"
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
 // A Fault is something that is wrong, before it has been given its steps. A nil one means that nothing is.
 type Fault struct {
-	Reason  finding.Reason
+	Reason  report.Reason
 	Message string
 	// Server is the error of the request that failed, if one did.
-	Server apiserver.Error
+	Server kube.Error
 
 	// repair is set if the reason's usual steps would not do.
-	repair advice.Repair
+	repair Repair
 	// inconclusive is set if the fault may lie only in what this process can see, though its reason does not say so.
 	inconclusive bool
 	// causedByClock is set if the difference between this node's clock and the server's explains the fault.
@@ -30,9 +29,9 @@ type Fault struct {
 }
 
 // Is reports whether f is a fault with that reason.
-func (f *Fault) Is(reason finding.Reason) bool { return f != nil && f.Reason == reason }
+func (f *Fault) Is(reason report.Reason) bool { return f != nil && f.Reason == reason }
 
-func (f *Fault) has(trait finding.Traits) bool { return f != nil && f.Reason.Has(trait) }
+func (f *Fault) has(trait report.Traits) bool { return f != nil && f.Reason.Has(trait) }
 
 // ownShortage returns a fault if err says that this process has run out of descriptors, memory or processes. That tells
 // nothing about the node.
@@ -40,30 +39,30 @@ func ownShortage(err error) *Fault {
 	for _, errno := range []syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EAGAIN} {
 		if errors.Is(err, errno) {
 			message := "kubelet-ready itself is short of resources: " + err.Error()
-			return &Fault{Reason: finding.Starting, Message: message, repair: advice.OwnShortage}
+			return &Fault{Reason: report.Starting, Message: message, repair: repairOwnShortage}
 		}
 	}
 	return nil
 }
 
-var serverFaults = map[apiserver.Kind]Fault{
-	apiserver.BadConfig:         {Reason: finding.KubeconfigInvalid},
-	apiserver.Unreachable:       {Reason: finding.ServerUnreachable},
-	apiserver.BadAnswer:         {Reason: finding.ServerError},
-	apiserver.NotFound:          {Reason: finding.ServerError},
-	apiserver.Forbidden:         {Reason: finding.ServerError},
-	apiserver.TooMany:           {Reason: finding.ServerError},
-	apiserver.UnknownAuthority:  {Reason: finding.ServerUntrusted},
-	apiserver.WrongName:         {Reason: finding.ServerUntrusted, repair: advice.ServerMisnamed},
-	apiserver.OutOfDate:         {Reason: finding.ServerUntrusted, repair: advice.ServerCertificateExpired},
-	apiserver.Rejected:          {Reason: finding.Unauthorized},
-	apiserver.Anonymous:         {Reason: finding.Anonymous},
-	apiserver.OtherCertificate:  {Reason: finding.IdentityMismatch, repair: advice.ProxyShowsOwnCertificate},
-	apiserver.ProofForbidden:    {Reason: finding.IdentityUnverified},
-	apiserver.ProofInconclusive: {Reason: finding.IdentityUnverified},
+var serverFaults = map[kube.Kind]Fault{
+	kube.BadConfig:         {Reason: report.KubeconfigInvalid},
+	kube.Unreachable:       {Reason: report.ServerUnreachable},
+	kube.BadAnswer:         {Reason: report.ServerError},
+	kube.NotFound:          {Reason: report.ServerError},
+	kube.Forbidden:         {Reason: report.ServerError},
+	kube.TooMany:           {Reason: report.ServerError},
+	kube.UnknownAuthority:  {Reason: report.ServerUntrusted},
+	kube.WrongName:         {Reason: report.ServerUntrusted, repair: repairServerMisnamed},
+	kube.OutOfDate:         {Reason: report.ServerUntrusted, repair: repairServerCertificateExpired},
+	kube.Rejected:          {Reason: report.Unauthorized},
+	kube.Anonymous:         {Reason: report.Anonymous},
+	kube.OtherCertificate:  {Reason: report.IdentityMismatch, repair: repairProxyShowsOwnCertificate},
+	kube.ProofForbidden:    {Reason: report.IdentityUnverified},
+	kube.ProofInconclusive: {Reason: report.IdentityUnverified},
 }
 
-// serverFault returns the fault behind an error from the package apiserver. Only a nil error gives nil, since that
+// serverFault returns the fault behind an error from the package kube. Only a nil error gives nil, since that
 // means that the server accepted the credential.
 func serverFault(err error) *Fault {
 	if err == nil {
@@ -72,8 +71,8 @@ func serverFault(err error) *Fault {
 	if shortage := ownShortage(err); shortage != nil {
 		return shortage
 	}
-	f := Fault{Reason: finding.ServerError}
-	if failure, ok := errors.AsType[*apiserver.Error](err); ok {
+	f := Fault{Reason: report.ServerError}
+	if failure, ok := errors.AsType[*kube.Error](err); ok {
 		f = serverFaults[failure.Kind]
 		f.Server = *failure
 	}
@@ -83,20 +82,21 @@ func serverFault(err error) *Fault {
 
 var fileReasons = []struct {
 	kind   error
-	reason finding.Reason
+	reason report.Reason
 }{
-	{kubeconfig.ErrMissing, finding.KubeconfigMissing},
-	{kubeconfig.ErrInvalid, finding.KubeconfigInvalid},
-	{kubeconfig.ErrNoCredentials, finding.NoCredentials},
-	{kubeconfig.ErrCAInvalid, finding.CAInvalid},
-	{kubeconfig.ErrCertificateMissing, finding.CertificateMissing},
-	{kubeconfig.ErrCertificateInvalid, finding.CertificateInvalid},
-	{kubeconfig.ErrKeyMismatch, finding.KeyMismatch},
-	{fs.ErrPermission, finding.PermissionDenied},
-	{kubeconfig.ErrNotAFile, finding.NotAFile},
-	{kubeconfig.ErrTooLarge, finding.FileTooLarge},
-	{kubeconfig.ErrBrokenLink, finding.SymlinkBroken},
-	{kubeconfig.ErrStaleMount, finding.StaleMount},
+	{kubeconfig.ErrMissing, report.KubeconfigMissing},
+	{kubeconfig.ErrInvalid, report.KubeconfigInvalid},
+	{kubeconfig.ErrNoCredentials, report.NoCredentials},
+	{kubeconfig.ErrCAInvalid, report.CAInvalid},
+	{kubeconfig.ErrCertificateMissing, report.CertificateMissing},
+	{kubeconfig.ErrCertificateInvalid, report.CertificateInvalid},
+	{kubeconfig.ErrKeyMismatch, report.KeyMismatch},
+	{kubeconfig.ErrKeyUnsupported, report.KeyUnsupported},
+	{fs.ErrPermission, report.PermissionDenied},
+	{kubeconfig.ErrNotAFile, report.NotAFile},
+	{kubeconfig.ErrTooLarge, report.FileTooLarge},
+	{kubeconfig.ErrBrokenLink, report.SymlinkBroken},
+	{kubeconfig.ErrStaleMount, report.StaleMount},
 }
 
 // fileFault returns the fault behind an error in a snapshot, or nil for a nil error.
@@ -107,25 +107,23 @@ func fileFault(err error) *Fault {
 	if shortage := ownShortage(err); shortage != nil {
 		return shortage
 	}
-	f := &Fault{Reason: finding.FileUnreadable, Message: err.Error(), inconclusive: errors.Is(err, hostfs.ErrNoRoot)}
+	f := &Fault{Reason: report.FileUnreadable, Message: err.Error(), inconclusive: errors.Is(err, host.ErrNoRoot)}
 	for _, r := range fileReasons {
 		if errors.Is(err, r.kind) {
 			f.Reason = r.reason
 			break
 		}
 	}
-	if f.Is(finding.CertificateInvalid) && errors.Is(err, errors.ErrUnsupported) {
-		f.Reason = finding.KeyUnsupported
-	}
-	switch unread, ok := errors.AsType[*hostfs.Error](err); {
+
+	switch unread, ok := errors.AsType[*host.Error](err); {
 	case !ok:
 	case unread.Misplaced:
-		f.repair, f.inconclusive = advice.LinkMountedElsewhere, true
-	case unread.OnTheWay && f.Is(finding.CertificateMissing):
+		f.repair, f.inconclusive = repairLinkMountedElsewhere, true
+	case unread.OnTheWay && f.Is(report.CertificateMissing):
 		f.Message += "; in a container, it may not be mounted"
-		f.repair = advice.CertDirMissing
-	case unread.OnTheWay && f.Is(finding.SymlinkBroken):
-		f.repair = advice.LinkTargetMissing
+		f.repair = repairCertDirMissing
+	case unread.OnTheWay && f.Is(report.SymlinkBroken):
+		f.repair = repairLinkTargetMissing
 	}
 	return f
 }

@@ -8,12 +8,11 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/advice"
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -36,8 +35,8 @@ type Files struct {
 	canonical bool
 }
 
-// isKubelets reports whether there is evidence that the kubeconfig is that of this machine's kubelet.
-func (f Files) isKubelets() bool {
+// isKubeletKubeconfig reports whether there is evidence that the kubeconfig is that of this machine's kubelet.
+func (f Files) isKubeletKubeconfig() bool {
 	namesRotatingCert := f.Client != nil && f.Client == f.Store
 	return f.Kubelet != nil || (!f.otherKubelet && (distro.IsKnown(f.Path) || namesRotatingCert))
 }
@@ -56,7 +55,7 @@ func (f Files) Distro() distro.Distribution {
 // Server returns the server's URL without any secret, or "" if the kubeconfig is of no use.
 func (f Files) Server() string { return redact.URL(f.serverURL()) }
 
-// CA returns the one of the kubeconfig's CAs whose end matters. It returns nil if the kubeconfig names none.
+// CA returns the one of the kubeconfig's CAs whose expiry matters. It returns nil if the kubeconfig names none.
 func (f Files) CA() *x509.Certificate {
 	if f.Err != nil {
 		return nil
@@ -65,7 +64,7 @@ func (f Files) CA() *x509.Certificate {
 	if f.Sent.Certificate != nil {
 		leaf = f.Sent.Certificate.Leaf
 	}
-	return apiserver.Authority(f.Config.CAData, leaf)
+	return kube.Authority(f.Config.CAData, leaf)
 }
 
 // ServerHost returns the name or the address in the server's URL.
@@ -88,7 +87,7 @@ func (f Files) UsesRotatingCert() bool {
 // is, since it is the server's clock that counts.
 func (f Files) Usable(now time.Time) bool {
 	found := f.PairFault(f.Sent.Certificate, now)
-	leftToServer := found.Is(finding.CertificateNotYetValid) && !f.Options.Offline
+	leftToServer := found.Is(report.CertificateNotYetValid) && !f.Options.Offline
 	return f.Err == nil && (found == nil || leftToServer)
 }
 
@@ -105,12 +104,12 @@ func (f Files) PairFault(pair *kubeconfig.KeyPair, now time.Time) *Fault {
 	case pair.Err != nil:
 		return fileFault(pair.Err)
 	case now.After(pair.Leaf.NotAfter):
-		message := fmt.Sprintf("%s expired at %s", f.nameOf(pair), finding.Stamp(pair.Leaf.NotAfter))
-		return &Fault{Reason: finding.CertificateExpired, Message: message}
+		message := fmt.Sprintf("%s expired at %s", f.nameOf(pair), report.Stamp(pair.Leaf.NotAfter))
+		return &Fault{Reason: report.CertificateExpired, Message: message}
 	case now.Before(pair.Leaf.NotBefore):
 		message := fmt.Sprintf("%s is valid only from %s, so this node's clock is probably behind",
-			f.nameOf(pair), finding.Stamp(pair.Leaf.NotBefore))
-		return &Fault{Reason: finding.CertificateNotYetValid, Message: message}
+			f.nameOf(pair), report.Stamp(pair.Leaf.NotBefore))
+		return &Fault{Reason: report.CertificateNotYetValid, Message: message}
 	}
 	return nil
 }
@@ -124,19 +123,19 @@ func (f Files) nameOf(pair *kubeconfig.KeyPair) string {
 
 // spareHelps reports whether to advise an older certificate from the pki directory. It does not where the kubelet can
 // get a new one by itself: someone may have removed the link on purpose, because the server rejects that certificate.
-func (f Files) spareHelps(reason finding.Reason, now time.Time) bool {
-	renewsItself := f.Bootstrap != "" && reason.Has(finding.NeedsCertificate)
-	return f.valid(f.Spare, now) && f.isThisNodes(f.Spare) && !renewsItself && !reason.Has(finding.Untested)
+func (f Files) spareHelps(reason report.Reason, now time.Time) bool {
+	renewsItself := f.Bootstrap != "" && reason.Has(report.NeedsCertificate)
+	return f.valid(f.Spare, now) && f.isThisNodes(f.Spare) && !renewsItself && !reason.Has(report.Untested)
 }
 
 // ServingFault judges the kubelet's serving certificate, if that was read.
 func (f Files) ServingFault(now time.Time) *Fault {
 	found := f.PairFault(f.Serving, now)
 	switch {
-	case found.Is(finding.SymlinkBroken) && found.repair == nil:
-		found.repair = advice.LinkTargetMissing // The usual repair is that of the client certificate.
-	case found != nil && !found.has(finding.Unreadable|finding.Outage|finding.Untested):
-		found.Reason, found.repair = finding.ServingCertificateNotReady, nil
+	case found.Is(report.SymlinkBroken) && found.repair == nil:
+		found.repair = repairLinkTargetMissing // The usual repair is that of the client certificate.
+	case found != nil && !found.has(report.Unreadable|report.Outage|report.Untested):
+		found.Reason, found.repair = report.ServingCertificateNotReady, nil
 	}
 	return found
 }
@@ -147,7 +146,7 @@ func (f Files) AwaitsCertificate(now time.Time) bool {
 	if f.Err != nil && f.Bootstrap == "" {
 		return false
 	}
-	return cmp.Or(fileFault(f.Err), f.PairFault(f.Sent.Certificate, now)).has(finding.NeedsCertificate)
+	return cmp.Or(fileFault(f.Err), f.PairFault(f.Sent.Certificate, now)).has(report.NeedsCertificate)
 }
 
 // Forever is what TimeLeft returns for files that never expire.

@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/advice"
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -16,7 +15,7 @@ func nodeOf(pair *kubeconfig.KeyPair) string {
 	if pair == nil || pair.Leaf == nil {
 		return ""
 	}
-	return apiserver.NodeName(pair.Leaf.Subject.CommonName)
+	return kube.NodeName(pair.Leaf.Subject.CommonName)
 }
 
 // isThisNodes reports whether pair is a node's, and this node's if the options or the credential tell its name.
@@ -29,17 +28,17 @@ func (f Files) isThisNodes(pair *kubeconfig.KeyPair) bool {
 func (f Files) needsName() bool { return f.Options.NodeName != "" || f.Options.NeedsNode() }
 
 // impossibleName returns a fault for a user system:node:NAME whose NAME no kubelet can have.
-func impossibleName(who apiserver.Identity) *Fault {
-	if !strings.HasPrefix(who.Username, apiserver.NodePrefix) || apiserver.NodeName(who.Username) != "" {
+func impossibleName(who kube.Identity) *Fault {
+	if !strings.HasPrefix(who.Username, kube.NodePrefix) || kube.NodeName(who.Username) != "" {
 		return nil
 	}
 	message := fmt.Sprintf("the credential belongs to %q, but a node's name is never empty, "+
 		"and holds only lower-case letters, digits, dots and hyphens", who.Username)
-	return &Fault{Reason: finding.NotANode, Message: message}
+	return &Fault{Reason: report.NotANode, Message: message}
 }
 
 // nameFault returns a fault if an identity that the server accepted is not one that the options allow.
-func (f Files) nameFault(who apiserver.Identity) *Fault {
+func (f Files) nameFault(who kube.Identity) *Fault {
 	want := f.Options.NodeName
 	switch {
 	case !f.needsName():
@@ -50,13 +49,13 @@ func (f Files) nameFault(who apiserver.Identity) *Fault {
 		return nil // The client knows which Node to read, whatever the credential's name.
 	case who.Username == "":
 		message := f.Server() + " accepts the credential but has no SelfSubjectReview to say whose it is"
-		return &Fault{Reason: finding.IdentityUnverified, Message: message, repair: advice.NameNotTold}
-	case want != "" && who.Username != apiserver.NodePrefix+want:
-		message := fmt.Sprintf("the credential belongs to %s, not to %s", who.Username, apiserver.NodePrefix+want)
-		return &Fault{Reason: finding.IdentityMismatch, Message: message}
-	case apiserver.NodeName(who.Username) == "":
+		return &Fault{Reason: report.IdentityUnverified, Message: message, repair: repairNameNotTold}
+	case want != "" && who.Username != kube.NodePrefix+want:
+		message := fmt.Sprintf("the credential belongs to %s, not to %s", who.Username, kube.NodePrefix+want)
+		return &Fault{Reason: report.IdentityMismatch, Message: message}
+	case kube.NodeName(who.Username) == "":
 		message := fmt.Sprintf("the credential belongs to %s, which names no node", who.Username)
-		return &Fault{Reason: finding.IdentityUnverified, Message: message, repair: advice.NameOfNoNode}
+		return &Fault{Reason: report.IdentityUnverified, Message: message, repair: repairNameOfNoNode}
 	}
 	return nil
 }
@@ -66,7 +65,7 @@ func (f Files) offlineNameFault() *Fault {
 	if f.Err != nil {
 		return nil
 	}
-	if who := apiserver.Claimed(f.Sent.Config); who.Username != "" {
+	if who := kube.Claimed(f.Sent.Config); who.Username != "" {
 		return f.nameFault(who)
 	}
 	return nil

@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/advice"
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
 // NodeState is what the server said of the Node object. It is zero if the server was not asked.
@@ -19,7 +18,7 @@ type NodeState struct {
 	Fault *Fault
 	// Forbidden is set if the credential may not read it.
 	Forbidden bool
-	apiserver.Node
+	kube.Node
 	// NotReady is set only if the Node is required to be Ready.
 	NotReady *Fault
 }
@@ -37,12 +36,12 @@ type LeaseState struct {
 // lookUpNode fills in a.Node. It returns a fault only if the request failed.
 func (t *Attempt) lookUpNode(ctx context.Context, a *Answer) *Fault {
 	node, err := t.Client.Node(ctx, a.NodeName())
-	switch kind := apiserver.KindOf(err); {
-	case kind == apiserver.NotFound:
-		a.Node = NodeState{Known: true, Fault: &Fault{Reason: finding.NodeNotRegistered, Message: err.Error()}}
-	case kind == apiserver.Forbidden:
+	switch kind := kube.KindOf(err); {
+	case kind == kube.NotFound:
+		a.Node = NodeState{Known: true, Fault: &Fault{Reason: report.NodeNotRegistered, Message: err.Error()}}
+	case kind == kube.Forbidden:
 		a.Node.Forbidden = true
-		a.Node.Fault = &Fault{Reason: finding.NodeNotRegistered, Message: err.Error(), repair: advice.ReadForbidden}
+		a.Node.Fault = &Fault{Reason: report.NodeNotRegistered, Message: err.Error(), repair: repairReadForbidden}
 	case err != nil:
 		a.Node.Fault = readFault(err)
 		return a.Node.Fault
@@ -50,7 +49,7 @@ func (t *Attempt) lookUpNode(ctx context.Context, a *Answer) *Fault {
 		a.Node = NodeState{Known: true, Node: node}
 		if t.Files.Options.RequireNodeReady && !node.Ready {
 			message := fmt.Sprintf("the Node %s is not Ready: %s", a.NodeName(), node.Message)
-			a.Node.NotReady = &Fault{Reason: finding.NodeNotReady, Message: message}
+			a.Node.NotReady = &Fault{Reason: report.NodeNotReady, Message: message}
 		}
 	}
 	return nil
@@ -60,8 +59,8 @@ func (t *Attempt) lookUpNode(ctx context.Context, a *Answer) *Fault {
 // API server authenticates without etcd, but cannot read without it.
 func readFault(err error) *Fault {
 	found := serverFault(err)
-	if found.Is(finding.ServerError) || errors.Is(err, context.DeadlineExceeded) {
-		found.Reason, found.repair = finding.ServerError, advice.ServerCannotRead
+	if found.Is(report.ServerError) || errors.Is(err, context.DeadlineExceeded) {
+		found.Reason, found.repair = report.ServerError, repairServerCannotRead
 		found.Message = "the server accepts the credential, but cannot read the node's objects: " + found.Message
 	}
 	return found
@@ -71,12 +70,12 @@ func readFault(err error) *Fault {
 func (t *Attempt) lookUpLease(ctx context.Context, a *Answer) *Fault {
 	name := a.NodeName()
 	lease, err := t.Client.Lease(ctx, name)
-	switch kind := apiserver.KindOf(err); {
-	case kind == apiserver.NotFound:
+	switch kind := kube.KindOf(err); {
+	case kind == kube.NotFound:
 		message := fmt.Sprintf("the node %s has no Lease: its kubelet has sent no heartbeat", name)
-		a.Lease = LeaseState{Known: true, Fault: &Fault{Reason: finding.HeartbeatStale, Message: message}}
-	case kind == apiserver.Forbidden:
-		a.Lease.Fault = &Fault{Reason: finding.HeartbeatStale, Message: err.Error(), repair: advice.ReadForbidden}
+		a.Lease = LeaseState{Known: true, Fault: &Fault{Reason: report.HeartbeatStale, Message: message}}
+	case kind == kube.Forbidden:
+		a.Lease.Fault = &Fault{Reason: report.HeartbeatStale, Message: err.Error(), repair: repairReadForbidden}
 	case err != nil:
 		return readFault(err)
 	default:
@@ -87,11 +86,11 @@ func (t *Attempt) lookUpLease(ctx context.Context, a *Answer) *Fault {
 
 // leaseFault returns a fault if the Lease has expired. It needs no allowance for skew, since the kubelet writes the
 // time by this node's clock.
-func leaseFault(name string, lease apiserver.Lease, now time.Time) *Fault {
+func leaseFault(name string, lease kube.Lease, now time.Time) *Fault {
 	if !lease.Expired(now) {
 		return nil
 	}
 	message := fmt.Sprintf("the Lease of %s has expired: the last heartbeat was at %s",
-		name, finding.Stamp(lease.RenewTime))
-	return &Fault{Reason: finding.HeartbeatStale, Message: message}
+		name, report.Stamp(lease.RenewTime))
+	return &Fault{Reason: report.HeartbeatStale, Message: message}
 }

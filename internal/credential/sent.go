@@ -1,14 +1,18 @@
 package credential
 
 import (
+	"cmp"
 	"context"
+	"net/http"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
 
+	"golang.org/x/net/http/httpproxy"
 	"k8s.io/client-go/rest"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
 
@@ -29,9 +33,20 @@ func asWritten(s *kubeconfig.Snapshot) Sent { return Sent{Config: s.Config, Cert
 func (s Sent) WithEnvironment(settings []string) Sent {
 	s.environment = settings
 	if settings != nil && s.Config != nil && s.Config.Proxy == nil {
-		s.Config = apiserver.WithProxyOf(s.Config, settings)
+		s.Config = WithProxyOf(s.Config, settings)
 	}
 	return s
+}
+
+// WithProxyOf returns a config that uses the proxy which a program with the settings env would use.
+func WithProxyOf(config *rest.Config, env []string) *rest.Config {
+	get := func(name string) string {
+		return cmp.Or(host.Getenv(env, name), host.Getenv(env, strings.ToLower(name)))
+	}
+	choose := (&httpproxy.Config{HTTPSProxy: get("HTTPS_PROXY"), NoProxy: get("NO_PROXY")}).ProxyFunc()
+	config = new(*config)
+	config.Proxy = func(r *http.Request) (*url.URL, error) { return choose(r.URL) }
+	return config
 }
 
 // Environment returns the client's variables, which are this process's unless others were given.

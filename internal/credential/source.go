@@ -11,7 +11,6 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 )
@@ -89,14 +88,9 @@ func (s *Source) load(k *kubelet.Kubelet) Files {
 	}
 	f := Files{Snapshot: snapshot, Options: s.Options, Kubelet: k, Sent: asWritten(snapshot)}
 	unitTells := k != nil && k.State == kubelet.Running
-	f.canonical = !unitTells && f.Path == distro.Canonical.Kubeconfig && s.hasCanonicalFiles()
+	f.canonical = !unitTells && f.Path == distro.Canonical.Kubeconfig &&
+		slices.ContainsFunc(distro.CanonicalFiles, s.Options.Machine().IsFile)
 	return f
-}
-
-func (s *Source) hasCanonicalFiles() bool {
-	reader := hostfs.NewReader(s.Options.HostRoot)
-	defer reader.Close()
-	return slices.ContainsFunc(distro.CanonicalFiles, reader.IsFile)
 }
 
 // sameFile reports whether both paths lead to one file, or are one name of a file that does not exist yet.

@@ -4,25 +4,24 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/advice"
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
 // steps returns what to do about a fault on this node.
-func (e Evidence) steps(found *Fault) []finding.Step {
-	switch useNodes := advice.UseNodes(e.Files.Path); {
-	case e.IsPersons() && found.Is(finding.NotANode):
-		return []finding.Step{useNodes}
-	case e.mayBePersons() && e.Files.Err == nil && !e.Authenticated():
+func (e Evidence) steps(found *Fault) []report.Step {
+	switch useNodes := UseNodes(e.Files.Path); {
+	case e.IsUserKubeconfig() && found.Is(report.NotANode):
+		return []report.Step{useNodes}
+	case e.mayBeUserKubeconfig() && e.Files.Err == nil && !e.Authenticated():
 		return append(slices.Clone(e.repairSteps(found)), useNodes)
 	}
 	return e.repairSteps(found)
 }
 
-func (e Evidence) repairSteps(found *Fault) []finding.Step {
-	facts, repair := e.AdviceFacts(), found.repair
+func (e Evidence) repairSteps(found *Fault) []report.Step {
+	facts, repair := e.RepairFacts(), found.repair
 	facts.Proxy, facts.MayHoldEtcd = found.Server.Proxy, found.mayHoldEtcd
 	if e.Files.spareHelps(found.Reason, e.Now) {
 		facts.Spare = e.Files.Spare.CertPath
@@ -30,29 +29,29 @@ func (e Evidence) repairSteps(found *Fault) []finding.Step {
 	// Where the request for a certificate is stuck, that is the thing to repair. The fault's own repair is better where
 	// a good certificate is already at hand, or where a restart would make the missing request.
 	s := e.BootstrapFor(found.Reason)
-	if s != nil && s.repair != nil && facts.IsKubelets && !facts.RotatingCertWorks {
-		if !found.Is(finding.CertificateExpired) {
+	if s != nil && s.repair != nil && facts.IsKubeletKubeconfig && !facts.RotatingCertWorks {
+		if !found.Is(report.CertificateExpired) {
 			repair = s.repair
 		} else if s.State != noRequest {
-			repair = advice.ClockFirst(s.repair)
+			repair = clockFirst(s.repair)
 		}
 	}
 	if repair == nil {
-		return advice.For(found.Reason, facts)
+		return UsualSteps(found.Reason, facts)
 	}
 	return repair(facts)
 }
 
-// AdviceFacts returns what repairs need to know of this node, whatever its fault.
-func (e Evidence) AdviceFacts() advice.Facts {
+// RepairFacts returns what repairs need to know of this node, whatever its fault.
+func (e Evidence) RepairFacts() RepairFacts {
 	f := e.Files
-	facts := advice.Facts{
+	facts := RepairFacts{
 		Distribution:        f.Distro(),
 		Kubeconfig:          f.Path,
 		NamedByFlag:         f.Options.Kubeconfig != "",
-		IsKubelets:          f.isKubelets(),
+		IsKubeletKubeconfig: f.isKubeletKubeconfig(),
 		KubeletDiffers:      f.kubeletDiffers(),
-		NotANode:            e.identityWarning().Is(finding.NotANode),
+		NotANode:            e.identityWarning().Is(report.NotANode),
 		Bootstrap:           f.Bootstrap,
 		RotatingCert:        f.CertDir.Join(distro.ClientLink),
 		HasRotatingCert:     f.Store != nil,
@@ -88,7 +87,7 @@ func (e Evidence) rotatingCertWorks() bool {
 	case e.Answer != nil && e.Answer.rotatingCertResult != untried:
 		return e.Answer.rotatingCertResult == accepted
 	}
-	return apiserver.ChainsTo(f.Config.CAData, f.Store.CertPEM)
+	return kube.ChainsTo(f.Config.CAData, f.Store.CertPEM)
 }
 
 // outlastsRotatingCert reports whether the certificate in use works, and will do so for much longer than the rotating

@@ -7,14 +7,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 )
 
 // CertDir is the default of the kubelet's --cert-dir.
-const CertDir hostfs.Path = "/var/lib/kubelet/pki"
+const CertDir host.Path = "/var/lib/kubelet/pki"
 
 // KubeadmCA is where kubeadm keeps the cluster's CA on every node.
-const KubeadmCA hostfs.Path = "/etc/kubernetes/pki/ca.crt"
+const KubeadmCA host.Path = "/etc/kubernetes/pki/ca.crt"
 
 // The names in a kubelet's pki directory, on every distribution.
 const (
@@ -48,10 +48,10 @@ const (
 type Distribution struct {
 	// Name is empty where several distributions share the paths.
 	Name       string
-	Kubeconfig hostfs.Path
-	CertDir    hostfs.Path
+	Kubeconfig host.Path
+	CertDir    host.Path
 	// Bootstrap lists the places of the bootstrap kubeconfig.
-	Bootstrap []hostfs.Path
+	Bootstrap []host.Path
 
 	// Units are the systemd services that run a process named kubelet, if their
 	// names do not say so.
@@ -92,23 +92,23 @@ var Known = []Distribution{
 	{
 		Name:       "kubeadm",
 		Kubeconfig: "/etc/kubernetes/kubelet.conf",
-		Bootstrap:  []hostfs.Path{"/etc/kubernetes/bootstrap-kubelet.conf"},
+		Bootstrap:  []host.Path{"/etc/kubernetes/bootstrap-kubelet.conf"},
 		Renewal:    ByKubeadm,
 	},
 	{
 		// OpenShift, AKS, GKE, EKS and kOps.
 		Kubeconfig: "/var/lib/kubelet/kubeconfig",
-		Bootstrap:  []hostfs.Path{"/var/lib/kubelet/bootstrap-kubeconfig", "/etc/kubernetes/kubeconfig"},
+		Bootstrap:  []host.Path{"/var/lib/kubelet/bootstrap-kubeconfig", "/etc/kubernetes/kubeconfig"},
 	},
 	{
 		Name:       "Gardener",
 		Kubeconfig: "/var/lib/kubelet/kubeconfig-real",
-		Bootstrap:  []hostfs.Path{"/var/lib/kubelet/kubeconfig-bootstrap"},
+		Bootstrap:  []host.Path{"/var/lib/kubelet/kubeconfig-bootstrap"},
 	},
 	{
 		Name:       "Talos",
 		Kubeconfig: "/etc/kubernetes/kubeconfig-kubelet",
-		Bootstrap:  []hostfs.Path{"/etc/kubernetes/bootstrap-kubeconfig"},
+		Bootstrap:  []host.Path{"/etc/kubernetes/bootstrap-kubeconfig"},
 		Restart:    "talosctl service kubelet restart",
 		Log:        "talosctl logs kubelet",
 		NoShell:    true,
@@ -116,7 +116,7 @@ var Known = []Distribution{
 	{
 		Name:       "Bottlerocket",
 		Kubeconfig: "/etc/kubernetes/kubelet/kubeconfig",
-		Bootstrap:  []hostfs.Path{"/etc/kubernetes/kubelet/bootstrap-kubeconfig"},
+		Bootstrap:  []host.Path{"/etc/kubernetes/kubelet/bootstrap-kubeconfig"},
 	},
 	{
 		Name:             "k3s",
@@ -141,7 +141,7 @@ var Known = []Distribution{
 		Name:           "k0s",
 		Kubeconfig:     "/var/lib/k0s/kubelet.conf",
 		CertDir:        "/var/lib/k0s/kubelet/pki",
-		Bootstrap:      []hostfs.Path{"/var/lib/k0s/kubelet-bootstrap.conf"},
+		Bootstrap:      []host.Path{"/var/lib/k0s/kubelet-bootstrap.conf"},
 		Units:          []string{"k0sworker.service", "k0scontroller.service"},
 		Restart:        restartEnabled("k0s*.service"),
 		Log:            "journalctl -n 50 --no-pager -u 'k0s*'",
@@ -186,12 +186,12 @@ var Canonical = Distribution{
 }
 
 // CanonicalFiles exist only on a node of Canonical Kubernetes.
-var CanonicalFiles = []hostfs.Path{"/var/snap/k8s/common/args/kubelet", "/etc/systemd/system/" + CanonicalUnit}
+var CanonicalFiles = []string{"/var/snap/k8s/common/args/kubelet", "/etc/systemd/system/" + CanonicalUnit}
 
 // At returns the distribution that keeps its kubeconfig at path. Any other path
 // gets a plain kubelet.service, with its bootstrap kubeconfig beside path. No
 // path at all gets every known bootstrap kubeconfig.
-func At(path hostfs.Path) Distribution {
+func At(path host.Path) Distribution {
 	d := find(path)
 	d.CertDir = cmp.Or(d.CertDir, CertDir)
 	d.Restart = cmp.Or(d.Restart, usualRestart)
@@ -200,7 +200,7 @@ func At(path hostfs.Path) Distribution {
 }
 
 // InUnit is At for a kubelet that is known to run in that systemd service.
-func InUnit(unit string, path hostfs.Path) Distribution {
+func InUnit(unit string, path host.Path) Distribution {
 	if unit == CanonicalUnit {
 		return Canonical
 	}
@@ -219,10 +219,10 @@ func InUnit(unit string, path hostfs.Path) Distribution {
 }
 
 // IsKnown reports whether a distribution keeps its kubelet's kubeconfig at path.
-func IsKnown(path hostfs.Path) bool { return path != "" && find(path).Kubeconfig == path }
+func IsKnown(path host.Path) bool { return path != "" && find(path).Kubeconfig == path }
 
-func find(path hostfs.Path) Distribution {
-	var everyBootstrap []hostfs.Path
+func find(path host.Path) Distribution {
+	var everyBootstrap []host.Path
 	for _, d := range Known {
 		if d.Kubeconfig == path {
 			return d
@@ -232,7 +232,7 @@ func find(path hostfs.Path) Distribution {
 	if path == "" {
 		return Distribution{Bootstrap: everyBootstrap}
 	}
-	return Distribution{Bootstrap: []hostfs.Path{path.Dir().Join("bootstrap-kubelet.conf")}}
+	return Distribution{Bootstrap: []host.Path{path.Dir().Join("bootstrap-kubelet.conf")}}
 }
 
 // RunsKubelet reports whether a system service of that name is meant to run the

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 )
 
 const journal = "journalctl -n 50 --no-pager -u "
@@ -20,7 +20,7 @@ func TestEveryRowIsFoundAndComplete(t *testing.T) {
 			if d.Name != row.Name || d.Kubeconfig != row.Kubeconfig || (row.Restart != "" && d.Restart != row.Restart) {
 				t.Errorf("At returns %+v", d)
 			}
-			for _, p := range append([]hostfs.Path{d.Kubeconfig, d.CertDir}, d.Bootstrap...) {
+			for _, p := range append([]host.Path{d.Kubeconfig, d.CertDir}, d.Bootstrap...) {
 				if !path.IsAbs(string(p)) || path.Clean(string(p)) != string(p) {
 					t.Errorf("%q is not a clean, absolute path", p)
 				}
@@ -50,7 +50,7 @@ func TestEveryRowIsFoundAndComplete(t *testing.T) {
 func TestUnknownPathGetsAPlainKubeletService(t *testing.T) {
 	want := distro.Distribution{
 		CertDir:   "/var/lib/kubelet/pki",
-		Bootstrap: []hostfs.Path{"/opt/node/bootstrap-kubelet.conf"},
+		Bootstrap: []host.Path{"/opt/node/bootstrap-kubelet.conf"},
 		Restart:   "systemctl restart kubelet",
 		Log:       journal + "kubelet",
 	}
@@ -63,7 +63,7 @@ func TestUnitDecidesTheDistributionAndTheCommands(t *testing.T) {
 	const kubeadm, rke2Log = "/etc/kubernetes/kubelet.conf", "tail -n 50 /var/lib/rancher/rke2/agent/logs/kubelet.log"
 	for _, c := range []struct {
 		unit, name, log string
-		certDir         hostfs.Path
+		certDir         host.Path
 	}{
 		{"kubelet", "kubeadm", journal + "kubelet", distro.CertDir},
 		{"my-kubelet", "kubeadm", journal + "my-kubelet", distro.CertDir},

@@ -3,212 +3,108 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"errors"
-	"os"
-	"slices"
 	"sync"
-	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/credential"
-	"github.com/kubelet-ready/kubelet-ready/internal/distro"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/doctor/check"
+	"github.com/kubelet-ready/kubelet-ready/internal/doctor/controlplane"
+	"github.com/kubelet-ready/kubelet-ready/internal/doctor/disk"
+	"github.com/kubelet-ready/kubelet-ready/internal/doctor/kubelet"
+	"github.com/kubelet-ready/kubelet-ready/internal/doctor/pods"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
-	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
-	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
+	"github.com/kubelet-ready/kubelet-ready/internal/runtime"
 )
 
-// answerTime is how long a file system, the runtime or the journal may take. Each needs milliseconds.
-const answerTime = 3 * time.Second
-
-// errNotRead stands in for the kubeconfig, where a read has hung before it was in.
-var errNotRead = errors.New("not read")
-
-// Options say which node to look at, and which checks to leave out.
-type Options struct {
-	credential.Options
-	Skip []string
-}
-
-// Gather reads the facts: first the files, and then the API server and the node's services side by side. If the kubelet
-// was seen a moment ago, earlier holds what was seen then.
-func Gather(ctx context.Context, opts Options, earlier *kubelet.Details) *Facts {
+// gather reads the facts: first the files, and then the API server and the node's services side by side. If the kubelet
+// was seen a moment ago, restarts is how often systemd had restarted it by then.
+func gather(ctx context.Context, opts Options, restarts int) *Facts {
 	opts.RequireNode, opts.RequireHeartbeat, opts.RequireNodeReady = true, true, true
-	f, hung := unlessHung(opts.HostRoot, answerTime, func() *Facts { return readFiles(ctx, opts, earlier) })
+	f, hung := host.UnlessHung(opts.HostRoot, check.AnswerTime, func() *Facts { return readFiles(ctx, opts, restarts) })
 	if hung != nil {
-		unread := credential.Files{Snapshot: &kubeconfig.Snapshot{Err: errNotRead}, Options: &opts.Options}
-		return &Facts{Skip: opts.Skip, Hung: hung, Credential: credential.Evidence{Files: unread, Now: time.Now()}}
+		f = &Facts{Skip: opts.Skip, Kubelet: kubelet.Unread(opts.Options), Disk: disk.Facts{Hung: hung}}
+		f.Connect()
+		return f
 	}
+
 	// Each side works on a copy, so that one which is left behind shares nothing that is still written.
-	forServices, forServer := *f, *f
-	var services Services
+	var fromServices *Facts
 	var asking sync.WaitGroup
-	if f.Kubelet.Value != nil {
+	if f.Kubelet.Process.Value != nil {
 		asking.Go(func() {
-			services, hung = unlessHung(opts.HostRoot, answerTime, func() Services { return forServices.askServices(ctx) })
+			fromServices, hung = host.UnlessHung(opts.HostRoot, check.AnswerTime, func() *Facts { return f.askServices(ctx) })
 		})
 	}
 	// A read that hangs on the other side must not cut the server's time short.
-	answered, lateHung := unlessHung(opts.HostRoot, max(opts.RequestTimeout, answerTime), func() *Facts {
-		forServer.askServer(ctx)
-		return &forServer
-	})
+	limit := max(opts.RequestTimeout, check.AnswerTime)
+	fromServer, lateHung := host.UnlessHung(opts.HostRoot, limit, func() *Facts { return f.askServer(ctx) })
 	asking.Wait()
-	f.awaitLog() // No journalctl may outlive the look, even if nothing has needed its lines.
-	f = cmp.Or(answered, f)
-	f.Services, f.Hung = services, cmp.Or(hung, lateHung)
+
+	all := *cmp.Or(fromServer, f)
+	if s := fromServices; s != nil {
+		all.Disk, all.Pods, all.ControlPlane.StaticPods = s.Disk, s.Pods, s.ControlPlane.StaticPods
+	}
+	all.Disk.Hung = cmp.Or(hung, lateHung)
+	all.Kubelet.FinishReadingLog()
+	all.Connect()
+	return &all
+}
+
+func readFiles(ctx context.Context, opts Options, restarts int) *Facts {
+	f := &Facts{Skip: opts.Skip, Kubelet: kubelet.ReadFiles(ctx, opts.Options, restarts)}
+	f.Connect()
+	f.Auth.ReadFiles()
+	f.Node.ReadFiles()
+	f.ControlPlane.ReadFiles()
 	return f
 }
 
-// unlessHung returns the result of read, unless a file that is read meanwhile does not answer within the limit. It then
-// leaves read behind, since nothing can cancel a read on a dead mount.
-func unlessHung[T any](hostRoot string, limit time.Duration, read func() T) (result T, _ *Hung) {
-	started, done := time.Now(), make(chan T, 1)
-	go func() { done <- read() }()
-	// A path has to be stuck at two looks, since this whole process may have been paused before the first.
-	var suspect hostfs.Path
-	for {
-		select {
-		case result = <-done:
-			return result, nil
-		case <-time.After(100 * time.Millisecond):
-		}
-		stuck := hostfs.Stuck(started, limit)
-		if stuck != "" && stuck == suspect {
-			mounts, _ := host.Local.Mounts(os.Getpid())
-			return result, &Hung{string(stuck), mounts.Below(hostRoot).Of(string(stuck))}
-		}
-		suspect = stuck
-	}
+func (f *Facts) clone() *Facts {
+	copied := *f
+	copied.Connect()
+	return &copied
 }
 
-// readFiles finds the kubelet, and reads its settings and its credential.
-func readFiles(ctx context.Context, opts Options, earlier *kubelet.Details) *Facts {
-	source := credential.NewSource(ctx, &opts.Options)
-	f := &Facts{
-		Skip:      opts.Skip,
-		awaitLog:  startReadingLog(ctx, source.Kubelet),
-		BootID:    fact(host.Local.BootID()),
-		MachineID: fact(host.Local.MachineID()),
-		Addresses: fact(host.Addresses()),
-		Kubelet:   fact(inspectKubelet(ctx, source)),
-	}
-	if opts.CanSeeKubelet() {
-		f.Commands = slices.DeleteFunc(slices.Clone(optionalCommands), func(name string) bool {
-			return !host.HasCommand(name)
-		})
-	}
-	if k := f.Kubelet.Value; k != nil {
-		f.Config = fact(k.ReadConfig(host.Local))
-		// In a quick crash loop, the kubelet seems to run whenever one looks.
-		if earlier != nil && earlier.Restarts > 0 && k.State == kubelet.Running && k.Restarts > earlier.Restarts {
-			k.State = kubelet.CrashLooping
-		}
-	}
-	if config := f.Config.Value; config != nil {
-		opts.RequireServingCertificate = opts.RequireServingCertificate || config.ServerTLSBootstrap
-		if config.ClientCAFile != "" {
-			f.ClientCA = fact(host.Local.ReadFile(config.ClientCAFile))
-		}
-		if config.TLSCertFile != "" {
-			text, err := host.Local.ReadFile(config.TLSCertFile)
-			f.ServingFile = fact(apiserver.Leaf([]byte(text)), err)
-		}
-	}
-	files := source.ReadPastGap(ctx, credential.RotationGap)
-	files.Sent = f.asKubeletSends(files, time.Now())
-	f.Credential = credential.Evidence{Files: files, Now: time.Now()}
-	node := host.Machine{Root: opts.HostRoot}
-	f.HasRotatingCert = node.IsFile(string(files.CertDir.Join(distro.ClientLink)))
-	if pair := files.Sent.Certificate; pair != nil {
-		f.CertificateWritten = node.Changed(string(cmp.Or(pair.CertPath, files.Path)))
-	}
-	f.KubeadmCA, _ = node.ReadFile(string(distro.KubeadmCA))
-	f.ControlPlane = f.readControlPlane(files)
+// askServer returns a copy of the facts, with the API server's answers and whatever those call for.
+func (f *Facts) askServer(ctx context.Context) *Facts {
+	f = f.clone()
+	f.Kubelet.AskServer(ctx)
+	f.Auth.ReadJoin(ctx)
+	f.Node.AskServer(ctx)
+	f.ControlPlane.AskServer(ctx)
 	return f
 }
 
-func inspectKubelet(ctx context.Context, source *credential.Source) (*kubelet.Details, error) {
-	k := source.Kubelet
-	switch {
-	case !source.Options.CanSeeKubelet():
-		return nil, notVisible("the kubelet cannot be seen under --host-root")
-	case source.KubeletErr != nil:
-		return nil, source.KubeletErr
-	case k == nil:
-		return nil, notVisible("no kubelet can be seen among systemd's services")
+// askServices returns a copy of the facts, with the answers of the container runtime and of the file systems. Those are
+// asked side by side, since one dead mount can hang both.
+func (f *Facts) askServices(ctx context.Context) *Facts {
+	f = f.clone()
+	if !f.skips(pods.RuntimeCheck) {
+		f.Pods.FindRuntime(ctx)
 	}
-	files := source.Read()
-	// A script can hide the flags of a unit whose state is plain to see.
-	isTheUnit := files.Distro().UsesKubeletService() || k.Unit == distro.CanonicalUnit
-	flagsHidden := k.Kubeconfig == "" && source.Options.Kubeconfig == "" && isTheUnit
-	switch {
-	case files.Kubelet == nil && !flagsHidden:
-		return nil, notVisible(k.Unit + " does not use this kubeconfig")
-	case k.RunsOutsideUnit(host.Local):
-		return nil, notVisible("a kubelet runs outside " + k.Unit)
+	var reading sync.WaitGroup
+	if configured := f.Pods.ConfiguredDirs(); !f.skips(disk.Check) {
+		reading.Go(func() { f.Disk.ReadDirs(configured) })
 	}
-	return k.Inspect(ctx, host.Local), nil
+	if f.Pods.Runtime != nil {
+		f.askRuntime(ctx)
+	}
+	reading.Wait()
+	if !f.skips(disk.Check) {
+		f.Disk.ReadRuntimeDirs(f.Pods.DirsInUse())
+	}
+	return f
 }
 
-// askServer shows the credential to the API server, and reads what the answer calls for.
-func (f *Facts) askServer(ctx context.Context) {
-	files := f.Credential.Files
-	f.Credential = credential.Gather(ctx, files, time.Now)
-	f.Credential.TryKubeconfigCert(ctx)
-	if f.awaitsFirstCertificate() {
-		f.Credential.AskForFirstCertificate(ctx)
-	}
-	if f.Kubelet.Value != nil {
-		f.LastError = fact(f.readLastError(ctx))
-	}
-	if f.neverJoined() {
-		f.Join = f.readJoin(ctx)
-	}
-	if f.ControlPlane != nil && f.leaseIsInDate() {
-		f.OtherServers = f.listOtherServers(ctx)
-	}
-	if f.kubeletFails() {
-		f.Exit = f.readExit(ctx)
-	}
-	if f.Credential.Authenticated() && files.ServingFault(time.Now()).Is(finding.ServingCertificateNotReady) {
-		f.ServingRequests = fact(listServingRequests(ctx, f.Credential))
-	}
-}
-
-func (f *Facts) readLastError(ctx context.Context) (redact.Text, error) {
-	k := f.Kubelet.Value
-	if k.Killed {
-		return redact.Text{}, nil
-	}
-	if k.State == kubelet.CrashLooping || (k.State == kubelet.Stopped && k.Failed) {
-		return k.ExitError(ctx, host.Local)
-	}
-	if !f.Credential.Authenticated() {
-		return redact.Text{}, nil
-	}
-	registered := f.Credential.Answer.Node.Fault == nil
-	if (registered && f.heartbeatIsLive()) || f.predatesCertificate(f.awaitLog().Value.LastRefused) {
-		return redact.Text{}, nil
-	}
-	// In the cases below, the line only adds to a cause that is already known.
-	ctx, cancel := context.WithTimeout(ctx, credential.ExtrasTimeout)
-	defer cancel()
-	if registered {
-		return k.LeaseError(ctx, host.Local)
-	}
-	return k.RegistrationError(ctx, host.Local)
-}
-
-func listServingRequests(ctx context.Context, e credential.Evidence) ([]apiserver.SigningRequest, error) {
-	ctx, cancel := context.WithTimeout(ctx, credential.ExtrasTimeout)
-	defer cancel()
-	client, failed := e.Connect(ctx)
-	if failed != nil {
-		return nil, errors.New(failed.Message)
-	}
+func (f *Facts) askRuntime(ctx context.Context) {
+	client := runtime.NewClient(f.Pods.Runtime.Socket)
 	defer client.Close()
-	return client.SigningRequests(ctx, apiserver.ServingSigner, apiserver.NodePrefix+e.Answer.NodeName())
+	f.Pods.AskRuntime(ctx, client)
+	if f.Pods.Runtime.Err != nil {
+		return
+	}
+	if !f.skips(controlplane.Check) {
+		f.ControlPlane.ReadStaticPods(ctx, client)
+	}
+	if !f.skips(pods.Check) {
+		f.Pods.ReadSandboxes(ctx, client)
+	}
 }

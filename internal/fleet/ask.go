@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
 const (
@@ -40,7 +40,7 @@ func (c *client) askSuspects(ctx context.Context, s *cluster) {
 		turns <- struct{}{}
 		running.Go(func() {
 			defer func() { <-turns }()
-			c.report(fmt.Sprintf("asking nodes: %d of %d", asked.Add(1), len(suspects)))
+			c.showProgress(fmt.Sprintf("asking nodes: %d of %d", asked.Add(1), len(suspects)))
 			if m.notAsked = time.Now().After(deadline); !m.notAsked {
 				c.ask(ctx, s, m)
 			}
@@ -51,7 +51,7 @@ func (c *client) askSuspects(ctx context.Context, s *cluster) {
 
 func (c *client) needsAsking(m *machine, now time.Time) bool {
 	named := len(c.Names) > 0
-	return m.node != nil && !m.deleting && (named || m.isSilent(now) || len(m.servingRequests) > 0)
+	return m.node != nil && !m.deleting && (named || m.isSilent(now) || len(m.servingCSRs) > 0)
 }
 
 func (c *client) ask(ctx context.Context, s *cluster, m *machine) {

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
 // This file is about the chart's pod, which runs serve, and goes on running when its kubelet is cut off or stopped.
@@ -24,13 +24,13 @@ type chartAnswer struct {
 	// nodeName is the node for which the pod speaks, if it has said so.
 	nodeName string
 	// reason is one that this program knows. If it is empty, said says why there is none.
-	reason finding.Reason
+	reason report.Reason
 	// said is the pod's message, quoted.
 	said string
 	// wasReady is whether the pod was ready when the kubelet last reported on it.
 	wasReady bool
 	// warning is the first of its warnings that this program knows.
-	warning             finding.Reason
+	warning             report.Reason
 	notBefore, notAfter time.Time
 	// verifiedAt is when the server last accepted the credential, by the server's clock.
 	verifiedAt time.Time
@@ -88,9 +88,9 @@ func (c *client) askChart(ctx context.Context, s *cluster, m *machine) *chartAns
 
 type chartStatus struct {
 	NodeName, Message string
-	Reason            finding.Reason
+	Reason            report.Reason
 	VerifiedAt        time.Time
-	Warnings          []struct{ Reason finding.Reason }
+	Warnings          []struct{ Reason report.Reason }
 	Certificate       struct{ NotBefore, NotAfter time.Time }
 }
 
@@ -124,28 +124,28 @@ func (pod podObject) chartPort() int {
 
 var (
 	// reasonsOfContents are about what a file holds, or what the server says to it. The pod cannot be the cause of those.
-	reasonsOfContents = []finding.Reason{
-		finding.KubeconfigInvalid, finding.CertificateInvalid, finding.KeyMismatch, finding.CertificateExpired,
-		finding.CertificateNotYetValid, finding.ServerUntrusted, finding.Unauthorized, finding.Anonymous,
-		finding.IdentityMismatch,
+	reasonsOfContents = []report.Reason{
+		report.KubeconfigInvalid, report.CertificateInvalid, report.KeyMismatch, report.CertificateExpired,
+		report.CertificateNotYetValid, report.ServerUntrusted, report.Unauthorized, report.Anonymous,
+		report.IdentityMismatch,
 	}
 	// reasonsOfReach are also what a pod says that lacks a mount, or the kubelet's proxy. Such a pod is never ready.
-	reasonsOfReach = []finding.Reason{
-		finding.KubeconfigMissing, finding.CertificateMissing, finding.SymlinkBroken, finding.NoCredentials,
-		finding.CAInvalid, finding.CredentialPluginFailed, finding.ServerUnreachable, finding.ServerError,
+	reasonsOfReach = []report.Reason{
+		report.KubeconfigMissing, report.CertificateMissing, report.SymlinkBroken, report.NoCredentials,
+		report.CAInvalid, report.CredentialPluginFailed, report.ServerUnreachable, report.ServerError,
 	}
 )
 
 // cause returns the pod's reason if it is a fault of the node, and otherwise "". The pod judges a certificate by its
 // node's clock, so the server's clock has the last word.
-func (a *chartAnswer) cause(now time.Time) finding.Reason {
+func (a *chartAnswer) cause(now time.Time) report.Reason {
 	if a == nil {
 		return ""
 	}
-	outOfDate := a.reason == finding.CertificateExpired || a.reason == finding.CertificateNotYetValid
+	outOfDate := a.reason == report.CertificateExpired || a.reason == report.CertificateNotYetValid
 	switch {
 	case outOfDate && now.After(a.notBefore) && now.Before(a.notAfter):
-		return finding.ClockSkew
+		return report.ClockSkew
 	case slices.Contains(reasonsOfContents, a.reason), a.wasReady && slices.Contains(reasonsOfReach, a.reason):
 		return a.reason
 	}
@@ -157,15 +157,15 @@ func (a *chartAnswer) describe(now time.Time) string {
 	switch cause := a.cause(now); {
 	case a.reason == "":
 		return a.said
-	case cause == finding.ClockSkew:
+	case cause == report.ClockSkew:
 		return "the node's clock is wrong: its certificate is valid now, but the chart's pod says " + a.said
 	case cause != "":
 		return "the chart's pod says " + a.said
-	case a.reason != finding.Ready:
+	case a.reason != report.Ready:
 		return fmt.Sprintf("the chart's pod says %s, which need not be the cause: %s", a.reason, a.said)
 	}
 	// The pod tries its credential about once a minute, so it may not have noticed an outage yet.
-	worked := "the chart's pod says that the credential worked " + finding.Ago(a.verifiedAt, now)
+	worked := "the chart's pod says that the credential worked " + report.Ago(a.verifiedAt, now)
 	if a.warning != "" {
 		worked += ", with the warning " + string(a.warning)
 	}

@@ -18,8 +18,8 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // This is the one auth-provider that kubectl still has.
 	"k8s.io/client-go/rest"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
 const (
@@ -55,13 +55,13 @@ func connect(opts Options, start func()) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &client{Options: opts, secrets: apiserver.Secrets(config.Config)}
+	c := &client{Options: opts, secrets: kube.Secrets(config.Config)}
 	if config.ExecProvider != nil {
 		c.plugin = redact.Command(config.ExecProvider.Command)
 	}
 	c.loggedIn = sync.OnceFunc(func() {
 		start()
-		c.report("waiting for " + redact.URL(c.server))
+		c.showProgress("waiting for " + redact.URL(c.server))
 	})
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return afterLogin{c, next} })
 	transport, err := rest.TransportFor(rest.AddUserAgent(config.Config, "nodes"))
@@ -85,7 +85,7 @@ func (c *client) knownSecrets() redact.Secrets {
 
 func (c *client) quote(text string) redact.Text { return redact.Quote(text).Without(c.knownSecrets()) }
 
-func (c *client) report(progress string) {
+func (c *client) showProgress(progress string) {
 	if c.Progress != nil {
 		c.Progress(redact.Printable(progress))
 	}
@@ -144,7 +144,7 @@ func isBusy(err error) bool {
 type timeout time.Duration
 
 func (t timeout) Error() string {
-	return "there was no whole answer within " + time.Duration(t).String()
+	return "timed out after " + time.Duration(t).String()
 }
 
 // get makes the request again while a busy server asks for that. It never does so for a node.
@@ -155,7 +155,7 @@ func (c *client) get(ctx context.Context, r request) error {
 		if !refused || busy.retryAfter <= 0 || r.toNode || retries == maxRetries {
 			return err
 		}
-		c.report("waiting for a busy API server")
+		c.showProgress("waiting for a busy API server")
 		select {
 		case <-ctx.Done():
 			return err

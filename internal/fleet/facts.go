@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
 // cluster is all that was seen.
@@ -24,8 +24,8 @@ type cluster struct {
 	machines map[string]*machine
 	// listErr is set if the Nodes could not all be listed.
 	listErr error
-	// denied holds the newest request of each name that has no Node, where that was denied.
-	denied []*openRequest
+	// denied holds the newest CSR of each name that has no Node, where that was denied.
+	denied []*openCSR
 
 	mu sync.Mutex
 	// gaps says why each of these could not be read.
@@ -37,7 +37,7 @@ type source struct{ right, consequence string }
 
 var (
 	leases   = source{"list leases in kube-node-lease", "a heartbeat is judged by the Node's Ready condition alone"}
-	requests = source{"list certificatesigningrequests", "machines that wait for a certificate are not shown"}
+	csrs     = source{"list certificatesigningrequests", "machines that wait for a certificate are not shown"}
 	events   = source{"list events", "pods that fail to start on a Ready node were not seen"}
 	pods     = source{"get pods", "events about pods that fail to start could not be confirmed"}
 	kubelets = source{"get nodes/proxy", "the kubelets' ports were not tried"}
@@ -63,7 +63,7 @@ func (s *cluster) sortedMachines() []*machine {
 type machine struct {
 	name string
 	// node is nil if there is no Node. Its taints are left out, since notes has what they mean.
-	node     *apiserver.Node
+	node     *kube.Node
 	deleting bool
 	// switchedOff says who has marked the Node as that of a machine which is off.
 	switchedOff string
@@ -72,8 +72,8 @@ type machine struct {
 	notes    []string
 
 	heartbeat heartbeat
-	// requests are for a client certificate in this name. servingRequests are the node's own, and are pending.
-	requests, servingRequests []apiserver.SigningRequest
+	// clientCSRs are those in this name. servingCSRs are the node's own, and are pending.
+	clientCSRs, servingCSRs []kube.CSR
 	// stuckPod is the first of the suspectPods that has been seen to wait for its sandbox still.
 	suspectPods []suspectPod
 	stuckPod    *suspectPod

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
 // Options choose the cluster and its nodes. The first three have kubectl's meanings.
@@ -27,22 +27,12 @@ type Options struct {
 	Progress func(string)
 }
 
-// Verdict is the answer to whether a node works, in the words of doctor.
-type Verdict string
-
-// The verdicts.
-const (
-	Works   Verdict = "works"
-	Broken  Verdict = "broken"
-	Unknown Verdict = "unknown"
-)
-
 // Report is what could be told of a cluster. All its text is safe to print.
 type Report struct {
 	// Verdict is Broken if any node's is, and Works only if there is no doubt.
-	Verdict Verdict `json:"verdict"`
+	Verdict report.Verdict `json:"verdict"`
 	// Error is set if the Nodes could not all be listed, or if there are none.
-	Error *Finding `json:"error,omitempty"`
+	Error *report.Finding `json:"error,omitempty"`
 	// Nodes is in the order of their names.
 	Nodes []Node `json:"nodes"`
 	// Notes say what could not be looked at, and what several nodes have in common.
@@ -53,28 +43,15 @@ type Report struct {
 
 // Node is what could be told of one node, or of a machine that has no Node yet.
 type Node struct {
-	NodeName string  `json:"nodeName"`
-	Verdict  Verdict `json:"verdict"`
-	Finding
+	NodeName string         `json:"nodeName"`
+	Verdict  report.Verdict `json:"verdict"`
+	// The text and the command of each step are always this program's own.
+	report.Finding
 	// Unregistered is set for a machine that has no Node.
 	Unregistered bool `json:"unregistered,omitempty"`
 	// Deleting is set for a node that is being deleted. Its verdict does not count for the report's.
 	Deleting bool     `json:"deleting,omitempty"`
 	Notes    []string `json:"notes,omitempty"`
-}
-
-// Finding is a reason, with what was seen and what to do.
-type Finding struct {
-	Reason  finding.Reason `json:"reason"`
-	Message string         `json:"message"`
-	Steps   []Step         `json:"steps"`
-}
-
-// Step is one thing to do. Its text and its command are always this program's own.
-type Step struct {
-	Text    string        `json:"text"`
-	Command string        `json:"command,omitempty"`
-	On      finding.Place `json:"on"`
 }
 
 // Diagnose looks at the cluster once. Whatever goes wrong is part of the report.

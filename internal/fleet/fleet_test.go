@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 )
 
-// The other tests of this package run the built program, in test/cli.
 func TestDeadlineEndsAListWhosePagesAllComeInTime(t *testing.T) {
 	n, server := fixture.StandIn(t)
 	n.Embed(n.Good())
@@ -20,7 +20,7 @@ func TestDeadlineEndsAListWhosePagesAllComeInTime(t *testing.T) {
 	})
 	opts := Options{Kubeconfig: n.Path(fixture.Kubeconfig), RequestTimeout: time.Minute}
 	r := diagnoseWithin(t.Context(), opts, 200*time.Millisecond)
-	if r.Verdict == Works || r.Error == nil {
+	if r.Verdict == report.Works || r.Error == nil {
 		t.Fatalf("got %+v", r)
 	}
 	fixture.Contains(t, r.Error.Message, "the command's 200ms have run out")

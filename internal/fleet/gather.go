@@ -10,16 +10,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/noderules"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
 const (
-	nodesPath    = "/api/v1/nodes"
-	leasesPath   = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
-	requestsPath = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
-	eventsPath   = "/api/v1/events"
+	nodesPath  = "/api/v1/nodes"
+	leasesPath = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+	csrsPath   = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
+	eventsPath = "/api/v1/events"
 
 	maxAddresses = 16
 	// fewNames is how many Nodes or Leases are read one by one, before a list of all is quicker.
@@ -29,7 +28,7 @@ const (
 )
 
 // IsName reports whether a node can have that name.
-func IsName(name string) bool { return apiserver.NodeName(apiserver.NodePrefix+name) != "" }
+func IsName(name string) bool { return kube.NodeName(kube.NodePrefix+name) != "" }
 
 // listCluster lists the Nodes first and alone, so that a login that fails is tried only once.
 func (c *client) listCluster(ctx context.Context) *cluster {
@@ -41,22 +40,22 @@ func (c *client) listCluster(ctx context.Context) *cluster {
 		s.now = cmp.Or(s.now, time.Now())
 		return s
 	}
-	c.report("listing Leases, signing requests and events")
-	var signing map[string][]signingRequest
+	c.showProgress("listing Leases, CSRs and events")
+	var byName map[string][]kubeletCSR
 	var lists sync.WaitGroup
 	lists.Go(func() { s.addGap(leases, c.listLeases(ctx, s.machines)) })
 	lists.Go(func() { s.addGap(events, c.listEvents(ctx, s)) })
 	lists.Go(func() {
 		var err error
-		signing, err = c.listRequests(ctx)
-		s.addGap(requests, err)
+		byName, err = c.listCSRs(ctx)
+		s.addGap(csrs, err)
 	})
 	lists.Wait()
 	for name, m := range s.machines {
-		m.addRequests(signing[name])
+		m.addCSRs(byName[name])
 	}
 	if s.listErr == nil {
-		c.addMachinesWithoutNode(s, signing)
+		c.addMachinesWithoutNode(s, byName)
 	}
 	return s
 }
@@ -77,10 +76,10 @@ func listNamed[T any](ctx context.Context, c *client, path string, names []strin
 func (c *client) wants(name string) bool { return len(c.Names) == 0 || slices.Contains(c.Names, name) }
 
 func (c *client) listNodes(ctx context.Context, s *cluster) (time.Time, error) {
-	add := func(object apiserver.NodeObject) {
+	add := func(object kube.NodeObject) {
 		if name := object.Metadata.Name; c.wants(name) {
 			s.machines[name] = c.newMachine(object)
-			c.report(fmt.Sprintf("listing Nodes: %d", len(s.machines)))
+			c.showProgress(fmt.Sprintf("listing Nodes: %d", len(s.machines)))
 		}
 	}
 	if c.Selector != "" {
@@ -96,26 +95,26 @@ var switchedOffBy = map[string]string{
 }
 
 // runsNoDoctor reports whether a Node is no Linux machine with a shell.
-func runsNoDoctor(object apiserver.NodeObject) bool {
+func runsNoDoctor(object kube.NodeObject) bool {
 	info, labels := object.Status.NodeInfo, object.Metadata.Labels
 	isManaged := labels.ComputeType == "fargate" || labels.ComputeType == "auto" || labels.Type == "virtual-kubelet"
 	hasNoShell := strings.HasPrefix(info.OSImage, "Talos") || strings.HasPrefix(info.OSImage, "Bottlerocket")
 	return cmp.Or(info.OperatingSystem, labels.OS) == "windows" || isManaged || hasNoShell
 }
 
-func (c *client) newMachine(object apiserver.NodeObject) *machine {
+func (c *client) newMachine(object kube.NodeObject) *machine {
 	node, metadata := object.Node(c.knownSecrets()), object.Metadata
-	scaledDown := slices.ContainsFunc(node.Taints, func(t apiserver.Taint) bool { return t.Key == autoscalerTaint })
+	scaledDown := slices.ContainsFunc(node.Taints, func(t kube.Taint) bool { return t.Key == autoscalerTaint })
 	m := &machine{
 		name:     metadata.Name,
 		deleting: !metadata.DeletionTimestamp.IsZero() || scaledDown,
 		noDoctor: runsNoDoctor(object),
-		notes:    noderules.Notes(metadata.Name, node),
+		notes:    node.Notes(metadata.Name),
 	}
 	for _, taint := range node.Taints {
 		m.switchedOff = cmp.Or(m.switchedOff, switchedOffBy[taint.Key])
 	}
-	m.node = &apiserver.Node{
+	m.node = &kube.Node{
 		Ready:         node.Ready,
 		Message:       node.Message,
 		Created:       node.Created,

@@ -11,104 +11,97 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
-	"github.com/kubelet-ready/kubelet-ready/internal/noderules"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
 // harmfulSkew is the usual lifetime of a pod's token. A clock that is off by less than that gets only a note.
 const harmfulSkew = time.Hour
 
 var (
-	runDoctor = finding.OnNode("find the cause and its repair", "sudo kubelet-ready doctor")
-	lookAgain = finding.OnControlPlane("look again in a minute", "")
+	runDoctor = report.OnNode("find the cause and its repair", "sudo kubelet-ready doctor")
+	lookAgain = report.OnControlPlane("look again in a minute", "")
 )
 
 // broken and unsure end their steps with what to run on the node.
-func broken(reason finding.Reason, message string, steps ...finding.Step) finding.Result {
-	steps = slices.Concat(steps, []finding.Step{runDoctor})
-	return finding.Result{Status: finding.Failed, Reason: reason, Message: message, Steps: steps}
+func broken(reason report.Reason, message string, steps ...report.Step) report.Result {
+	return report.Fail("", reason, message, append(steps, runDoctor)...)
 }
 
-func unsure(reason finding.Reason, message string, steps ...finding.Step) finding.Result {
-	r := broken(reason, message, steps...)
-	r.Status = finding.Unknown
-	return r
+func unsure(reason report.Reason, message string, steps ...report.Step) report.Result {
+	return report.CouldNotLook(reason, message, append(steps, runDoctor)...)
 }
 
 // judge reads nothing. The time is the server's.
-func (m *machine) judge(now time.Time) finding.Result {
+func (m *machine) judge(now time.Time) report.Result {
 	if m.node == nil {
 		return m.judgeWithoutNode(now)
 	}
 	r := m.judgeNode(now)
-	if m.deleting && r.Status != finding.Passed {
-		return finding.Result{Reason: finding.Undetermined, Message: "the node is being deleted, which is no fault"}
+	if m.deleting && !r.Passes() {
+		return report.CouldNotLook(report.Undetermined, "the node is being deleted, which is no fault")
 	}
 	if last := slices.Index(r.Steps, runDoctor); last >= 0 && m.noDoctor {
-		r.Steps[last] = finding.OnControlPlane("doctor cannot run on this kind of node: read its events, "+
+		r.Steps[last] = report.OnControlPlane("doctor cannot run on this kind of node: read its events, "+
 			"and then use its provider's tools or replace it", "kubectl describe node "+m.name)
 	}
 	return r
 }
 
-func (m *machine) judgeWithoutNode(now time.Time) finding.Result {
-	open := m.openRequest()
-	isOld := func(r apiserver.SigningRequest) bool { return now.Sub(r.Created) >= noderules.StartUpTime }
+func (m *machine) judgeWithoutNode(now time.Time) report.Result {
+	open := m.openCSR()
+	isOld := func(r kube.CSR) bool { return now.Sub(r.Created) >= kube.NodeStartUpTime }
 	switch {
 	case open == nil:
 		const message = "there is no Node of that name: it is mistyped, or the node was deleted or has not registered"
-		return unsure(finding.NodeNotRegistered, message, finding.OnControlPlane("check the name", "kubectl get nodes"))
-	case open.denied:
-		return unsure(finding.NodeNotRegistered, "it has no Node, and "+open.message, open.steps...)
-	case !slices.ContainsFunc(m.requests, isOld):
-		return unsure(finding.Starting, "it has just asked for a certificate, and "+open.message, lookAgain)
+		return unsure(report.NodeNotRegistered, message, report.OnControlPlane("check the name", "kubectl get nodes"))
+	case open.State == kube.CSRDenied:
+		return unsure(report.NodeNotRegistered, "it has no Node, and "+open.message, open.step)
+	case !slices.ContainsFunc(m.clientCSRs, isOld):
+		return unsure(report.Starting, "it has just requested a certificate, and "+open.message, lookAgain)
 	}
-	return broken(finding.CertificateMissing, "it has no Node, and "+open.message, open.steps...)
+	return broken(report.CertificateMissing, "it has no Node, and "+open.message, open.step)
 }
 
-func (m *machine) judgeNode(now time.Time) finding.Result {
+func (m *machine) judgeNode(now time.Time) report.Result {
 	node := m.node
 	says := func(text string) bool { return !node.Ready && node.Message.Contains(text) }
 	var notReady string
 	if !node.Ready {
 		notReady = "the Node is not Ready: " + quote(node.Message)
 	}
-	hasJustTurned := now.Sub(node.NotReadySince.Add(-m.heartbeat.skew)).Abs() < noderules.StartUpTime
+	// A kubelet reports that it is not ready as it starts.
+	kubeletAge := now.Sub(node.NotReadySince.Add(-m.heartbeat.skew)).Abs()
 	switch {
 	case m.isSilent(now) && m.switchedOff != "":
-		return finding.Result{
-			Status: finding.Failed, Reason: finding.HeartbeatStale, Message: m.describeSilence(now) + "; " + m.switchedOff,
-			Steps: []finding.Step{finding.OnControlPlane("start the machine or, if it is gone for good, delete its Node", "")},
-		}
+		return report.Fail("", report.HeartbeatStale, m.describeSilence(now)+"; "+m.switchedOff,
+			report.OnControlPlane("start the machine or, if it is gone for good, delete its Node", ""))
 	case m.isSilent(now):
 		return m.judgeSilent(now)
 	case !node.UnknownSince.IsZero():
-		return unsure(finding.Starting, "its heartbeat is back, and its kubelet has yet to report a status", lookAgain)
+		return unsure(report.Starting, "its heartbeat is back, and its kubelet has yet to report a status", lookAgain)
 	case says("container runtime is down"):
-		return broken(finding.RuntimeNotReady, notReady)
+		return broken(report.RuntimeNotReady, notReady)
 	case len(node.Pressures) > 0:
-		return broken(finding.NodeUnderPressure, noderules.DescribePressures(node.Pressures),
-			finding.OnControlPlane("see which pods it runs", podsOn(m.name)))
-	case noderules.KubeletIsStarting(*node) && hasJustTurned, !node.Ready && m.isNew(now):
-		return unsure(finding.Starting, notReady, lookAgain)
+		return broken(report.NodeUnderPressure, node.DescribePressures(),
+			report.OnControlPlane("see which pods it runs", podsOn(m.name)))
+	case node.IsStarting(kubeletAge), !node.Ready && node.IsNew(now):
+		return unsure(report.Starting, notReady, lookAgain)
 	case says("NetworkPluginNotReady"):
-		return broken(finding.PodsCannotStart, notReady, m.findNetworkPlugin())
+		return broken(report.PodsCannotStart, notReady, m.findNetworkPlugin())
 	case !node.Ready:
-		return broken(finding.NodeNotReady, notReady)
+		return broken(report.NodeNotReady, notReady)
 	}
 	return m.judgeReady(now)
 }
 
-func (m *machine) findNetworkPlugin() finding.Step {
-	return finding.OnControlPlane("find the network plugin's pod on the node, and read its log", podsOn(m.name))
+func (m *machine) findNetworkPlugin() report.Step {
+	return report.OnControlPlane("find the network plugin's pod on the node, and read its log", podsOn(m.name))
 }
 
 func podsOn(name string) string {
 	return "kubectl get pods --all-namespaces -o wide --field-selector spec.nodeName=" + name
 }
-
-func (m *machine) isNew(now time.Time) bool { return now.Sub(m.node.Created) < noderules.StartUpTime }
 
 // isSilent reports whether the kubelet's heartbeats have stopped, by its Lease or by the control plane's word.
 func (m *machine) isSilent(now time.Time) bool {
@@ -118,7 +111,7 @@ func (m *machine) isSilent(now time.Time) bool {
 	case !m.node.UnknownSince.IsZero() && !m.heartbeat.at.After(m.node.UnknownSince):
 		return true
 	case m.heartbeat.missing:
-		return !m.isNew(now) && !m.reportsWithoutLease(now)
+		return !m.node.IsNew(now) && !m.reportsWithoutLease(now)
 	}
 	return m.heartbeat.expired && !m.reportsWithoutLease(now)
 }
@@ -142,16 +135,16 @@ func (m *machine) silentSince() time.Time {
 }
 
 // judgeSilent names a cause only on the word of the chart's pod, or of a port that refuses.
-func (m *machine) judgeSilent(now time.Time) finding.Result {
+func (m *machine) judgeSilent(now time.Time) report.Result {
 	seen := []string{m.describeSilence(now)}
 	reason := m.chart.cause(now)
 	switch {
 	case reason != "":
 	case m.portRefuses():
-		reason = finding.KubeletNotRunning
+		reason = report.KubeletNotRunning
 		seen = append(seen, "nothing listens on the kubelet's port", "cannot tell why from here")
 	default:
-		reason = finding.HeartbeatStale
+		reason = report.HeartbeatStale
 		seen = append(seen, "cannot tell why from here")
 		if m.kubelet != nil {
 			seen = append(seen, m.kubelet.describe())
@@ -163,12 +156,12 @@ func (m *machine) judgeSilent(now time.Time) finding.Result {
 	if m.notAsked {
 		seen = append(seen, "there was no time to ask this node, so name it")
 	}
-	var steps []finding.Step
-	if open := m.openRequest(); open != nil && !open.created.Before(m.silentSince()) {
-		seen, steps = append(seen, open.message), open.steps
+	var steps []report.Step
+	if open := m.openCSR(); open != nil && !open.Created.Before(m.silentSince()) {
+		seen, steps = append(seen, open.message), append(steps, open.step)
 	}
-	if reason == finding.HeartbeatStale && !m.hasAnswered() {
-		steps = append(steps, finding.OnControlPlane("check that the machine is on, and on the network", ""))
+	if reason == report.HeartbeatStale && !m.hasAnswered() {
+		steps = append(steps, report.OnControlPlane("check that the machine is on, and on the network", ""))
 	}
 	return broken(reason, strings.Join(seen, "; "), steps...)
 }
@@ -207,49 +200,49 @@ func (m *machine) portRefuses() bool {
 func (a *kubeletAnswer) describe() string {
 	switch {
 	case a.code == 0:
-		return "at the kubelet's port, " + a.text.String()
+		return "the request to the kubelet's port " + a.text.String()
 	case a.code == http.StatusOK:
 		return "a kubelet answers at its address"
 	case a.fromKubelet && a.text.Contains("Authorization error"):
 		return "a kubelet answers at its address, but the API server rejects its credential or is out of its reach"
 	}
-	return fmt.Sprintf("the API server cannot get into the kubelet: %d %s", a.code, quote(a.text))
+	return fmt.Sprintf("the API server cannot connect to the kubelet: %d %s", a.code, quote(a.text))
 }
 
 // judgeReady is for a Node that is Ready, with a live heartbeat.
-func (m *machine) judgeReady(now time.Time) finding.Result {
+func (m *machine) judgeReady(now time.Time) report.Result {
 	const ready = "the Node is Ready, but "
 	kubelet := m.kubelet
 	switch {
 	case m.chart.cause(now) != "":
 		return unsure(m.chart.cause(now), "the Node is still Ready, but "+m.chart.describe(now))
 	case kubelet != nil && kubelet.fromKubelet && kubelet.code == http.StatusUnauthorized:
-		return broken(finding.KubeletUnreachable,
+		return broken(report.KubeletUnreachable,
 			ready+"logs and exec fail: the kubelet rejects the API server's certificate")
-	case kubelet != nil && len(m.servingRequests) > 0 && kubelet.text.Contains("tls: internal error"):
-		newest, _ := apiserver.Newest(m.servingRequests)
-		message := fmt.Sprintf("logs and exec fail: the kubelet has no serving certificate, and its request %s is pending",
+	case kubelet != nil && len(m.servingCSRs) > 0 && kubelet.text.Contains("tls: internal error"):
+		newest, _ := kube.NewestCSR(m.servingCSRs)
+		message := fmt.Sprintf("logs and exec fail: the kubelet has no serving certificate, and its CSR %s is pending",
 			word(newest.Name))
-		return broken(finding.ServingCertificateNotReady, ready+message, servingApproval(m.name, newest)...)
+		return broken(report.ServingCertificateNotReady, ready+message, servingApproval(m.name, newest)...)
 	case m.heartbeat.expired:
-		return unsure(finding.HeartbeatStale, ready+"its kubelet writes only its status, and does not renew its Lease")
+		return unsure(report.HeartbeatStale, ready+"its kubelet writes only its status, and does not renew its Lease")
 	case m.heartbeat.skew.Abs() > harmfulSkew:
-		return unsure(finding.ClockSkew, ready+m.describeSkew())
+		return unsure(report.ClockSkew, ready+m.describeSkew())
 	case !m.node.NetworkFault.IsEmpty():
-		return unsure(finding.Undetermined, ready+"NetworkUnavailable keeps pods away: "+quote(m.node.NetworkFault),
+		return unsure(report.Undetermined, ready+"NetworkUnavailable keeps pods away: "+quote(m.node.NetworkFault),
 			m.findNetworkPlugin())
 	case kubelet != nil && kubelet.code != http.StatusOK:
-		return unsure(finding.Undetermined, ready+kubelet.describe())
+		return unsure(report.Undetermined, ready+kubelet.describe())
 	case m.stuckPod != nil:
 		pod := m.stuckPod
 		message := fmt.Sprintf("the pod %s/%s fails to start, which may be the node's fault or its own: %s",
 			pod.namespace, pod.name, quote(pod.said))
-		return unsure(finding.Undetermined, ready+message)
+		return unsure(report.Undetermined, ready+message)
 	case m.notAsked:
-		return unsure(finding.Undetermined, ready+"there was no time to ask about it, so name it")
+		return unsure(report.Undetermined, ready+"there was no time to ask about it, so name it")
 	}
 	const works = "the Node is Ready and its heartbeat has not stopped; from outside, cannot tell whether a new pod starts"
-	return finding.Result{Status: finding.Passed, Reason: finding.Ready, Message: works}
+	return report.AllPass(works)
 }
 
 func (m *machine) describeSkew() string {

@@ -12,9 +12,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
-	"github.com/kubelet-ready/kubelet-ready/internal/kubeparse"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
 // This file finds the user's kubeconfig as kubectl does. client-go's errors quote that file, keys and tokens included,
@@ -22,7 +22,7 @@ import (
 
 // A configError is a fault of the user's kubeconfig or kuberc, in this program's own words.
 type configError struct {
-	reason        finding.Reason
+	reason        report.Reason
 	message       string
 	step, command string
 }
@@ -30,7 +30,7 @@ type configError struct {
 func (e configError) Error() string { return e.message }
 
 func invalid(file, problem string) configError {
-	return configError{reason: finding.KubeconfigInvalid, message: file + " " + problem, step: "correct that file"}
+	return configError{reason: report.KubeconfigInvalid, message: file + " " + problem, step: "correct that file"}
 }
 
 func (opts Options) loadingRules() *clientcmd.ClientConfigLoadingRules {
@@ -53,7 +53,7 @@ type userConfig struct {
 
 // refusal returns the configError for an error of client-go's about this context.
 func (c userConfig) refusal(err error) configError {
-	return invalid(c.where, kubeparse.ExplainRefusal(err))
+	return invalid(c.where, kube.ExplainRefusal(err))
 }
 
 // loadConfig returns only errors of the type configError.
@@ -68,7 +68,7 @@ func (opts Options) loadConfig() (config userConfig, _ error) {
 	switch {
 	case context == nil && name != "":
 		message := fmt.Sprintf("the kubeconfig has no context %q", redact.Unmatched(name))
-		return config, configError{finding.KubeconfigInvalid, message, "choose one", "kubectl config get-contexts"}
+		return config, configError{report.KubeconfigInvalid, message, "choose one", "kubectl config get-contexts"}
 	case context != nil:
 		config.where = fmt.Sprintf("the context %q in %s", redact.Quote(name), context.LocationOfOrigin)
 		if problem := contextProblem(raw.Clusters[context.Cluster], raw.AuthInfos[context.AuthInfo]); problem != "" {
@@ -78,7 +78,7 @@ func (opts Options) loadConfig() (config userConfig, _ error) {
 	switch config.Config, err = loader.ClientConfig(); {
 	case clientcmd.IsEmptyConfig(err):
 		return config, configError{
-			reason: finding.KubeconfigMissing, message: "there is no kubeconfig with a current context",
+			reason: report.KubeconfigMissing, message: "there is no kubeconfig with a current context",
 			step: "name one with --kubeconfig or $KUBECONFIG, or choose a context with --context",
 		}
 	case err != nil:
@@ -96,14 +96,14 @@ func (opts Options) explainUnloadable() configError {
 		switch {
 		case errors.Is(err, fs.ErrNotExist) && opts.Kubeconfig != "":
 			message := fmt.Sprintf("the kubeconfig %s does not exist", redact.Quote(file))
-			return configError{reason: finding.KubeconfigMissing, message: message, step: "check its path"}
+			return configError{reason: report.KubeconfigMissing, message: message, step: "check its path"}
 		case errors.Is(err, fs.ErrNotExist):
 			continue
 		case err != nil:
 			return invalid(redact.Quote(file).String(), "cannot be read: "+errors.Unwrap(err).Error())
 		}
 		if _, err := clientcmd.Load(data); err != nil {
-			problem, _ := kubeparse.Explain(data, err)
+			problem, _ := kube.ExplainLoadError(data, err)
 			return invalid(file, problem)
 		}
 	}
@@ -119,7 +119,7 @@ func contextProblem(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) 
 	if !strings.Contains(server, "://") {
 		server = "https://" + server // kubectl takes a bare HOST:PORT.
 	}
-	if problem := kubeparse.HostProblem(server); problem != "" {
+	if problem := kube.HostProblem(server); problem != "" {
 		return "has a server " + problem
 	}
 	if redact.Unmatched(cluster.TLSServerName) != cluster.TLSServerName {
@@ -141,5 +141,5 @@ func contextProblem(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) 
 			return fmt.Sprintf("has a %s that cannot be read: %v", file[0], errors.Unwrap(err))
 		}
 	}
-	return kubeparse.ProxyProblem(cluster)
+	return kube.ProxyProblem(cluster)
 }

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/kubeparse"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 )
 
 // pluginPolicy returns which credential plugins the user's kuberc allows. client-go enforces that policy, but leaves
@@ -44,7 +44,7 @@ func pluginPolicy() (policy clientcmdapi.PluginPolicy, _ error) {
 		if err := documents.Decode(&preference); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return policy, invalid("your kuberc, "+file+",", "cannot be parsed"+kubeparse.Place(data, err)+consequence)
+			return policy, invalid("your kuberc, "+file+",", "cannot be parsed"+kube.ParseErrorPlace(data, err)+consequence)
 		}
 		policy.PolicyType = preference.CredentialPluginPolicy
 		for _, entry := range preference.CredentialPluginAllowlist {

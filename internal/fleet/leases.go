@@ -4,14 +4,14 @@ import (
 	"context"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 )
 
 type leaseObject struct {
 	Metadata struct {
 		Name          string
 		ManagedFields []struct {
-			Time     apiserver.ClientTime
+			Time     kube.ClientTime
 			FieldsV1 struct {
 				Spec struct {
 					RenewTime *struct{} `json:"f:renewTime"`
@@ -20,7 +20,7 @@ type leaseObject struct {
 		}
 	}
 	Spec struct {
-		RenewTime            apiserver.ClientTime
+		RenewTime            kube.ClientTime
 		LeaseDurationSeconds int32
 	}
 }
@@ -28,7 +28,7 @@ type leaseObject struct {
 // heartbeat goes by the time at which the server stored the last renewal, where it has kept that. The time in the Lease
 // itself is by the node's clock, and a node works with a clock that is some minutes off.
 func (object leaseObject) heartbeat(now time.Time) heartbeat {
-	lease := apiserver.Lease{RenewTime: object.Spec.RenewTime.Time, LeaseDurationSeconds: object.Spec.LeaseDurationSeconds}
+	lease := kube.Lease{RenewTime: object.Spec.RenewTime.Time, LeaseDurationSeconds: object.Spec.LeaseDurationSeconds}
 	for _, entry := range object.Metadata.ManagedFields {
 		if entry.FieldsV1.Spec.RenewTime != nil && !entry.Time.IsZero() {
 			lease.RenewTime = entry.Time.Time

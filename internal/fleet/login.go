@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
-	"github.com/kubelet-ready/kubelet-ready/internal/redial"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
 // A requestState goes with a request through client-go's transport, which may run a login plugin on the way.
@@ -23,7 +23,7 @@ type requestState struct {
 
 type stateKey struct{}
 
-// A loginError is that of a request which never went out, since the user's credential could not be had.
+// A loginError is that of a request which never went out, since the user's credential could not be obtained.
 type loginError string
 
 func (e loginError) Error() string { return string(e) }
@@ -46,7 +46,7 @@ func (c *client) explain(state *requestState, err error) error {
 	case said.Contains("not found"), said.Contains("no such file"):
 		what = "was not found"
 	case said.Contains("permission denied"):
-		what = "may not be executed"
+		what = "is not executable"
 	case said.Contains("interactive mode"):
 		what = "needs a terminal"
 	}
@@ -70,7 +70,7 @@ func (t afterLogin) RoundTrip(r *http.Request) (*http.Response, error) {
 	t.client.addSecret(r.Header.Get("Authorization"))
 	next := t.next
 	if !state.toNode { // A node's own error would be taken for a load balancer's.
-		next = redial.Transport{Next: next, Recovered: t.client.noteBadBackend}
+		next = kube.Redialer{Next: next, Recovered: t.client.noteBadBackend}
 	}
 	response, err := next.RoundTrip(r)
 	if err != nil || !state.toNode || response.StatusCode != http.StatusUnauthorized {

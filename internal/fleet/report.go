@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/advice"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
 // quote returns text from outside between quotation marks, so that it cannot pass for this program's.
@@ -18,25 +18,23 @@ func quote(text redact.Text) string { return strconv.Quote(text.String()) }
 
 // word returns a name from outside as it is, if it is plain, and otherwise quoted.
 func word(name string) string {
-	if advice.IsPlainName(name) {
+	if kube.IsPlainName(name) {
 		return name
 	}
 	return quote(redact.Quote(name))
 }
 
-var verdicts = map[finding.Status]Verdict{finding.Passed: Works, finding.Failed: Broken, finding.Unknown: Unknown}
-
 // newReport judges what was seen. All text is escaped in this file.
 func newReport(opts Options, s *cluster) Report {
 	r := Report{Nodes: []Node{}, Server: redact.Printable(s.server), CheckedAt: s.now.UTC().Truncate(time.Second)}
 	machines := s.sortedMachines()
-	counts := map[Verdict]int{}
+	counts := map[report.Verdict]int{}
 	for _, m := range machines {
 		result := m.judge(s.now)
 		node := Node{
 			NodeName:     redact.Printable(m.name),
-			Verdict:      verdicts[result.Status],
-			Finding:      opts.newFinding(result),
+			Verdict:      result.Status.Verdict(),
+			Finding:      opts.printable(result.Finding),
 			Unregistered: m.node == nil,
 			Deleting:     m.deleting,
 			Notes:        printable(slices.Concat(m.notes, m.noteSkew())),
@@ -48,50 +46,49 @@ func newReport(opts Options, s *cluster) Report {
 	}
 	switch {
 	case s.listErr != nil:
-		r.Error = new(opts.newFinding(s.explainListError()))
+		r.Error = new(opts.printable(s.explainListError()))
 	case len(machines) == 0:
-		r.Error = new(opts.newFinding(opts.noNodes()))
+		r.Error = new(opts.printable(opts.noNodes()))
 	}
 	gaps, serverFailed := s.noteGaps()
 	r.Notes = printable(slices.Concat(
 		noteSharedSilence(machines, s.now), s.noteBadBackend(), s.noteDenied(), gaps, opts.noteChart(machines, s.now)))
 	switch {
-	case counts[Broken] > 0:
-		r.Verdict = Broken
-	case counts[Unknown] > 0 || r.Error != nil || serverFailed:
-		r.Verdict = Unknown
+	case counts[report.Broken] > 0:
+		r.Verdict = report.Broken
+	case counts[report.Unknown] > 0 || r.Error != nil || serverFailed:
+		r.Verdict = report.Unknown
 	default:
-		r.Verdict = Works
+		r.Verdict = report.Works
 	}
 	return r
 }
 
-func (opts Options) noNodes() finding.Result {
-	r := finding.Result{Reason: finding.Undetermined, Message: "the cluster has no Node"}
+func (opts Options) noNodes() report.Finding {
+	r := report.Finding{Reason: report.Undetermined, Message: "the cluster has no Node"}
 	if opts.Selector != "" {
 		r.Message = "no Node matches " + opts.Selector
-		r.Steps = []finding.Step{finding.OnControlPlane("check the labels", "kubectl get nodes --show-labels")}
+		r.Steps = []report.Step{report.OnControlPlane("check the labels", "kubectl get nodes --show-labels")}
 	}
 	return r
 }
 
-// newFinding gives each command of kubectl the flags that chose the cluster, or it would go to another one.
-func (opts Options) newFinding(r finding.Result) Finding {
+// printable also gives each command of kubectl the flags that chose the cluster, or it would go to another one.
+func (opts Options) printable(f report.Finding) report.Finding {
 	var flags string
 	if opts.Kubeconfig != "" {
-		flags += " --kubeconfig=" + advice.Quote(opts.Kubeconfig)
+		flags += " --kubeconfig=" + report.ShellQuote(opts.Kubeconfig)
 	}
 	if opts.Context != "" {
-		flags += " --context=" + advice.Quote(opts.Context)
+		flags += " --context=" + report.ShellQuote(opts.Context)
 	}
-	f := Finding{Reason: r.Reason, Message: redact.Printable(r.Message), Steps: []Step{}}
-	for _, step := range r.Steps {
+	f.Steps = slices.Clone(f.Steps)
+	for i, step := range f.Steps {
 		if strings.HasPrefix(step.Command, "kubectl ") {
-			step.Command += flags
+			f.Steps[i].Command += flags
 		}
-		f.Steps = append(f.Steps, Step{redact.Printable(step.Text), redact.Printable(step.Command), step.On})
 	}
-	return f
+	return f.Printable()
 }
 
 func printable(texts []string) []string {
@@ -136,8 +133,8 @@ func (s *cluster) noteDenied() []string {
 	if len(s.denied) == 0 {
 		return nil
 	}
-	newest := slices.MaxFunc(s.denied, func(a, b *openRequest) int {
-		return cmp.Or(a.created.Compare(b.created), strings.Compare(a.node, b.node))
+	newest := slices.MaxFunc(s.denied, func(a, b *openCSR) int {
+		return cmp.Or(a.Created.Compare(b.Created), strings.Compare(a.node, b.node))
 	})
 	note := fmt.Sprintf("%s has no Node, and %s", newest.node, newest.message)
 	if more := len(s.denied) - 1; more > 0 {
@@ -150,8 +147,8 @@ func (opts Options) noteChart(machines []*machine, now time.Time) []string {
 	if !slices.ContainsFunc(machines, func(m *machine) bool { return m.hasNoChart && m.isSilent(now) }) {
 		return nil
 	}
-	return []string{fmt.Sprintf("a pod of kubelet-ready's chart could say whether a silent node's credential works; "+
-		"if the chart is not in %s, use --chart-namespace", opts.ChartNamespace)}
+	return []string{fmt.Sprintf("a pod of kubelet-ready's chart could say whether the credential works "+
+		"on a node without heartbeats; if the chart is not in %s, use --chart-namespace", opts.ChartNamespace)}
 }
 
 // noteSharedSilence names the largest set of nodes whose last heartbeats lie within a minute, if it has three or more.
@@ -176,7 +173,8 @@ func noteSharedSilence(machines []*machine, now time.Time) []string {
 	if len(most) < 3 {
 		return nil
 	}
-	return []string{fmt.Sprintf("%d nodes fell silent within a minute of %s, so they probably share a cause: "+
-		"look first at their network or zone, the API server's load balancer, and what was changed then",
-		len(most), finding.Stamp(most[0]))}
+	return []string{fmt.Sprintf("%d nodes stopped sending heartbeats within a minute of %s, "+
+		"so they probably share a cause: look first at their network or zone, "+
+		"the API server's load balancer, and what was changed then",
+		len(most), report.Stamp(most[0]))}
 }

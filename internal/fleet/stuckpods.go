@@ -9,9 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/apiserver"
-	"github.com/kubelet-ready/kubelet-ready/internal/noderules"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
 // A tenant can write any event in their own namespace, with any source and date. So an event only says which pod to
@@ -27,7 +26,7 @@ const (
 type eventObject struct {
 	Metadata        struct{ Namespace string }
 	Reason, Message string
-	LastTimestamp   apiserver.ClientTime
+	LastTimestamp   kube.ClientTime
 	Source          struct{ Host string }
 	InvolvedObject  struct{ Namespace, Name, UID string }
 }
@@ -41,7 +40,7 @@ type suspectPod struct {
 
 // listEvents finds the suspect pods of each node.
 func (c *client) listEvents(ctx context.Context, s *cluster) error {
-	podsOwn := regexp.MustCompile(noderules.PodsOwnErrors)
+	podsOwn := regexp.MustCompile(kube.PodsOwnErrors)
 	awaitsVolume := map[string]bool{}
 	const selector = "source=kubelet,type=Warning,involvedObject.kind=Pod,reason!=BackOff,reason!=Unhealthy"
 	_, err := list(ctx, c, eventsPath, url.Values{"fieldSelector": {selector}}, func(event eventObject) {

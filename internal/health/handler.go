@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/advice"
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -42,12 +42,12 @@ type state struct {
 func NewHandler(version string) *Handler {
 	h := &Handler{mux: http.NewServeMux(), uptime: host.Uptime}
 	checks := []probe.CheckResult{
-		{Name: finding.KubeconfigCheck}, {Name: finding.CertificateCheck},
-		{Name: finding.ServerCheck}, {Name: finding.AuthenticationCheck},
+		{Name: report.KubeconfigCheck}, {Name: report.CertificateCheck},
+		{Name: report.ServerCheck}, {Name: report.AuthenticationCheck},
 	}
 	starting := undecided(checks, probe.Starting, "the files have not been read yet")
 	h.last.Store(&state{Update: probe.Update{Report: starting}, at: time.Now()})
-	h.metrics = &metrics{version: version, current: h.current}
+	h.metrics = newMetrics(version, h.current)
 
 	// A GET pattern also matches HEAD, and any other method gets 405.
 	h.mux.HandleFunc("GET /readyz", h.readyz)
@@ -55,7 +55,7 @@ func NewHandler(version string) *Handler {
 	h.mux.HandleFunc("GET /livez", h.livez)
 	h.mux.HandleFunc("GET /healthz", h.livez)
 	h.mux.HandleFunc("GET /status", h.status)
-	h.mux.Handle("GET /metrics", h.metrics)
+	h.mux.Handle("GET /metrics", h.metrics.handler())
 	return h
 }
 
@@ -89,11 +89,9 @@ func (h *Handler) current() state {
 
 // undecided returns a report in which all the checks are blocked.
 func undecided(checks []probe.CheckResult, reason probe.Reason, message string) probe.Report {
-	steps := advice.For(finding.Reason(reason), advice.Facts{})
-	r := probe.Report{Reason: reason, Message: message, Hint: finding.Hint(steps), Warnings: []probe.Warning{}}
-	for _, step := range steps {
-		r.Steps = append(r.Steps, probe.Step{Text: step.Text, Command: step.Command, On: string(step.On)})
-	}
+	steps := credential.UsualSteps(reason, credential.RepairFacts{})
+	r := probe.Report{Reason: reason, Message: message, Hint: report.Hint(steps), Steps: steps}
+	r.Warnings = []probe.Warning{}
 	for _, check := range checks {
 		r.Checks = append(r.Checks, probe.CheckResult{Name: check.Name, Status: probe.StatusBlocked})
 	}

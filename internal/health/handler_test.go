@@ -53,7 +53,8 @@ func TestReady(t *testing.T) {
 func TestNotReady(t *testing.T) {
 	h := handlerWith(probe.Report{Reason: probe.CertificateExpired, Checks: []probe.CheckResult{
 		{Name: "kubeconfig", Status: probe.StatusOK},
-		{Name: "certificate", Status: probe.StatusFailed, Reason: probe.CertificateExpired, Message: "<html>"},
+		{Name: "certificate", Status: probe.StatusFailed,
+			Finding: probe.Fault{Reason: probe.CertificateExpired, Message: "<html>"}},
 		{Name: "server", Status: probe.StatusBlocked},
 	}})
 	expect(t, h, "GET", "/readyz", 503,

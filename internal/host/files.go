@@ -9,23 +9,27 @@ import (
 	"path"
 	"strings"
 	"time"
-
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 )
 
-// ReadFile reads a regular file, within the limits of the package hostfs.
+// ReadFile reads a regular file, within the limits of a Reader.
 func (m Machine) ReadFile(path string) (string, error) {
-	reader := hostfs.NewReader(m.Root)
+	reader := NewReader(m.Root)
 	defer reader.Close()
-	file, err := reader.ReadFile(hostfs.Path(path))
+	file, err := reader.ReadFile(Path(path))
 	return string(file.Data), err
 }
 
 // IsFile reports whether a path leads to a regular file, without opening it.
 func (m Machine) IsFile(path string) bool {
-	reader := hostfs.NewReader(m.Root)
+	reader := NewReader(m.Root)
 	defer reader.Close()
-	return reader.IsFile(hostfs.Path(path))
+	return reader.IsFile(Path(path))
+}
+
+// IsExecutable is IsFile for a file that someone may execute.
+func (m Machine) IsExecutable(path string) bool {
+	info, err := m.stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
 // Tail returns the last whole lines of a log, which may be of any size.
@@ -34,7 +38,7 @@ func (m Machine) Tail(path string) ([]string, error) {
 	if !m.IsFile(path) {
 		return nil, fmt.Errorf("%s is missing, or is no regular file", path)
 	}
-	defer hostfs.Track(hostfs.Path(path))()
+	defer Track(Path(path))()
 	file, err := m.FS().Open(strings.TrimPrefix(path, "/"))
 	if err != nil {
 		return nil, err
@@ -52,7 +56,7 @@ func (m Machine) Tail(path string) ([]string, error) {
 
 // Glob returns the machine's paths that match a pattern.
 func (m Machine) Glob(pattern string) (paths []string) {
-	defer hostfs.Track(hostfs.Path(pattern))()
+	defer Track(Path(pattern))()
 	matches, _ := fs.Glob(m.FS(), strings.TrimPrefix(path.Clean(pattern), "/"))
 	for _, match := range matches {
 		paths = append(paths, path.Join("/", match))
@@ -61,7 +65,7 @@ func (m Machine) Glob(pattern string) (paths []string) {
 }
 
 func (m Machine) stat(path string) (fs.FileInfo, error) {
-	defer hostfs.Track(hostfs.Path(path))()
+	defer Track(Path(path))()
 	return fs.Stat(m.FS(), strings.TrimPrefix(path, "/"))
 }
 

@@ -10,8 +10,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
 // FileSystem is the state of the one that holds a directory.
@@ -25,7 +24,7 @@ type FileSystem struct {
 
 // FileSystem asks the file system that holds dir, or would hold it. It does not return while that hangs.
 func (m Machine) FileSystem(dir string) (FileSystem, error) {
-	defer hostfs.Track(hostfs.Path(dir))()
+	defer Track(Path(dir))()
 	resolved, err := filepath.EvalSymlinks(m.Path(dir))
 	if errors.Is(err, fs.ErrNotExist) && dir != path.Dir(dir) {
 		return m.FileSystem(path.Dir(dir))
@@ -57,19 +56,15 @@ type Mounts []Mount
 
 // Mounts returns the mounts that a process sees. It asks no file system, so it never hangs.
 func (m Machine) Mounts(pid int) (mounts Mounts, _ error) {
-	proc, err := procfs.NewFS(m.Path("/proc"))
-	if err != nil {
-		return nil, err
-	}
-	lines, err := proc.GetProcMounts(pid)
+	lines, err := readProcess(m, pid, procfs.Proc.MountInfo)
 
 	for _, line := range lines {
 		_, here := line.Options["ro"]
 		_, whole := line.SuperOptions["ro"]
 		_, afterError := line.SuperOptions["emergency_ro"]
 		mounts = append(mounts, Mount{
-			Point: hostfs.UnescapeMount(line.MountPoint), Type: line.FSType,
-			Source:   redact.Quote(hostfs.UnescapeMount(line.Source)),
+			Point: unescapeMount(line.MountPoint), Type: line.FSType,
+			Source:   redact.Quote(unescapeMount(line.Source)),
 			ReadOnly: here || whole || afterError, WholeReadOnly: whole || afterError,
 		})
 	}
@@ -100,7 +95,7 @@ func (mounts Mounts) Of(path string) (found Mount) {
 
 // Swaps returns the files and devices that are in use as swap.
 func (m Machine) Swaps() (names []string) {
-	proc, err := procfs.NewFS(m.Path("/proc"))
+	proc, err := m.procfs()
 	if err != nil {
 		return nil
 	}

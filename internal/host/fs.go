@@ -4,8 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
 )
 
 // FS returns the machine's files. No link leads outside its root.
@@ -15,14 +13,14 @@ type machineFS Machine
 
 // locate returns where this process finds a file, with the links on the way followed as the machine would.
 func (m machineFS) locate(name string) (string, error) {
-	path := hostfs.Path("/").Join(name)
+	path := Path("/").Join(name)
 	if m.Root == "/" {
 		return string(path), nil // Only the kernel can follow the links in /proc.
 	}
-	reader := hostfs.NewReader(m.Root)
+	reader := NewReader(m.Root)
 	defer reader.Close()
 	path, err := reader.Resolve(path)
-	if errors.Is(err, hostfs.ErrBrokenLink) {
+	if errors.Is(err, ErrBrokenLink) {
 		err = errors.Join(err, fs.ErrNotExist)
 	}
 	return Machine(m).Path(string(path)), err

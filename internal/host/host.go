@@ -1,11 +1,15 @@
-// Package host reads facts of the machine that this process runs on: its files, processes and sockets, and systemd's
-// units and journal. It knows nothing of Kubernetes.
+// Package host reads facts of a machine: its files, processes and sockets, and systemd's units and journal. It also
+// runs programs, within bounds of time and output. It knows nothing of Kubernetes.
+//
+// Every file's path is resolved by a [Reader], which follows links itself, one hop at a time, so that nothing resolves
+// outside the machine's root and every step can be watched.
 package host
 
 import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -28,6 +32,16 @@ func (m Machine) BootID() (string, error) {
 func (m Machine) MachineID() (string, error) {
 	id, err := m.ReadFile("/etc/machine-id")
 	return strings.TrimSpace(id), err
+}
+
+// Getenv returns the value that a program with the settings env would see.
+func Getenv(env []string, name string) string {
+	for _, setting := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(setting, name+"="); ok {
+			return value
+		}
+	}
+	return ""
 }
 
 // Addresses returns the IP addresses of this process's network interfaces.

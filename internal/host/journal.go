@@ -1,44 +1,81 @@
 package host
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
-
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
-	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
 )
 
-// Journal returns the newest lines of this boot that match, oldest first.
-func (m Machine) Journal(ctx context.Context, match string) ([]string, error) {
-	text, err := m.run(ctx, "journalctl", "--boot", "--quiet", "--no-pager", "--output=cat", "--lines=400", match)
+// LogLine is one line of a process's or a unit's log. Its text may hold secrets.
+type LogLine struct {
+	Time time.Time
+	Text string
+}
+
+// Journal returns the text of the newest lines of this boot that match, oldest first.
+func (m Machine) Journal(ctx context.Context, match string) (texts []string, _ error) {
+	lines, err := m.readJournal(ctx, "--lines=400", match)
 	if err != nil {
 		return nil, err
 	}
-	return strings.Split(strings.TrimSpace(text), "\n"), nil
+	for _, line := range lines {
+		texts = append(texts, strings.Split(line.Text, "\n")...)
+	}
+	return texts, nil
 }
 
-// Entry is one line of a log.
-type Entry struct {
-	Time time.Time
-	Text redact.Text
+// RecentLines returns what a process has logged within that time, newest first. Beside ErrTooMuchOutput, it returns
+// the newest lines.
+func (m Machine) RecentLines(ctx context.Context, pid int, within time.Duration) ([]LogLine, error) {
+	return m.readJournal(ctx, "--reverse", fmt.Sprintf("--since=-%ds", int(within.Seconds())), fmt.Sprintf("_PID=%d", pid))
 }
 
-// ErrCutShort is the error of RecentLines if only the newest lines fit into the output that is kept of a program.
-var ErrCutShort = subprocess.ErrTooMuchOutput
+// readJournal does without --output-fields, which systemd has only from version 236 on.
+func (m Machine) readJournal(ctx context.Context, args ...string) ([]LogLine, error) {
+	var journal journalParser
+	args = append([]string{"--boot", "--quiet", "--no-pager", "--output=json", "--all"}, args...)
+	err := m.run(ctx, &journal, "journalctl", args...)
+	return journal.lines, err
+}
 
-// RecentLines passes each line that a process has logged within that time to each, newest first.
-func (m Machine) RecentLines(ctx context.Context, pid int, within time.Duration, each func(time.Time, string)) error {
-	text, err := m.run(ctx, "journalctl", "--boot", "--quiet", "--no-pager", "--output=short-unix", "--reverse", "--all",
-		fmt.Sprintf("--since=-%ds", int(within.Seconds())), fmt.Sprintf("_PID=%d", pid))
-	for line := range strings.Lines(text[:strings.LastIndexByte(text, '\n')+1]) {
-		stamp, rest, _ := strings.Cut(line, " ")
-		_, message, _ := strings.Cut(rest, "]: ")
-		if seconds, err := strconv.ParseFloat(stamp, 64); err == nil {
-			each(time.UnixMicro(int64(seconds*1e6)), strings.TrimSpace(message))
+// A journalParser takes journalctl's JSON as it comes, since the fields that are not needed are most of it.
+type journalParser struct {
+	lines []LogLine
+	// size is about what the lines take. unfinished is the start of the next entry.
+	size       int
+	unfinished []byte
+}
+
+func (j *journalParser) Write(p []byte) (int, error) {
+	const lineOverhead = 48
+	for piece := range bytes.Lines(p) {
+		j.unfinished = append(j.unfinished, piece...)
+		if j.size+len(j.unfinished) > maxOutput {
+			return 0, ErrTooMuchOutput
+		}
+		if bytes.HasSuffix(piece, []byte("\n")) {
+			line := parseJournalEntry(j.unfinished)
+			j.lines, j.size, j.unfinished = append(j.lines, line), j.size+len(line.Text)+lineOverhead, j.unfinished[:0]
 		}
 	}
-	return err
+	return len(p), nil
+}
+
+// parseJournalEntry leaves out a field that it cannot read.
+func parseJournalEntry(data []byte) LogLine {
+	var entry struct {
+		Microseconds int64           `json:"__REALTIME_TIMESTAMP,string"`
+		Message      json.RawMessage `json:"MESSAGE"`
+	}
+	_ = json.Unmarshal(data, &entry)
+	var text string
+	if json.Unmarshal(entry.Message, &text) != nil {
+		var binary []byte // journalctl prints a message with a control character as a list of numbers.
+		_ = json.Unmarshal(entry.Message, &binary)
+		text = string(binary)
+	}
+	return LogLine{time.UnixMicro(entry.Microseconds), text}
 }

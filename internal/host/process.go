@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -16,93 +14,107 @@ import (
 
 // Process is what the kernel says of a process.
 type Process struct {
-	PID  int
-	Name string
+	PID, Parent int
+	Name        string
 	// Paused is set if a signal or a debugger has stopped it.
 	Zombie, Paused bool
 	// Age does not depend on the wall clock, which may be wrong.
 	Age time.Duration
 }
 
-// Process reads /proc/PID/stat.
+func (m Machine) procfs() (procfs.FS, error) { return procfs.NewFS(m.Path("/proc")) }
+
+// readProcess reads one of a process's files in /proc.
+func readProcess[T any](m Machine, pid int, read func(procfs.Proc) (T, error)) (value T, _ error) {
+	all, err := m.procfs()
+	if err != nil {
+		return value, err
+	}
+	process, err := all.Proc(pid)
+	if err != nil {
+		return value, err
+	}
+	return read(process)
+}
+
+// Process returns the state of a process.
 func (m Machine) Process(pid int) (Process, error) {
-	const (
-		stateField, startField = 0, 19 // These are counted from the end of the process's name.
-		tick                   = 10 * time.Millisecond
-	)
-	stat, err := m.readProcess(pid, "stat")
+	const tick = 10 * time.Millisecond
+	stat, err := readProcess(m, pid, procfs.Proc.Stat)
 	if err != nil {
 		return Process{}, err
 	}
-	nameEnd := strings.LastIndexByte(stat, ')')
-	fields := strings.Fields(stat[nameEnd+1:])
-	if nameEnd < 0 || len(fields) <= startField {
-		return Process{}, fmt.Errorf("/proc/%d/stat has too few fields", pid)
-	}
-	_, name, _ := strings.Cut(stat[:nameEnd], "(")
-	started, _ := strconv.Atoi(fields[startField])
-	age := Uptime() - time.Duration(started)*tick // In an LXC container, /proc/uptime counts from another moment.
-	state := fields[stateField]
-	paused := strings.EqualFold(state, "T")
-	return Process{PID: pid, Name: name, Zombie: state == "Z", Paused: paused, Age: max(age, 0)}, nil
+	// In an LXC container, /proc/uptime counts from another moment than the process's start does.
+	age := Uptime() - time.Duration(stat.Starttime)*tick
+	return Process{
+		PID: pid, Parent: stat.PPID, Name: stat.Comm,
+		Zombie: stat.State == "Z", Paused: strings.EqualFold(stat.State, "T"), Age: max(age, 0),
+	}, nil
 }
 
-// RootsProcesses returns the processes of that name which belong to root.
-func (m Machine) RootsProcesses(name string) (found []Process) {
-	proc, err := procfs.NewFS(m.Path("/proc"))
+// PIDs returns those of all processes.
+func (m Machine) PIDs() (pids []int) {
+	all, err := m.procfs()
 	if err != nil {
 		return nil
 	}
-	all, _ := proc.AllProcs()
-	for _, candidate := range all {
-		if process, _ := m.Process(candidate.PID); process.Name == name {
-			status, _ := m.readProcess(process.PID, "status")
-			if strings.Contains(status, "\nUid:\t0\t0\t") {
-				found = append(found, process)
-			}
-		}
+	processes, _ := all.AllProcs()
+	for _, process := range processes {
+		pids = append(pids, process.PID)
 	}
-	return found
+	return pids
 }
 
-func (m Machine) readProcess(pid int, file string) (string, error) {
-	data, err := os.ReadFile(m.Path("/proc", strconv.Itoa(pid), file))
-	return string(data), err
-}
-
-func (m Machine) readProcessList(pid int, file string) []string {
-	text, _ := m.readProcess(pid, file)
-	if text == "" {
-		return nil
+// NameIfHostRoot returns the name of a process whose user IDs are all root's, and that is in no PID namespace below
+// this one. It returns "" for any other.
+func (m Machine) NameIfHostRoot(pid int) string {
+	status, err := readProcess(m, pid, procfs.Proc.NewStatus)
+	if err != nil || status.UIDs != [4]uint64{} || len(status.NSpids) > 1 {
+		return ""
 	}
-	return strings.Split(strings.TrimSuffix(text, "\x00"), "\x00")
+	return status.Name
 }
 
-// Command returns the words that a process was started with, or nil.
-func (m Machine) Command(pid int) []string { return m.readProcessList(pid, "cmdline") }
+// Command returns the words that a process was started with, or none.
+func (m Machine) Command(pid int) []string {
+	words, _ := readProcess(m, pid, procfs.Proc.CmdLine)
+	return words
+}
 
-// Variables returns the NAME=value settings that a process was started with, or nil.
-func (m Machine) Variables(pid int) []string { return m.readProcessList(pid, "environ") }
+// Environment returns the NAME=value settings that a process was started with, or none.
+func (m Machine) Environment(pid int) []string {
+	settings, _ := readProcess(m, pid, procfs.Proc.Environ)
+	return settings
+}
 
-// Program returns the file that a process runs, or "".
-func (m Machine) Program(pid int) string {
-	file, _ := os.Readlink(m.Path("/proc", strconv.Itoa(pid), "exe"))
+// Executable returns the file that a process runs, or "".
+func (m Machine) Executable(pid int) string {
+	file, _ := readProcess(m, pid, procfs.Proc.Executable)
 	return file
 }
 
 // WorkingDirectory returns that of a process, or "".
 func (m Machine) WorkingDirectory(pid int) string {
-	dir, _ := os.Readlink(m.Path("/proc", strconv.Itoa(pid), "cwd"))
+	dir, _ := readProcess(m, pid, procfs.Proc.Cwd)
 	return dir
 }
 
-// ServiceOf returns the system's service that a process belongs to, or "".
+// ServiceOf returns the system service that a process belongs to, or "".
 func (m Machine) ServiceOf(pid int) string {
-	cgroups, _ := m.readProcess(pid, "cgroup")
-	if match := regexp.MustCompile(`(?m):/[^/\n]+\.slice/([^/\n]+\.service)$`).FindStringSubmatch(cgroups); match != nil {
-		return match[1]
+	cgroups, _ := readProcess(m, pid, procfs.Proc.Cgroups)
+	inService := regexp.MustCompile(`^/[^/]+\.slice/([^/]+\.service)$`)
+	for _, cgroup := range cgroups {
+		if match := inService.FindStringSubmatch(cgroup.Path); match != nil {
+			return match[1]
+		}
 	}
 	return ""
+}
+
+// InUserSlice reports whether a process belongs to a user's login or services.
+func (m Machine) InUserSlice(pid int) bool {
+	cgroups, _ := readProcess(m, pid, procfs.Proc.Cgroups)
+	return slices.ContainsFunc(cgroups, func(c procfs.Cgroup) bool { return strings.HasPrefix(c.Path, "/user.slice/") })
 }
 
 // SocketOwner connects to a Unix socket, sends nothing, and returns the process that listens there. That is zero if it
@@ -122,23 +134,22 @@ func (m Machine) SocketOwner(ctx context.Context, socket string) (Process, error
 // PortOwner returns a process that listens on a TCP port, or zero.
 func (m Machine) PortOwner(port int) Process {
 	const listening = 10
-	proc, err := procfs.NewFS(m.Path("/proc"))
+	all, err := m.procfs()
 	if err != nil {
 		return Process{}
 	}
-	v4, _ := proc.NetTCP()  //nolint:staticcheck // netlink is faster, but this is read once, after a failure
-	v6, _ := proc.NetTCP6() //nolint:staticcheck // as above
+	v4, _ := all.NetTCP()  //nolint:staticcheck // netlink is faster, but this is read once, after a failure
+	v6, _ := all.NetTCP6() //nolint:staticcheck // as above
 	var sockets []string
 	for _, socket := range slices.Concat(v4, v6) {
 		if socket.St == listening && socket.LocalPort == uint64(port) {
 			sockets = append(sockets, fmt.Sprintf("socket:[%d]", socket.Inode))
 		}
 	}
-	processes, _ := proc.AllProcs()
-	for _, process := range processes {
-		open, _ := process.FileDescriptorTargets()
+	for _, pid := range m.PIDs() {
+		open, _ := readProcess(m, pid, procfs.Proc.FileDescriptorTargets)
 		if slices.ContainsFunc(sockets, func(socket string) bool { return slices.Contains(open, socket) }) {
-			owner, _ := m.Process(process.PID)
+			owner, _ := m.Process(pid)
 			return owner
 		}
 	}

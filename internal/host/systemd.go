@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/kubelet-ready/kubelet-ready/internal/subprocess"
 )
 
 // programTimeout bounds each run of systemctl or journalctl.
@@ -25,23 +24,23 @@ func (m Machine) HasSystemd() bool {
 	return err == nil
 }
 
-// run returns the output of one of systemd's programs, which is empty if the machine has no such program.
-// Neither $PATH nor any other variable of the caller's chooses what answers.
-func (m Machine) run(ctx context.Context, program string, args ...string) (string, error) {
+// run runs one of systemd's programs. Its output is empty if the machine has no such program. Neither $PATH nor any
+// other variable of the caller's chooses what answers.
+func (m Machine) run(ctx context.Context, stdout io.Writer, program string, args ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, programTimeout)
 	defer cancel()
-	setting := subprocess.Setting{Env: []string{"LC_ALL=C.UTF-8"}}
+	setting := ProgramSetting{Env: []string{"LC_ALL=C.UTF-8"}, Stdout: stdout}
 	for _, dir := range []string{"/usr/bin", "/bin", "/run/current-system/sw/bin"} { // The last is NixOS's.
-		switch output, err := subprocess.Run(ctx, setting, m.Path(dir, program), args...); {
+		switch output, err := RunProgram(ctx, setting, m.Path(dir, program), args...); {
 		case err == nil:
-			return string(output.Stdout), nil
+			return nil
 		case !output.LastError.IsEmpty():
-			return "", fmt.Errorf("%s %w: %s", program, err, output.LastError)
-		case !errors.Is(err, subprocess.ErrNotFound):
-			return string(output.Stdout), fmt.Errorf("%s %w", program, err)
+			return fmt.Errorf("%s %w: %s", program, err, output.LastError)
+		case !errors.Is(err, ErrProgramNotFound):
+			return fmt.Errorf("%s %w", program, err)
 		}
 	}
-	return "", nil
+	return nil
 }
 
 // Unit holds a service's properties. A property may come more than once.
@@ -53,10 +52,14 @@ func (m Machine) Unit(ctx context.Context, name string) (Unit, error) {
 		"ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic," +
 		"MainPID,ExecMainStatus,ExecStart,WorkingDirectory,FragmentPath,DropInPaths,UnitFileState," +
 		"Environment,EnvironmentFiles,EnvironmentFile"
-	text, err := m.run(ctx, "systemctl", "show", "--property="+properties, "--", name)
-	if err != nil {
+	var text cappedBuffer
+	if err := m.run(ctx, &text, "systemctl", "show", "--property="+properties, "--", name); err != nil {
 		return Unit{}, err
 	}
+	return parseUnit(string(text))
+}
+
+func parseUnit(text string) (Unit, error) {
 	u := Unit{}
 	for line := range strings.Lines(text) {
 		property, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")

@@ -15,10 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
-	"github.com/kubelet-ready/kubelet-ready/internal/kubeparse"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
-	"github.com/kubelet-ready/kubelet-ready/internal/yamllimit"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
 // DefaultRuntimeSocket is where a kubelet of 1.27 or later looks for the container runtime, unless it is told.
@@ -103,7 +101,7 @@ type configFile struct {
 // read sets the fields that a file has. The kubelet ignores a key in another case in its main file, and takes it in a
 // drop-in.
 func (c *configFile) read(data []byte, isMain bool) error {
-	if err := yamllimit.Check(data); err != nil {
+	if err := kube.CheckYAMLSize(data); err != nil {
 		return err
 	}
 	asJSON, err := yaml.ToJSON(data)
@@ -140,7 +138,7 @@ func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
 			return nil, fmt.Errorf("%s %w", file, ErrEmptyConfig)
 		default:
 			if err := merged.read([]byte(text), isMain); err != nil {
-				return nil, fmt.Errorf("%s %w%s", file, ErrBadConfig, kubeparse.Place([]byte(text), err))
+				return nil, fmt.Errorf("%s %w%s", file, ErrBadConfig, kube.ParseErrorPlace([]byte(text), err))
 			}
 		}
 		secrets.AddFile(text)
@@ -161,7 +159,7 @@ func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
 
 // override returns the configuration that the flags make of the files' settings.
 func (f Flags) override(files configFile) *Config {
-	pathOr := func(flag hostfs.Path, configured string) string {
+	pathOr := func(flag host.Path, configured string) string {
 		return string(cmp.Or(flag, absolute(configured, func() string { return string(f.ConfigFile.Dir()) })))
 	}
 	// A kubelet that is given a serving certificate needs none from the cluster.
@@ -207,7 +205,7 @@ func (f Flags) configFiles(m host.Machine) (files []string, _ error) {
 	if f.configDir == "" {
 		return files, nil
 	}
-	defer hostfs.Track(f.configDir)()
+	defer host.Track(f.configDir)()
 	err := fs.WalkDir(m.FS(), string(f.configDir[1:]), func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && strings.HasSuffix(name, ".conf") && !entry.IsDir() {
 			files = append(files, "/"+name)

@@ -58,7 +58,7 @@ func (d *Details) FileThatSets(m host.Machine, flag string) string {
 // Inspect returns the details of a kubelet that Find has returned.
 func (k *Kubelet) Inspect(ctx context.Context, m host.Machine) *Details {
 	u, err := m.Unit(ctx, k.Unit)
-	variables, environmentErr := m.Environment(u)
+	variables, environmentErr := m.UnitEnvironment(u)
 	d := &Details{
 		Kubelet:        *k,
 		NodeName:       k.nodeName(),
@@ -102,7 +102,7 @@ func (f Flags) nodeName() string {
 
 // environment returns the variables of the process or, if those cannot be read, the ones that its unit sets.
 func environment(m host.Machine, pid int, ofUnit map[string]string) []string {
-	if variables := m.Variables(pid); variables != nil {
+	if variables := m.Environment(pid); len(variables) > 0 {
 		return variables
 	}
 	settings := []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"} // systemd sets this.
@@ -112,7 +112,7 @@ func environment(m host.Machine, pid int, ofUnit map[string]string) []string {
 	return settings
 }
 
-// endedBySystemd explains the results after which the kubelet's own last words are not the cause.
+// endedBySystemd explains the results after which the kubelet's own last log line is not the cause.
 var endedBySystemd = map[string]string{
 	"watchdog": "systemd's watchdog aborted it, since it had stopped answering",
 	"oom-kill": "it was killed, since it ran out of memory",

@@ -44,7 +44,7 @@ func TestExitErrorIsThatOfTheLastFailedRun(t *testing.T) {
 	} {
 		l := newLayout(t)
 		l.answer("systemctl", failedUnit)
-		l.answer("journalctl", earlier+tc.log)
+		l.answer("journalctl", fixture.Journal(earlier+tc.log))
 		if got, err := l.find().ExitError(t.Context(), l.Machine); got.String() != tc.want || err != nil {
 			t.Errorf("got %q and %v, want %q from:\n%s", got, err, tc.want, tc.log)
 		}
@@ -64,7 +64,7 @@ func TestWithoutAJournalSystemdsAccountIsLeft(t *testing.T) {
 }
 
 func TestKubeletThatExitsAfterItWasFoundIsNoticed(t *testing.T) {
-	stat := func(state string) string { return "7 (kubelet) " + state + strings.Repeat(" 0", 19) }
+	stat := func(state string) string { return fixture.ProcStat("kubelet", state, 1, 0) }
 	for name, tc := range map[string]struct {
 		change func(layout)
 		exited bool

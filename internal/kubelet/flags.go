@@ -10,26 +10,26 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
-	"github.com/kubelet-ready/kubelet-ready/internal/hostfs"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
 )
 
 // Flags is the part of a kubelet's command line that matters here. Paths are
 // absolute, and empty if the kubelet has none.
 type Flags struct {
-	Kubeconfig, Bootstrap, CertDir hostfs.Path
+	Kubeconfig, Bootstrap, CertDir host.Path
 	// HostnameOverride is in lower case, as the kubelet takes it.
 	HostnameOverride string
 
 	// ConfigFile is the main one. RootDir is where the kubelet keeps the files of its pods.
-	ConfigFile, RootDir hostfs.Path
+	ConfigFile, RootDir host.Path
 	// NodeIP may hold two addresses, with a comma between them.
 	NodeIP, CloudProvider string
 	// RuntimeEndpoint beats that of the configuration files, unless it is empty.
 	RuntimeEndpoint string
 
-	configDir hostfs.Path
+	configDir host.Path
 	// These beat the configuration files, unless they are empty.
-	clientCAFile, tlsCertFile, podManifestPath   hostfs.Path
+	clientCAFile, tlsCertFile, podManifestPath   host.Path
 	cgroupDriver, resolvConf, address            string
 	rotateCertificates, rotateServerCertificates string
 	cgroupsPerQOS, server, debuggingHandlers     string
@@ -47,7 +47,7 @@ func parseFlags(args []string, dir func() string) (_ Flags, ok bool) {
 	set.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
 	})
-	pathFlag := func(target *hostfs.Path, name string) {
+	pathFlag := func(target *host.Path, name string) {
 		set.Func(name, "", func(value string) error {
 			*target = absolute(value, dir)
 			return nil
@@ -89,12 +89,12 @@ func (f Flags) holdVariable() bool {
 	return regexp.MustCompile(`\$\{?[A-Za-z_]`).MatchString(fmt.Sprint(f))
 }
 
-func absolute(name string, dir func() string) hostfs.Path {
+func absolute(name string, dir func() string) host.Path {
 	switch {
 	case name == "":
 		return ""
 	case path.IsAbs(name):
-		return hostfs.Path(path.Clean(name))
+		return host.Path(path.Clean(name))
 	}
-	return hostfs.Path(dir()).Join(name)
+	return host.Path(dir()).Join(name)
 }

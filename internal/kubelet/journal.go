@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
 const (

@@ -90,13 +90,14 @@ func TestOnlyASystemServicesKubeletIsBelieved(t *testing.T) {
 }
 
 func TestKubeletOfK0sIsFoundInContainerdsCgroup(t *testing.T) {
-	for parent, believed := range map[string]bool{"6": true, "5": false} {
+	for parent, believed := range map[int]bool{6: true, 5: false} {
 		l := newLayout(t)
 		l.start("6", process{cgroup: "system.slice/k0sworker.service", name: "k0s"})
 		l.start("7", process{cgroup: "system.slice/containerd.service"})
-		l.write("/proc/7/status", "Name:\tkubelet\nUid:\t0\t0\t0\t0\nPPid:\t"+parent+"\n")
+		l.write("/proc/6/stat", fixture.ProcStat("k0s", "S", 1, 0))
+		l.write("/proc/7/stat", fixture.ProcStat("kubelet", "S", parent, 0))
 		if k := l.find(); (k != nil) != believed || (believed && k.Unit != "k0sworker.service") {
-			t.Errorf("with the parent %s, got %+v", parent, k)
+			t.Errorf("with the parent %d, got %+v", parent, k)
 		}
 	}
 }

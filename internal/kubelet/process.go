@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,31 +58,35 @@ func inCgroup(ctx context.Context, m host.Machine, cgroup string) *Kubelet {
 
 // movedChildrenOfK0s returns the processes that k0s has started, and that have moved from its cgroup into that of
 // containerd.service, as its kubelet does.
-func movedChildrenOfK0s(m host.Machine, cgroup string, inUnit []string) []string {
+func movedChildrenOfK0s(m host.Machine, cgroup string, inUnit []int) []int {
 	moved := processesIn(filepath.Join(filepath.Dir(cgroup), "containerd.service"))
-	return slices.DeleteFunc(moved, func(pid string) bool {
-		parent := readStatus(m, pid)["PPid"]
-		return !slices.Contains(inUnit, parent) || !strings.HasPrefix(readStatus(m, parent)["Name"], "k0s")
+	return slices.DeleteFunc(moved, func(pid int) bool {
+		child, _ := m.Process(pid)
+		parent, _ := m.Process(child.Parent)
+		return !slices.Contains(inUnit, parent.PID) || !strings.HasPrefix(parent.Name, "k0s")
 	})
 }
 
-func processesIn(cgroup string) []string {
-	pids, _ := os.ReadFile(filepath.Join(cgroup, "cgroup.procs"))
-	return strings.Fields(string(pids))
+func processesIn(cgroup string) (pids []int) {
+	list, _ := os.ReadFile(filepath.Join(cgroup, "cgroup.procs"))
+	for field := range strings.FieldsSeq(string(list)) {
+		pid, _ := strconv.Atoi(field)
+		pids = append(pids, pid)
+	}
+	return pids
 }
 
 // fromProcess describes a process of the unit. It returns nil if that process is no kubelet.
-func fromProcess(ctx context.Context, m host.Machine, unit, pid string) *Kubelet {
-	if !isHostKubelet(readStatus(m, pid)) {
+func fromProcess(ctx context.Context, m host.Machine, unit string, pid int) *Kubelet {
+	if !isKubeletProgram(m.NameIfHostRoot(pid)) {
 		return nil
 	}
-	number, _ := strconv.Atoi(pid)
-	args := m.Command(number)
-	if args == nil {
+	args := m.Command(pid)
+	if len(args) == 0 {
 		return nil
 	}
 	dir := sync.OnceValue(func() string {
-		if dir := m.WorkingDirectory(number); dir != "" {
+		if dir := m.WorkingDirectory(pid); dir != "" {
 			return dir
 		}
 		u, _ := m.Unit(ctx, unit) // Without capabilities, not even root may read the link.
@@ -93,7 +96,7 @@ func fromProcess(ctx context.Context, m host.Machine, unit, pid string) *Kubelet
 	if !ok {
 		return nil
 	}
-	return &Kubelet{Unit: unit, State: Running, PID: number, Flags: flags}
+	return &Kubelet{Unit: unit, State: Running, PID: pid, Flags: flags}
 }
 
 // RunsOutsideUnit reports whether k's unit is idle while a kubelet runs in a login or in another service, as one that
@@ -102,33 +105,13 @@ func (k *Kubelet) RunsOutsideUnit(m host.Machine) bool {
 	if k.State == Running {
 		return false
 	}
-	onHost := regexp.MustCompile(`(?m):/(user\.slice/.*|[^/]+\.slice/[^/]+\.service)$`)
-	processes, _ := filepath.Glob(m.Path("/proc/[0-9]*"))
-	return slices.ContainsFunc(processes, func(dir string) bool {
-		if !isHostKubelet(readStatus(m, filepath.Base(dir))) {
+	return slices.ContainsFunc(m.PIDs(), func(pid int) bool {
+		if !isKubeletProgram(m.NameIfHostRoot(pid)) {
 			return false
 		}
-		cgroup, _ := os.ReadFile(filepath.Join(dir, "cgroup"))
-		return onHost.Match(cgroup) && !strings.Contains(string(cgroup), "/"+k.Unit)
+		service := m.ServiceOf(pid)
+		return service != k.Unit && (service != "" || m.InUserSlice(pid))
 	})
-}
-
-// readStatus returns the fields of /proc/PID/status.
-func readStatus(m host.Machine, pid string) map[string]string {
-	status, _ := os.ReadFile(m.Path("/proc", pid, "status"))
-	fields := map[string]string{}
-	for line := range strings.Lines(string(status)) {
-		name, value, _ := strings.Cut(line, ":\t")
-		fields[name] = strings.TrimSpace(value)
-	}
-	return fields
-}
-
-// isHostKubelet reports whether a status is that of a kubelet that runs as root alone, and in no PID namespace below
-// this one.
-func isHostKubelet(status map[string]string) bool {
-	nested := len(strings.Fields(status["NSpid"])) > 1
-	return isKubeletProgram(status["Name"]) && status["Uid"] == "0\t0\t0\t0" && !nested
 }
 
 // isKubeletProgram reports whether a program is named kubelet, alone or with a version, as in kubelet-1.34.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
-	"github.com/kubelet-ready/kubelet-ready/internal/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
 // RecentLog reads as far back as recent. If the log is too long for that, it needs at least leastRecent, in which a
@@ -31,7 +31,13 @@ type RecentLog struct {
 	// Rejections has the latest one for each CA that has signed a rejected certificate.
 	Rejections []Rejection
 	// Errors holds every line that is an error, newest first.
-	Errors []host.Entry
+	Errors []LogEntry
+}
+
+// LogEntry is a line of a log, in the form in which a message may quote it.
+type LogEntry struct {
+	Time time.Time
+	Text redact.Text
 }
 
 // SandboxFailure is about one pod that could not be given a sandbox.
@@ -51,23 +57,18 @@ type Rejection struct {
 
 // RecentLog reads the last minutes of the running kubelet's log, in klog's text format or in JSON.
 func (k *Kubelet) RecentLog(ctx context.Context, m host.Machine) (RecentLog, error) {
-	var lines []logLine
-	err := m.RecentLines(ctx, k.PID, recent, func(at time.Time, text string) { lines = append(lines, logLine{at, text}) })
-	if errors.Is(err, host.ErrCutShort) && len(lines) > 0 && time.Since(lines[len(lines)-1].time) >= leastRecent {
+	lines, err := m.RecentLines(ctx, k.PID, recent)
+	isCutShort := errors.Is(err, host.ErrTooMuchOutput)
+	if isCutShort && len(lines) > 0 && time.Since(lines[len(lines)-1].Time) >= leastRecent {
 		err = nil
-	} else if errors.Is(err, host.ErrCutShort) {
+	} else if isCutShort {
 		err = fmt.Errorf("%w for its last minute alone", err)
 	}
 	return parseRecentLog(lines), err
 }
 
-type logLine struct {
-	time time.Time
-	text string
-}
-
 // parseRecentLog takes the newest line first.
-func parseRecentLog(lines []logLine) RecentLog {
+func parseRecentLog(lines []host.LogLine) RecentLog {
 	log := RecentLog{Empty: len(lines) == 0}
 	escapes := regexp.MustCompile(`\\+.`)
 	failed := regexp.MustCompile(`"CreatePodSandbox" for "([^"_]+)_([^"(]+)\(([\w-]+)\)" with CreatePodSandboxError: ` +
@@ -78,24 +79,24 @@ func parseRecentLog(lines []logLine) RecentLog {
 	// This is the line's own message, and not a part of a pod's error.
 	refused := regexp.MustCompile(`^(?:E\d{4} [^\]]*\] |\{"ts"[^ ]*"msg":)"?(?:` + NotRegistered + "|" + leaseFailed + ")")
 	for _, line := range lines {
-		if isError.MatchString(line.text) {
-			log.Errors = append(log.Errors, host.Entry{Time: line.time, Text: redact.Quote(line.text)})
-			if log.LastRefused.IsZero() && refused.MatchString(line.text) {
-				log.LastRefused = line.time
+		if isError.MatchString(line.Text) {
+			log.Errors = append(log.Errors, LogEntry{Time: line.Time, Text: redact.Quote(line.Text)})
+			if log.LastRefused.IsZero() && refused.MatchString(line.Text) {
+				log.LastRefused = line.Time
 			}
 		}
 		switch {
-		case strings.Contains(line.text, "CreatePodSandboxError"):
-			if match := failed.FindStringSubmatch(escapes.ReplaceAllStringFunc(line.text, unescape)); match != nil {
+		case strings.Contains(line.Text, "CreatePodSandboxError"):
+			if match := failed.FindStringSubmatch(escapes.ReplaceAllStringFunc(line.Text, unescape)); match != nil {
 				text := redact.Quote(sandboxID.ReplaceAllString(match[4], ""))
-				log.addFailure(SandboxFailure{match[2], match[1], match[3], line.time, line.time, text})
+				log.addFailure(SandboxFailure{match[2], match[1], match[3], line.Time, line.Time, text})
 			}
-		case strings.Contains(line.text, "Unable to authenticate the request"):
-			if match := rejected.FindStringSubmatch(line.text); match != nil {
+		case strings.Contains(line.Text, "Unable to authenticate the request"):
+			if match := rejected.FindStringSubmatch(line.Text); match != nil {
 				keyID, _ := hex.DecodeString(strings.ReplaceAll(match[1], ":", ""))
 				log.addRejection(Rejection{string(keyID), redact.Quote(match[0])})
 			}
-		case strings.Contains(line.text, registered):
+		case strings.Contains(line.Text, registered):
 			log.Registered = true
 		}
 	}

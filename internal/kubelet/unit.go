@@ -19,7 +19,7 @@ func fromSystemd(ctx context.Context, m host.Machine) (*Kubelet, error) {
 	if loaded := u.Get("LoadState"); loaded == "" || loaded == "not-found" {
 		return nil, err
 	}
-	if k := fromProcess(ctx, m, usualUnit, u.Get("MainPID")); k != nil {
+	if k := fromProcess(ctx, m, usualUnit, u.Number("MainPID")); k != nil {
 		return k, nil
 	}
 	return &Kubelet{Unit: usualUnit, State: stateOf(u), Flags: nextFlags(m, u)}, nil
@@ -50,7 +50,7 @@ func lastRunTime(u host.Unit) time.Duration {
 
 // nextFlags returns the flags with which the unit will start the kubelet.
 func nextFlags(m host.Machine, u host.Unit) Flags {
-	variables, err := m.Environment(u)
+	variables, err := m.UnitEnvironment(u)
 	if err != nil {
 		return Flags{}
 	}

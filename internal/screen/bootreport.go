@@ -23,16 +23,16 @@ func BootReport(r probe.Report) string {
 	if limit := maxBootReport / 2; len(r.Message) > limit {
 		r.Message = strings.ToValidUTF8(r.Message[:limit], "") + "..."
 	}
-	var report strings.Builder
+	var text strings.Builder
 	room := maxBootReport - consolePrefix - len(cutOff)
 	for line := range strings.Lines(bootReportStart + Doctor(r, Terminal{})) {
 		if line == "\n" {
 			continue
 		}
 		if room -= consolePrefix + len(line); room < 0 {
-			return report.String() + cutOff
+			return text.String() + cutOff
 		}
-		report.WriteString(line)
+		text.WriteString(line)
 	}
-	return report.String()
+	return text.String()
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -25,7 +25,7 @@ func Doctor(r probe.Report, t Terminal) string {
 	for _, fault := range r.Also {
 		p.heading(red, "Also: "+string(fault.Reason))
 		p.indented(fault.Message)
-		if r.Bootstrap != nil && needsCertificate(fault.Reason) {
+		if r.Bootstrap != nil && fault.Reason.Has(report.NeedsCertificate) {
 			p.indented(BootstrapMessage(r.Bootstrap))
 		}
 		p.steps(fault.Steps)
@@ -60,17 +60,17 @@ func (p *page) doctorHeadline(r probe.Report) string {
 }
 
 func failsOfWarning(c probe.CheckResult) bool {
-	return c.Name == finding.WarningsCheck && c.Status == probe.StatusFailed
+	return c.Name == report.WarningsCheck && c.Status == probe.StatusFailed
 }
 
 func (p *page) summary(r probe.Report) {
 	if c := r.Certificate; c != nil {
-		p.indented("its certificate " + finding.Expiry(c.NotAfter, time.Now()))
+		p.indented("its certificate " + report.Expiry(c.NotAfter, time.Now()))
 	}
 	var looked, gaps []string
 	lacking := map[string][]string{}
 	for _, check := range r.Checks {
-		if check.Status == probe.StatusOK && check.Name != finding.WarningsCheck {
+		if check.Status == probe.StatusOK && check.Name != report.WarningsCheck {
 			looked = append(looked, cmp.Or(subjects[check.Name], check.Name))
 		}
 		if check.Message != "" && lacking[check.Message] == nil {
@@ -88,15 +88,15 @@ func (p *page) summary(r probe.Report) {
 
 // subjects join the checks that are about one thing, so that all fit on a line.
 var subjects = map[string]string{
-	finding.KubeconfigCheck: "credential", finding.CertificateCheck: "credential",
-	finding.ServerCheck: "credential", finding.AuthenticationCheck: "credential",
-	finding.HeartbeatCheck: finding.NodeCheck, finding.NodeReadyCheck: finding.NodeCheck,
-	finding.ServingCertificateCheck: finding.NodeCheck,
+	report.KubeconfigCheck: "credential", report.CertificateCheck: "credential",
+	report.ServerCheck: "credential", report.AuthenticationCheck: "credential",
+	report.HeartbeatCheck: report.NodeCheck, report.NodeReadyCheck: report.NodeCheck,
+	report.ServingCertificateCheck: report.NodeCheck,
 }
 
 // origin says when the report was made and of which programs, for whoever reads it in a ticket.
 func origin(r probe.Report) string {
-	text := fmt.Sprintf("checked at %s by kubelet-ready %s", finding.Stamp(r.CheckedAt), r.Version)
+	text := fmt.Sprintf("checked at %s by kubelet-ready %s", report.Stamp(r.CheckedAt), r.Version)
 	if r.Kubelet != nil && r.Kubelet.Version != "" {
 		text += "; kubelet " + r.Kubelet.Version
 	}

@@ -3,13 +3,13 @@ package screen
 import (
 	"strings"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
 // Explain returns the rows of the table of reasons that have the name, in any case. It returns "" if there are none.
 func Explain(name string, t Terminal) string {
 	var rows []string
-	for _, group := range finding.Table {
+	for _, group := range report.Table {
 		for _, row := range group.Rows {
 			if strings.EqualFold(string(row.Name), name) {
 				rows = append(rows, explainRow(group, row, t))
@@ -19,7 +19,7 @@ func Explain(name string, t Terminal) string {
 	return strings.Join(rows, "\n")
 }
 
-func explainRow(group finding.Group, row finding.Row, t Terminal) string {
+func explainRow(group report.Group, row report.Row, t Terminal) string {
 	p := &page{Terminal: t}
 	part := func(heading, text string) {
 		if !strings.HasSuffix(heading, "?") {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
 // maxRows keeps one large group from pushing the others off the screen.
@@ -19,7 +19,7 @@ func Nodes(r fleet.Report, named bool, t Terminal) string {
 	var healthy, deleting, troubled []fleet.Node
 	for _, node := range r.Nodes {
 		switch {
-		case node.Verdict == fleet.Works:
+		case node.Verdict == report.Works:
 			healthy = append(healthy, node)
 		case node.Deleting:
 			deleting = append(deleting, node)
@@ -61,7 +61,7 @@ func Nodes(r fleet.Report, named bool, t Terminal) string {
 func (p *page) nodesHeadline(r fleet.Report, troubled []fleet.Node) string {
 	var registered, broken, waiting int
 	for _, node := range r.Nodes {
-		switch isBroken := node.Verdict == fleet.Broken; {
+		switch isBroken := node.Verdict == report.Broken; {
 		case node.Unregistered && isBroken:
 			waiting++
 		case !node.Unregistered && isBroken:
@@ -84,7 +84,7 @@ func (p *page) nodesHeadline(r fleet.Report, troubled []fleet.Node) string {
 		headline = p.paint(yellow, "CANNOT TELL: "+ofAll(inDoubt)+" in doubt")
 	case len(troubled) > 0:
 		headline = p.paint(yellow, "CANNOT TELL: "+count(len(troubled), "name has", "names have")+" no Node")
-	case r.Verdict == fleet.Unknown:
+	case r.Verdict == report.Unknown:
 		headline = p.paint(yellow, "CANNOT TELL: only a part could be read")
 	default:
 		headline = p.paint(green, "NO FAULT SEEN")
@@ -125,7 +125,7 @@ func (p *page) nodeGroup(group []fleet.Node) {
 	if group[0].Unregistered {
 		title = fmt.Sprintf("%s (%s without a Node)", group[0].Reason, count(len(group), "name", "names"))
 	}
-	if group[0].Verdict == fleet.Broken {
+	if group[0].Verdict == report.Broken {
 		p.heading(red, title)
 	} else {
 		p.heading(yellow, "Cannot tell: "+title)
@@ -135,13 +135,13 @@ func (p *page) nodeGroup(group []fleet.Node) {
 	for _, node := range shown {
 		width = max(width, len(node.NodeName))
 	}
-	var here, onNode []fleet.Step
+	var here, onNode []report.Step
 	for _, node := range shown {
 		p.row(node.NodeName, width, node.Message)
 		for _, step := range node.Steps {
-			if step.On == finding.Node && !slices.Contains(onNode, step) {
+			if step.On == report.Node && !slices.Contains(onNode, step) {
 				onNode = append(onNode, step)
-			} else if step.On != finding.Node && !slices.Contains(here, step) {
+			} else if step.On != report.Node && !slices.Contains(here, step) {
 				here = append(here, step)
 			}
 		}
@@ -164,13 +164,13 @@ func (p *page) row(name string, width int, message string) {
 }
 
 // nodeSteps says where to take only those on the node. The others are for the machine at which the reader sits.
-func (p *page) nodeSteps(steps []fleet.Step) {
+func (p *page) nodeSteps(steps []report.Step) {
 	if len(steps) > 0 {
 		p.line(p.paint(bold, "What to do:"))
 	}
 	for i, step := range steps {
 		text := step.Text
-		if step.On == finding.Node {
+		if step.On == report.Node {
 			text = "on the node, " + text
 		}
 		p.step(i+1, text, step.Command)

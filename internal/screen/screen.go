@@ -8,12 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
 func (p *page) advice(r probe.Report) {
-	if r.Bootstrap != nil && needsCertificate(r.Reason) {
+	if r.Bootstrap != nil && r.Reason.Has(report.NeedsCertificate) {
 		p.heading(bold, "Bootstrap: "+string(r.Bootstrap.State))
 		p.indented(BootstrapMessage(r.Bootstrap))
 	}
@@ -23,14 +23,10 @@ func (p *page) advice(r probe.Report) {
 	}
 }
 
-func needsCertificate(reason probe.Reason) bool {
-	return finding.Reason(reason).Has(finding.NeedsCertificate)
-}
-
 func (p *page) steps(steps []probe.Step) {
 	for i, step := range steps {
 		text := step.Text
-		if step.On == string(finding.ControlPlane) {
+		if step.On == report.ControlPlane {
 			text = "on a control plane, " + text
 		}
 		p.step(i+1, text, step.Command)
@@ -80,4 +76,4 @@ func BootstrapMessage(b *probe.Bootstrap) string {
 	return fmt.Sprintf("%s (requested by %s, %s)", b.Message, b.Request.Requester, ago(b.Request.CreatedAt))
 }
 
-func ago(t time.Time) string { return finding.Ago(t, time.Now()) }
+func ago(t time.Time) string { return report.Ago(t, time.Now()) }

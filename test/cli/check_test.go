@@ -15,39 +15,41 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/standin"
 )
 
-func TestScreensOfANodeWithGoodFiles(t *testing.T) {
+func TestOutcomesOnANodeWithGoodFiles(t *testing.T) {
 	t.Parallel()
 	n, server := fixture.StandIn(t)
 	n.Join()
-	var screens strings.Builder
+	var outcomes strings.Builder
 	for _, tc := range []struct {
 		name         string
 		heartbeatAge time.Duration
 		notReady     string
 		command      string
 		status       int
+		shows        string
 	}{
-		{"dead kubelet", 3 * time.Hour, "", "check", 0},
-		{"dead kubelet", 3 * time.Hour, "", "check --strict", 1},
-		{"dead kubelet", 3 * time.Hour, "", "check --require=node,heartbeat", 1},
-		{"dead kubelet", 3 * time.Hour, "", "doctor", 1},
-		{"clock set back", -time.Hour, "", "check --require=heartbeat", 1},
-		{"dead runtime", 0, "container runtime is down", "check --strict", 0},
-		{"dead runtime", 0, "container runtime is down", "check --require=node-ready", 1},
-		{"dead runtime", 0, "container runtime is down", "doctor", 1},
-		{"healthy", 0, "", "check --strict --require=heartbeat,node-ready", 0},
-		{"healthy", 0, "", "check --offline", 0},
-		{"healthy", 0, "", "doctor --strict", 0},
-		{"healthy", 0, "", "doctor --offline", 3},
+		{"dead kubelet", 3 * time.Hour, "", "check", 0, "but the node may not work"},
+		{"dead kubelet", 3 * time.Hour, "", "check --strict", 1, "NOT READY: HeartbeatStale"},
+		{"dead kubelet", 3 * time.Hour, "", "check --require=node,heartbeat", 1, "has expired"},
+		{"dead kubelet", 3 * time.Hour, "", "doctor", 1, "NODE NOT WORKING"},
+		{"clock set back", -time.Hour, "", "check --require=heartbeat", 1, "has expired"},
+		{"dead runtime", 0, "runtime is down", "check --strict", 0, "is not Ready: runtime is down"},
+		{"dead runtime", 0, "runtime is down", "check --require=node-ready", 1, "runtime is down"},
+		{"dead runtime", 0, "runtime is down", "doctor", 1, "runtime is down"},
+		{"healthy", 0, "", "check --strict --require=heartbeat,node-ready", 0, "its last heartbeat was"},
+		{"healthy", 0, "", "check --offline", 0, "FILES OK"},
+		{"healthy", 0, "", "doctor --strict", 0, "not checked: the kubelet cannot be seen"},
+		{"healthy", 0, "", "doctor --offline", 3, "CANNOT TELL"},
 	} {
 		server.Change(func(s *standin.State) {
 			s.Registered, s.Heartbeat, s.NotReady = true, time.Now().Add(-tc.heartbeatAge), tc.notReady
 		})
 		args := strings.Fields(tc.command)
-		screen := nodeCommand(t, n, args[0], args[1:]...).Go().Exits(tc.status).Out.String()
-		fmt.Fprintf(&screens, "## %s: %s\n\n%s\n", tc.name, tc.command, program.Normalize(screen, n.Root))
+		fixture.Contains(t, nodeCommand(t, n, args[0], args[1:]...).Go().Exits(tc.status).Out.String(), tc.shows)
+		outcome := nodeCommand(t, n, args[0], append(args[1:], "--output=json")...).Go().Summary(n.Root)
+		fmt.Fprintf(&outcomes, "%s, %s: %s\n", tc.name, tc.command, outcome)
 	}
-	golden(t, "node.txt", screens.String())
+	golden(t, "node-outcomes.txt", outcomes.String())
 }
 
 func TestColourOnlyOnATerminal(t *testing.T) {

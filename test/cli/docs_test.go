@@ -33,13 +33,7 @@ func matches(t *testing.T, path, pattern string) (found []string) {
 
 func TestExplainKnowsEveryReasonInTheCode(t *testing.T) {
 	t.Parallel()
-	names := map[string]bool{}
-	for _, source := range []string{"probe/reason.go", "internal/finding/reason.go", "internal/credential/bootstrap.go"} {
-		for _, name := range matches(t, source, `(?:Reason|BootstrapState) += "(\w+)"`) {
-			names[name] = true
-		}
-	}
-	for name := range names {
+	for _, name := range matches(t, "probe/reasons.go", `= "(\w+)"`) {
 		text := typed(t, "explain "+strings.ToLower(name)).Exits(0).Out.String()
 		if !strings.HasPrefix(text, name+"\n") || strings.Count(text, "\n") < 3 || strings.ContainsAny(text, "`[|") {
 			t.Errorf("got:\n%s", text)
@@ -68,7 +62,7 @@ func TestDocsNameTheWholeInterface(t *testing.T) {
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	pages, err := fs.Glob(os.DirFS(repository), "docs/*.md")
 	fixture.Must(t, err)
-	for _, page := range append(pages, "README.md", "CHANGELOG.md") {
+	for _, page := range append(pages, "README.md", "CHANGELOG.md", "CONTRIBUTING.md") {
 		for _, m := range regexp.MustCompile(`\]\(([^)#]*)#?([^)]*)\)`).FindAllStringSubmatch(fileText(t, page), -1) {
 			target := page
 			if m[1] != "" {
@@ -104,7 +98,7 @@ func TestSampleScreensAreWhatDoctorPrints(t *testing.T) {
 	const prompt = "$ sudo kubelet-ready doctor\n"
 	for _, page := range []string{"README.md", "docs/doctor.md"} {
 		screen := strings.TrimPrefix(sample(t, page, prompt), prompt)
-		fixture.Contains(t, fileText(t, "test/cli/testdata/doctor.txt"), screen)
+		fixture.Contains(t, fileText(t, "test/cli/testdata/doctor-screens.txt"), screen)
 	}
 }
 

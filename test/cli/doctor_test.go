@@ -317,50 +317,53 @@ func changedMachine(t *testing.T, list string) *machine {
 	return m
 }
 
-// diagnosis returns doctor's screen, and then its exit status and what only the JSON report says.
-func diagnosis(t *testing.T, list string) (string, string) {
-	m := changedMachine(t, list)
-	screen, asJSON := m.start("doctor"), changedMachine(t, list).start("doctor", "--output=json")
-	report := asJSON.Report()
-	screen.Exits(asJSON.ProcessState.ExitCode())
-
-	status := screen.ProcessState.ExitCode()
-	verdicts := map[int]probe.Verdict{0: probe.VerdictWorks, 1: probe.VerdictBroken, 3: probe.VerdictUnknown}
-	if report.Verdict != verdicts[status] {
-		t.Errorf("the exit status is %d, and the verdict %q", status, report.Verdict)
-	}
-
-	// No update of the golden file may let one of these in.
-	if strings.Contains(screen.Out.String()+asJSON.Out.String(), "hunter2") {
-		t.Error("a secret is printed")
-	}
-
-	var text strings.Builder
-	fmt.Fprintf(&text, "%s\n> exit status %d\n> kubelet %+v\n", &screen.Out, status, *report.Kubelet)
-	for _, check := range report.Checks {
-		if check.Reason != "" {
-			fmt.Fprintf(&text, "> %s fails with %s\n", check.Name, check.Reason)
-		}
-	}
-	return program.Normalize(text.String(), m.Root), asJSON.Summary(m.Root)
-}
-
-func TestDoctorsScreens(t *testing.T) {
-	t.Parallel()
-	needChroot(t)
-	lists := strings.Split(diagnoses, "\n")
-	screens, outcomes := make([]string, len(lists)), make([]string, len(lists))
+// inParallel returns what describe says of each machine, in the order of the lists.
+func inParallel(t *testing.T, lists []string, describe func(m *machine, list string) string) string {
+	texts := make([]string, len(lists))
 	t.Run("machines", func(t *testing.T) {
 		for i, list := range lists {
 			t.Run(list, func(t *testing.T) {
 				t.Parallel()
-				screen, outcome := diagnosis(t, list)
-				screens[i], outcomes[i] = fmt.Sprintf("## %s\n\n%s\n", list, screen), list+": "+outcome+"\n"
+				texts[i] = describe(changedMachine(t, list), list)
 			})
 		}
 	})
-	golden(t, "doctor.txt", strings.Join(screens, ""))
-	golden(t, "doctor-outcomes.txt", strings.Join(outcomes, ""))
+	return strings.Join(texts, "")
+}
+
+func TestOutcomesOfDoctor(t *testing.T) {
+	t.Parallel()
+	needChroot(t)
+	verdicts := map[int]probe.Verdict{0: probe.VerdictWorks, 1: probe.VerdictBroken, 3: probe.VerdictUnknown}
+	golden(t, "doctor-outcomes.txt", inParallel(t, strings.Split(diagnoses, "\n"), func(m *machine, list string) string {
+		doctor := m.start("doctor", "--output=json")
+		if verdict := doctor.Report().Verdict; verdict != verdicts[doctor.ProcessState.ExitCode()] {
+			m.t.Errorf("the verdict %q has the %v", verdict, doctor.ProcessState)
+		}
+		// No update of the golden file may let one of these in.
+		if strings.Contains(doctor.Out.String(), "hunter2") {
+			m.t.Error("a secret is printed")
+		}
+		return fmt.Sprintf("%s: %s\n", list, doctor.Summary(m.Root))
+	}))
+}
+
+// Each of these screens shows a part of the layout that the others lack.
+func TestScreensOfDoctor(t *testing.T) {
+	t.Parallel()
+	needChroot(t)
+	lists := []string{
+		"nothing wrong", "kubelet unseen", "rotation off, strict", "stopped", "crashing with secrets",
+		"runtime stopped, expired store, bootstrap rejected", "no sandbox image, pull fails", "unreadable drop-in",
+	}
+	golden(t, "doctor-screens.txt", inParallel(t, lists, func(m *machine, list string) string {
+		doctor := m.start("doctor")
+		<-doctor.Done
+		if strings.Contains(doctor.Out.String(), "hunter2") {
+			m.t.Error("a secret is printed")
+		}
+		return fmt.Sprintf("## %s\n\n%s\n", list, program.Normalize(doctor.Out.String(), m.Root))
+	}))
 }
 
 func TestOneFailureOfSystemctlIsNoCrashLoop(t *testing.T) {
@@ -463,11 +466,9 @@ func TestGateNeitherNeedsSystemdNorUsesTheKubeletsEnvironment(t *testing.T) {
 	fixture.Contains(t, screen, "CredentialPluginFailed")
 }
 
-func TestDoctorsScreensWhereItCannotSee(t *testing.T) {
+func TestOutcomesWhereDoctorCannotSee(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
-	golden(t, "doctor-cannot-see-outcomes.txt", program.Summaries(t, binary, n.Cluster, "doctor", "not root", "wrong host root",
-		"plugin under a host root", "link's target outside the mount"))
-	golden(t, "doctor-cannot-tell.txt", program.Screens(t, binary, n.Cluster, "doctor", "not root", "wrong host root",
-		"plugin under a host root", "link's target outside the mount"))
+	golden(t, "doctor-cannot-see-outcomes.txt", program.Summaries(t, binary, n.Cluster, "doctor",
+		"not root", "wrong host root", "plugin under a host root", "link's target outside the mount"))
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -11,9 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/finding"
 	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -87,12 +89,14 @@ func TestRecordedRoutesAndMetricsAreServed(t *testing.T) {
 func TestRecordedFieldsAndReasonsExist(t *testing.T) {
 	fields := map[string]bool{}
 	addFields(fields, "", reflect.TypeFor[probe.Report]())
+	// A report lists its checks without their steps.
+	maps.DeleteFunc(fields, func(name string, _ bool) bool { return strings.HasPrefix(name, "checks.steps") })
 	wantRecorded(t, "field", slices.Sorted(maps.Keys(fields)))
 	clear(fields)
 	addFields(fields, "", reflect.TypeFor[fleet.Report]())
 	wantRecorded(t, "nodes-field", slices.Sorted(maps.Keys(fields)))
 	var reasons, states []string
-	for _, group := range finding.Table {
+	for _, group := range report.Table {
 		for _, row := range group.Rows {
 			if group.Name == "bootstrap" {
 				states = append(states, string(row.Name))
@@ -103,7 +107,46 @@ func TestRecordedFieldsAndReasonsExist(t *testing.T) {
 	}
 	wantRecorded(t, "reason", reasons)
 	wantRecorded(t, "bootstrap-state", states)
-	wantRecorded(t, "verdict", matches(t, "probe/diagnose.go", `Verdict += "(\w+)"`))
+	wantRecorded(t, "verdict", matches(t, "internal/report/result.go", `Verdict += "(\w+)"`))
+}
+
+func TestRecordedFilesAreShipped(t *testing.T) {
+	for _, file := range recorded(t, "file") {
+		if _, err := os.Stat(filepath.Join(repository, file)); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+// The program is in a module of its own, as a user's is, so it can import nothing that is internal.
+func TestRecordedGoCodeCompiles(t *testing.T) {
+	t.Parallel()
+	const module = "github.com/kubelet-ready/kubelet-ready"
+	source := fmt.Sprintf(`package main
+import ("context"; "fmt"; "time"; "%s/probe")
+func main() {}
+func documented(ctx context.Context) error {
+%s
+return nil
+}
+var report probe.Report
+`, module, matches(t, "docs/commands.md", "(?s)```go\n(.*?)```")[0])
+	source += "var _ = " + strings.Join(recorded(t, "go"), "\nvar _ = ")
+	dir := t.TempDir()
+	top, err := filepath.Abs(repository)
+	fixture.Must(t, err)
+	for name, text := range map[string]string{
+		"main.go": source,
+		"go.mod":  "module user\ngo 1.26.0\n",
+		"go.work": fmt.Sprintf("go 1.26.0\nuse .\nuse %q\n", top),
+	} {
+		fixture.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
+	}
+	vet := program.Command(t, "go", "vet", ".")
+	vet.Dir, vet.Env = dir, append(os.Environ(), "GOFLAGS=")
+	if err := vet.Run(); err != nil {
+		t.Errorf("%v: %s", err, &vet.Log)
+	}
 }
 
 // addFields adds the dotted JSON names within a type.

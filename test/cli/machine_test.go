@@ -92,7 +92,7 @@ func (m *machine) layOutRuntime() {
 	m.runtime.Serve(m.t, short)
 	m.link(short, runtimeSocket)
 	process := fmt.Sprintf("/proc/%d/", os.Getpid())
-	m.Write(process+"stat", []byte("1 (containerd) S"+strings.Repeat(" 0", 19)))
+	m.Write(process+"stat", []byte(fixture.ProcStat("containerd", "S", 1, 0)))
 	m.Write(process+"cgroup", []byte("0::/system.slice/containerd.service\n"))
 }
 
@@ -110,7 +110,7 @@ func (m *machine) layOut() {
 	m.Write(systemctl+".out", fmt.Appendf(nil,
 		"%sDropInPaths=%s\nEnvironment=%s\nExecStart={ path=x ; argv[]=%s ; ignore_errors=no }\n",
 		m.properties, dropIn, strings.Join(m.environment, " "), strings.Join(command, " ")))
-	m.Write(journalctl+".out", []byte(m.journal))
+	m.Write(journalctl+".out", []byte(fixture.Journal(m.journal)))
 	if m.age == 0 {
 		return
 	}
@@ -120,7 +120,7 @@ func (m *machine) layOut() {
 	m.Write("/sys/fs/cgroup/system.slice/"+m.unit+"/cgroup.procs", []byte("7\n"))
 	m.Write("/proc/7/status", []byte("Name:\tkubelet\nUid:\t0\t0\t0\t0\n"))
 	m.Write("/proc/7/cmdline", []byte(strings.Join(command, "\x00")))
-	m.Write("/proc/7/stat", fmt.Appendf(nil, "7 (kubelet) S%s %d", strings.Repeat(" 0", 18), startTick))
+	m.Write("/proc/7/stat", []byte(fixture.ProcStat("kubelet", "S", 1, int64(startTick))))
 }
 
 // start runs a command of the program inside the machine. A user other than root gets the
@@ -168,7 +168,7 @@ func (m *machine) log(line string) {
 // failSandbox logs that a pod has got no sandbox just now. The pod stays on the node.
 func (m *machine) failSandbox(runtimeError string) {
 	err := fmt.Sprintf(`failed to "CreatePodSandbox" for "web_shop(1)" with CreatePodSandboxError: %q`, runtimeError)
-	m.journal += fmt.Sprintf("%d.0 node kubelet[7]: err=%q pod=\"shop/web\"\n", time.Now().Unix(), err)
+	m.journal += fmt.Sprintf("err=%q pod=\"shop/web\"\n", err)
 	m.Write("/var/lib/kubelet/pods/1/etc-hosts", nil)
 }
 

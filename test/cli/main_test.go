@@ -94,10 +94,11 @@ func golden(t *testing.T, name, text string) {
 	}
 }
 
-func TestScreens(t *testing.T) {
+func TestScreensOfCheck(t *testing.T) {
 	t.Parallel()
 	n, _ := fixture.StandIn(t)
-	golden(t, "screens.txt", program.Screens(t, binary, n.Cluster, "check"))
+	golden(t, "check-screens.txt", program.Screens(t, binary, n.Cluster, "check",
+		"healthy", "link not written yet", "embedded fine, link another", "nothing listens"))
 }
 
 func TestOutcomesOfCheck(t *testing.T) {

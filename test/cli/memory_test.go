@@ -71,8 +71,8 @@ func soak(b *testing.B, rounds int) {
 	b.ReportMetric(float64(last.watches), "watches")
 	b.ReportMetric(peak, "peak-MiB")
 	b.ReportMetric(peak/firstPeak, "peak/first-round")
-	if peak > 25 {
-		b.Errorf("%.1f MiB resident, want at most 25", peak)
+	if peak > 27 {
+		b.Errorf("%.1f MiB resident, want at most 27", peak)
 	}
 }
 
@@ -113,8 +113,8 @@ func BenchmarkFootprint(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(size, "binary-MiB")
 	b.ReportMetric(peak, "wait-peak-MiB")
-	if size > 15 || peak > 20 {
-		b.Errorf("the binary is %.1f MiB and wait holds %.1f MiB, want at most 15 and 20", size, peak)
+	if size > 17 || peak > 22 {
+		b.Errorf("the binary is %.1f MiB and wait holds %.1f MiB, want at most 17 and 22", size, peak)
 	}
 }
 

@@ -323,7 +323,7 @@ func TestNodesAsksOnlyBrokenNodesAndAFewAtATime(t *testing.T) {
 		}
 	}
 	fixture.Contains(t, f.screen(1), "50 OF 1200 NODES NOT WORKING", "and 30 more", "1150 nodes are Ready",
-		"50 nodes fell silent within a minute of 2041-03-01T11:00:00Z")
+		"50 nodes stopped sending heartbeats within a minute of 2041-03-01T11:00:00Z")
 	const pages, forEachBroken = 3 + 3 + 1 + 1, 2
 	if got := f.server.Requests.Load(); got != pages+50*forEachBroken {
 		t.Errorf("there were %d requests", got)
@@ -400,7 +400,7 @@ func TestNodesKeepsWhatItHasReadWhenTheServerFails(t *testing.T) {
 		}
 		return fails
 	}
-	if r := f.report(3); len(r.Nodes) != 500 || !strings.Contains(r.Error.Message, "broke off after 500") {
+	if r := f.report(3); len(r.Nodes) != 500 || !strings.Contains(r.Error.Message, "was cut short after 500") {
 		t.Errorf("got %d nodes, and %+v", len(r.Nodes), r.Error)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/testca"
@@ -82,7 +81,7 @@ func wantSteadyProbes(t *testing.T, sidecar *program.Sidecar) {
 func wantSteadyDiagnoses(t *testing.T, c *cluster.Cluster, n *fixture.Node) {
 	admin := n.Write("/admin.conf", []byte(strings.Replace(textOf(t, c.AdminKubeconfig), c.URL, n.Server.Server, 1)))
 	for range 12 {
-		if r := runNodes(t, admin); r.Verdict != fleet.Works {
+		if r := runNodes(t, admin); r.Verdict != probe.VerdictWorks {
 			t.Fatalf("nodes says %+v", r)
 		}
 		run(t, "doctor", "--host-root", n.Root).Exits(0)

@@ -93,7 +93,7 @@ func (m machine) reportBadToken() {
 	// By now, the pause between two looks may be longer than kubeadm tries.
 	m.await("kubeadm to run", "pgrep -x kubeadm")
 	m.Run("systemctl restart " + bootReportUnit)
-	m.awaitBootReport(probe.KubeconfigMissing, "kubeadm join began", "kubeadm token create --print-join-command")
+	m.awaitBootReport(probe.KubeconfigMissing, "kubeadm join started", "kubeadm token create --print-join-command")
 	m.awaitBootReport(probe.KubeconfigMissing, `token ID "abcdef"`, "so its token is wrong or has expired",
 		"kubeadm token create --print-join-command")
 	m.Run("systemctl stop " + bootReportUnit)

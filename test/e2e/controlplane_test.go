@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
@@ -141,8 +140,8 @@ func (c controlPlane) wantNoCauseFromOutside(cause probe.Reason) {
 	r := runNodes(c.t, cluster.AdminKubeconfigPath, "--request-timeout=2s")
 	c.t.Logf("nodes: %s, with %+v and %+v", r.Verdict, r.Error, r.Nodes)
 	for _, node := range r.Nodes {
-		isRight := probe.Reason(node.Reason) == cause
-		if node.Verdict == fleet.Broken && !isRight && !strings.Contains(node.Message, "cannot tell") {
+		isRight := node.Reason == cause
+		if node.Verdict == probe.VerdictBroken && !isRight && !strings.Contains(node.Message, "cannot tell") {
 			c.t.Errorf("nodes says %s: %s", node.Reason, node.Message)
 		}
 	}
@@ -179,7 +178,7 @@ func (c controlPlane) renewInTime() {
 	c.Run("touch /etc/kubernetes/*.conf /etc/kubernetes/pki/*.crt")
 	c.wantClean(c.doctor())
 	c.Run("kubeadm certs renew all")
-	c.wantWarning(probe.ExpiresSoon, "still held by what began before that: kube-apiserver, kube-controller-manager")
+	c.wantWarning(probe.ExpiresSoon, "still use the old ones: kube-apiserver, kube-controller-manager")
 	c.repair(steps)
 }
 
@@ -203,7 +202,14 @@ func (c controlPlane) wantKubectlError(words string) {
 
 func (c controlPlane) expireWhileRunning() {
 	c.runPastTheEnd()
-	r := c.awaitFault(probe.ControlPlaneCertificateExpired, "/pki/apiserver.crt", "/scheduler.conf", "/etcd/server.crt")
+	r := c.awaitFault(probe.ControlPlaneCertificateExpired, "certificates of this control plane expired")
+	var expired []string
+	for _, certificate := range r.ControlPlaneCertificates {
+		if certificate.NotAfter.Before(time.Now()) {
+			expired = append(expired, certificate.Path)
+		}
+	}
+	fixture.Contains(c.t, fmt.Sprint(expired), "/pki/apiserver.crt", "/scheduler.conf", "/etcd/server.crt")
 	c.repair(r.Steps)
 	c.wantKubectlError("error: You must be logged in to the server")
 	c.Run(asUser + codeBlock(c.t, expiryPage, "## Give kubectl the new credential") + "test -s ~/.kube/config.~1~")
@@ -212,7 +218,7 @@ func (c controlPlane) expireWhileRunning() {
 func (c controlPlane) renewWithoutRestart() {
 	c.runPastTheEnd()
 	c.Run("kubeadm certs renew all")
-	r := c.awaitFault(probe.ControlPlaneCertificateExpired, "began before its certificate was renewed")
+	r := c.awaitFault(probe.ControlPlaneCertificateExpired, "started before its certificate was renewed")
 	c.repair(r.Steps)
 }
 
@@ -295,8 +301,9 @@ func (c controlPlane) lackCAKey() {
 	})
 	cluster.AgeControlPlane(c.t, time.Now().Add(15*day+time.Hour))
 	c.Run("mv /etc/kubernetes/pki/ca.key /run/ca.key; kubeadm certs renew all")
-	steps := c.wantWarning(probe.ExpiresSoon, "/pki/apiserver.crt")
+	steps := c.wantWarning(probe.ExpiresSoon, "expire in 15d")
 	text := fmt.Sprint(steps)
+	fixture.Contains(c.t, text, "/pki/apiserver.crt")
 	if !strings.Contains(text, "lacks /etc/kubernetes/pki/ca.key") || strings.Contains(text, "kubeadm certs renew") {
 		c.t.Errorf("got the steps %s", text)
 	}

@@ -57,7 +57,7 @@ func (c controlPlane) lookThroughLink() {
 
 func (c controlPlane) loseAddress() {
 	c.Reboot(func() { c.Run("ip address delete " + cluster.AdvertisedIP + "/32 dev lo") })
-	r := c.awaitFault(probe.ControlPlaneDown, cluster.AdvertisedIP+", which is on no interface", "cannot assign")
+	r := c.awaitFault(probe.ControlPlaneDown, cluster.AdvertisedIP+", which no interface has", "cannot assign")
 	giveBack := func(w worker) { w.Run("ip address add " + cluster.AdvertisedIP + "/32 dev lo") }
 	fixture.Must(c.t, c.follow(r.Steps, giveBack))
 	c.awaitAllWell()
@@ -79,7 +79,7 @@ func (c controlPlane) breakScheduler() {
 	// A second fault of the same reason hides neither.
 	c.issueFromAnotherCA()
 	fixture.Contains(c.t, c.Run("kubelet-ready doctor"),
-		"Warning: ControlPlaneDown", "kube-scheduler exited with status 1", toKubelets+".crt is from no CA")
+		"Warning: ControlPlaneDown", "kube-scheduler exited with status 1", toKubelets+".crt was not issued by a CA")
 }
 
 const toKubelets = "/etc/kubernetes/pki/apiserver-kubelet-client"
@@ -93,7 +93,7 @@ func (c controlPlane) issueFromAnotherCA() {
 
 func (c controlPlane) useAnotherCA() {
 	c.Reboot(c.issueFromAnotherCA)
-	r := c.awaitFault(probe.ControlPlaneDown, toKubelets+".crt is from no CA in /etc/kubernetes/pki/ca.crt")
+	r := c.awaitFault(probe.ControlPlaneDown, toKubelets+".crt was not issued by a CA in /etc/kubernetes/pki/ca.crt")
 	c.repairTwice(r.Steps)
 }
 
@@ -107,7 +107,7 @@ func (c controlPlane) leaveCopy() {
 	const manifest = cluster.StaticPodDir + "/kube-apiserver.yaml"
 	undo := c.addFlag("kube-apiserver", "--token-auth-file=/etc/kubernetes/tokens.csv")
 	c.Reboot(func() { c.Run("touch /etc/kubernetes/tokens.csv; cp " + manifest + " " + manifest + ".bak") })
-	r := c.awaitFault(probe.ControlPlaneDown, "no hostPath volume brings /etc/kubernetes/tokens.csv", ".bak defines")
+	r := c.awaitFault(probe.ControlPlaneDown, "no hostPath volume mounts /etc/kubernetes/tokens.csv", ".bak defines")
 	fixture.Must(c.t, c.follow(r.Steps, undo))
 	c.awaitAllWell()
 	c.Run("rm /etc/kubernetes/tokens.csv /etc/kubernetes/kube-apiserver.yaml.bak")

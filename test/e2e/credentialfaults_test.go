@@ -126,7 +126,7 @@ var credentialFaults = []workerFault{
 		name:   "embedded expired beside a good store",
 		cause:  whileStopped(embedded(expiredPair), rotating(goodPair)),
 		reason: probe.CertificateExpired,
-		shows:  []string{"point the kubeconfig at the link"},
+		shows:  []string{"point the kubeconfig at the symlink"},
 	},
 	{
 		name:   "embedded expired beside a foreign store",

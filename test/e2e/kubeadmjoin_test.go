@@ -64,7 +64,7 @@ func TestNothingIsBrokenRightAfterAJoin(t *testing.T) {
 		inside := w.doctor()
 		beside.Wait()
 		t.Logf("%s: doctor says %s (%s), and nodes says %s", kind, inside.Verdict, inside.Reason, outside.Verdict)
-		if inside.Verdict == probe.VerdictBroken || outside.Verdict == fleet.Broken {
+		if inside.Verdict == probe.VerdictBroken || outside.Verdict == probe.VerdictBroken {
 			t.Fatalf("doctor says %q, and nodes says %+v", inside.Message, outside.Nodes)
 		}
 		w.Run("kubeadm reset --force")

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
-	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 )
 
@@ -44,7 +44,7 @@ func TestMountThatTheHostDeletesIsStale(t *testing.T) {
 			fixture.Contains(t, run(t, "wait", "--timeout=0", "--host-root", root).Exits(1).Log.String(),
 				"gave up", "StaleMount")
 			_, err := probe.Wait(t.Context(), probe.Options{HostRoot: root})
-			if !errors.Is(err, probe.ErrGaveUp) || !errors.Is(err, kubeconfig.ErrStaleMount) {
+			if !errors.Is(err, probe.ErrGaveUp) || !strings.Contains(err.Error(), "StaleMount") {
 				t.Errorf("the library's error is %v", err)
 			}
 		})

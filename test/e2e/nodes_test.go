@@ -140,7 +140,7 @@ func (w worker) ignoreImpostors() {
 		})
 	}
 	wantReason := func(want probe.Reason, args ...string) {
-		if node := w.outsider().look(append(args, cluster.NodeName)...); probe.Reason(node.Reason) != want {
+		if node := w.outsider().look(append(args, cluster.NodeName)...); node.Reason != want {
 			w.t.Errorf("with %s, got %+v", args, node)
 		}
 	}

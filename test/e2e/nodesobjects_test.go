@@ -14,12 +14,13 @@ import (
 
 	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/probe"
 	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
 )
 
 // These tests give nodes the objects of a real API server, which has no kubelet.
 
-func wantNodes(t *testing.T, r fleet.Report, verdict fleet.Verdict, shows ...string) {
+func wantNodes(t *testing.T, r fleet.Report, verdict probe.Verdict, shows ...string) {
 	t.Helper()
 	if r.Verdict != verdict || r.Error != nil {
 		t.Errorf("want %s, got %s with %+v", verdict, r.Verdict, r.Error)
@@ -39,9 +40,9 @@ func TestNodesOnRequestsWithoutANode(t *testing.T) {
 			},
 		}, metav1.CreateOptions{})
 	fixture.Must(t, err)
-	wantNodes(t, runNodes(t, c.AdminKubeconfig), fleet.Unknown, "invented unknown {Starting")
+	wantNodes(t, runNodes(t, c.AdminKubeconfig), probe.VerdictUnknown, "invented unknown {Starting")
 	c.Deny("csr-a")
-	wantNodes(t, runNodes(t, c.AdminKubeconfig), fleet.Works, "invented has no Node", "was denied")
+	wantNodes(t, runNodes(t, c.AdminKubeconfig), probe.VerdictWorks, "invented has no Node", "was denied")
 }
 
 // onlyTwo allows a list only where it names one of two objects.
@@ -65,7 +66,8 @@ func TestNodesReadsOnlyTheNodesThatAreNamed(t *testing.T) {
 		r = runNodes(t, user, "a", "b")
 		return len(r.Nodes) == 2
 	})
-	if r.Verdict != fleet.Works || strings.Contains(fmt.Sprint(r.Notes), "leases") || runNodes(t, user).Error == nil {
+	if r.Verdict != probe.VerdictWorks || strings.Contains(fmt.Sprint(r.Notes), "leases") ||
+		runNodes(t, user).Error == nil {
 		t.Errorf("got %+v", r)
 	}
 }
@@ -97,7 +99,7 @@ func TestNoTenantsEventsChangeAVerdict(t *testing.T) {
 		}
 	}
 	invent("healthy")
-	wantNodes(t, runNodes(t, c.AdminKubeconfig), fleet.Works)
+	wantNodes(t, runNodes(t, c.AdminKubeconfig), probe.VerdictWorks)
 
 	stuck := newPod("stuck")
 	stuck.Spec.NodeName = "faulty"
@@ -108,7 +110,7 @@ func TestNoTenantsEventsChangeAVerdict(t *testing.T) {
 	write(corev1.ObjectReference{Namespace: "default", Name: "gone", UID: "1"}, "faulty", later, "no route")
 	invent("faulty")
 	started := time.Now()
-	wantNodes(t, runNodes(t, c.AdminKubeconfig), fleet.Unknown, "the pod default/"+stuck.Name, "healthy works")
+	wantNodes(t, runNodes(t, c.AdminKubeconfig), probe.VerdictUnknown, "the pod default/"+stuck.Name, "healthy works")
 	t.Logf("with 100 events of 1 MB, nodes took %v", time.Since(started))
 }
 
@@ -124,10 +126,10 @@ func TestNodesOnAStoppedMachineAndAnOldStart(t *testing.T) {
 	_, err := c.Admin.CoreV1().Nodes().Create(t.Context(), stopped, metav1.CreateOptions{})
 	fixture.Must(t, err)
 	fixture.Must(t, addNode(t, c, stuck, time.Now()))
-	wantNodes(t, runNodes(t, c.AdminKubeconfig, "stopped"), fleet.Broken, "the cloud has stopped its machine")
+	wantNodes(t, runNodes(t, c.AdminKubeconfig, "stopped"), probe.VerdictBroken, "the cloud has stopped its machine")
 	// The server dates the Node itself, and any Node may be starting in its first minute.
 	cluster.Eventually(t, "the Node to be broken", func() bool {
 		time.Sleep(time.Second)
-		return runNodes(t, c.AdminKubeconfig, "stuck").Verdict == fleet.Broken
+		return runNodes(t, c.AdminKubeconfig, "stuck").Verdict == probe.VerdictBroken
 	})
 }

@@ -115,7 +115,7 @@ func runNodes(t testing.TB, kubeconfig string, args ...string) (r fleet.Report) 
 	if err := json.Unmarshal(output, &r); err != nil {
 		t.Fatalf("%v: %s", errors.Join(err, runErr), output)
 	}
-	want := map[fleet.Verdict]int{fleet.Works: 0, fleet.Broken: 1, fleet.Unknown: 3}[r.Verdict]
+	want := map[probe.Verdict]int{probe.VerdictWorks: 0, probe.VerdictBroken: 1, probe.VerdictUnknown: 3}[r.Verdict]
 	if got := cmd.ProcessState.ExitCode(); got != want {
 		t.Fatalf("the status is %d for %s", got, output)
 	}
@@ -162,8 +162,8 @@ func (o outsider) awaitReason(want, cause probe.Reason, args []string) {
 	defer func() { o.t.Logf("nodes %s: %s, %s: %s", args, node.Verdict, node.Reason, node.Message) }()
 	o.eventually("nodes to say "+string(want), func() bool {
 		node = o.look(args...)
-		reason := probe.Reason(node.Reason)
-		admitsDoubt := node.Verdict == fleet.Unknown || strings.Contains(node.Message, "cannot tell")
+		reason := node.Reason
+		admitsDoubt := node.Verdict == probe.VerdictUnknown || strings.Contains(node.Message, "cannot tell")
 		namesNoCause := admitsDoubt && slices.Contains(noRootCause, reason)
 		if node.NodeName != "" && reason != cause && !namesNoCause {
 			o.t.Fatalf("the cause is %s", cause)
@@ -175,7 +175,7 @@ func (o outsider) awaitReason(want, cause probe.Reason, args []string) {
 // wantNotBroken is for a node on which a pod has just started.
 func (o outsider) wantNotBroken() {
 	o.t.Helper()
-	if node := o.look(); node.Verdict == fleet.Broken {
+	if node := o.look(); node.Verdict == probe.VerdictBroken {
 		o.t.Fatalf("a pod starts, and nodes says %s: %s", node.Reason, node.Message)
 	}
 }

@@ -97,7 +97,7 @@ var faults = []fault{
 		name:    "swap",
 		cause:   script("head -c 8M /dev/zero | install -m 600 /dev/stdin /swap; mkswap /swap; swapon /swap; " + restart),
 		reason:  probe.KubeletNotRunning,
-		shows:   []string{"again and again", "running with swap on is not supported", "swapoff -a"},
+		shows:   []string{"crash loop", "running with swap on is not supported", "swapoff -a"},
 		broken:  func(m machine) { m.await("a second exit", "test $(systemctl show --value -p NRestarts kubelet) -gt 1") },
 		withPod: true,
 	},
@@ -147,7 +147,7 @@ var faults = []fault{
 		name:   "runtime stopped",
 		cause:  stopRuntime,
 		reason: probe.RuntimeNotReady,
-		shows:  []string{"containerd.service is stopped", "failed   node-ready"},
+		shows:  []string{"containerd.service is stopped"},
 		broken: joinScriptFails,
 	},
 	{

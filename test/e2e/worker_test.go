@@ -70,7 +70,7 @@ func TestWorkersCredential(t *testing.T) {
 			repairCleanly(w.t, w.cluster, w.Run, func() { f.repair(w, r.Steps) })
 		})
 	}
-	part("a person's kubeconfig", worker.followToNodes)
+	part("a user's kubeconfig", worker.followToNodes)
 	part("nodes with the shipped role", worker.askWithTheShippedRole)
 	part("nodes and a serving request", worker.approveServingRequest)
 	part("nodes and impostors", worker.ignoreImpostors)

@@ -296,7 +296,7 @@ var workerFaults = []workerFault{
 	},
 
 	dropping("port dropped", "", "no TCP connection was made", "firewall"),
-	dropping("large packets dropped", "-m length --length 1000:", "TLS handshake did not end", "MTU"),
+	dropping("large packets dropped", "-m length --length 1000:", "TLS handshake did not finish", "MTU"),
 	{
 		name: "name does not resolve",
 		cause: each(replace(cluster.KubeconfigPath, "server: https://"+cluster.LoadBalancerIP,

@@ -103,7 +103,7 @@ func (w worker) killKubeletOnce() {
 	w.Run(kill)
 	cluster.Eventually(w.t, "doctor to be green", func() bool {
 		r := w.doctor()
-		if strings.Contains(r.Message, "again and again") {
+		if strings.Contains(r.Message, "crash loop") {
 			w.t.Fatal(r.Message)
 		}
 		return r.Ready

@@ -38,7 +38,7 @@ func TestPropertyCatchesMutants(t *testing.T) {
 		},
 		"reused connection": {
 			property: neverFalselyReady,
-			file:     "internal/apiserver/client.go",
+			file:     "internal/kube/client.go",
 			good:     "Next: c.transport",
 			bad:      "Next: pooled(c)",
 			verdict:  "false ready",
@@ -62,7 +62,7 @@ func pooled(c *Client) http.RoundTripper {
 		},
 		"no second connection": {
 			property: neverFalselyReady,
-			file:     "internal/redial/redial.go",
+			file:     "internal/kube/redial.go",
 			good:     "maxTries = 12",
 			bad:      "maxTries = 1",
 			verdict:  "unsteady verdict",

@@ -146,7 +146,7 @@ var cases = []nodeCase{
 	{
 		name:   "wrong client-key beside a good link",
 		reason: probe.CertificateMissing,
-		shows:  []string{"no.key", "point the kubeconfig at the link"},
+		shows:  []string{"no.key", "point the kubeconfig at the symlink"},
 		hides:  []string{"ln -s"},
 		change: func(n *testNode) {
 			n.Use(clientcmdapi.AuthInfo{ClientCertificate: n.Path(fixture.Link), ClientKey: "no.key"})
@@ -298,7 +298,7 @@ var cases = []nodeCase{
 		},
 	},
 	{
-		name:   "a balancer ends TLS with another issuer",
+		name:   "a balancer terminates TLS with another issuer",
 		reason: probe.ServerUntrusted,
 		shows:  []string{"terminates TLS"},
 		hides:  []string{"join"},
@@ -385,12 +385,12 @@ var cases = []nodeCase{
 		change: func(n *testNode) { n.setServer(n.frontEnd(http.NotFoundHandler())) },
 	},
 	{
-		name:   "a proxy ends TLS",
+		name:   "a proxy terminates TLS",
 		reason: probe.Anonymous,
 		change: func(n *testNode) { n.setServer(n.frontEnd(n.forward(nil))) },
 	},
 	{
-		name:   "a proxy ends TLS and shows its own certificate",
+		name:   "a proxy terminates TLS and shows its own certificate",
 		reason: probe.IdentityMismatch,
 		change: func(n *testNode) {
 			own := n.Good()
@@ -411,7 +411,7 @@ var cases = []nodeCase{
 	{
 		name:   "a proxy ignores the certificate, and lends a token of the same name",
 		reason: probe.Anonymous,
-		shows:  []string{"takes any caller for"},
+		shows:  []string{"treats any client as"},
 		change: func(n *testNode) {
 			n.Install(n.Foreign())
 			n.clientAuth = tls.RequestClientCert
@@ -472,7 +472,7 @@ var cases = []nodeCase{
 	{
 		name:   "embedded expired, link fine",
 		reason: probe.CertificateExpired,
-		shows:  []string{"point the kubeconfig at the link", fixture.Link},
+		shows:  []string{"point the kubeconfig at the symlink", fixture.Link},
 		change: func(n *testNode) { n.Embed(n.Dated(-2*day, -day)) },
 	},
 	{

@@ -222,7 +222,7 @@ func onlyHTTP2(next http.Handler) http.Handler {
 	})
 }
 
-// frontEnd returns the URL of a server that ends TLS with a certificate of the cluster's.
+// frontEnd returns the URL of a server that terminates TLS with a certificate of the cluster's.
 func (n *testNode) frontEnd(handler http.Handler) string {
 	proxy := httptest.NewUnstartedServer(handler)
 	proxy.EnableHTTP2 = true

@@ -89,7 +89,7 @@ tests:
           - exp_labels: {node: c, severity: warning}
             exp_annotations:
               summary: "The kubelet's serving certificate on c expires within a week, or has expired."
-              description: "Look for a request to approve: kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving"
+              description: "Look for a CSR to approve: kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving"
 
   - name: certificates that last 30 days, with 5 days and 2 days left
     interval: 1m

@@ -1,0 +1,128 @@
+// Package controlplane is the subject of doctor that is about a kubeadm control plane: its certificates and its static
+// pods.
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
+	"github.com/kubelet-ready/kubelet-ready/internal/doctor/check"
+	"github.com/kubelet-ready/kubelet-ready/internal/doctor/kubelet"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	kubeletinfo "github.com/kubelet-ready/kubelet-ready/internal/kubelet"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/runtime"
+)
+
+// Facts is what is known of this machine's control plane.
+type Facts struct {
+	Kubelet *kubelet.Facts
+	// RuntimeFails is set if the container runtime was asked, and has not answered.
+	RuntimeFails bool
+
+	// Files is nil unless the machine has those of a kubeadm control plane. The facts below are then zero too.
+	Files *Files
+	// OtherServers holds the addresses of the cluster's other API servers that are known to be up.
+	OtherServers []string
+	// StaticPods has the runs of each pod, by its name. It is read only if the runtime answers.
+	StaticPods check.Fact[map[string]Runs]
+}
+
+// Secrets returns those in the manifests.
+func (f *Facts) Secrets() redact.Secrets {
+	if f.Files == nil {
+		return nil
+	}
+	return f.Files.Secrets
+}
+
+// Run is one run of a static pod's container.
+type Run struct {
+	runtime.Container
+	runtime.Outcome
+	// Log is the end of its log, oldest first.
+	Log []kubeletinfo.LogEntry
+}
+
+// Runs holds the last run of a static pod, and the one before it of the same manifest. Each may be nil.
+type Runs struct{ Last, Before *Run }
+
+// ReadFiles fills in Files.
+func (f *Facts) ReadFiles() {
+	if f.Kubelet.Distro().Renewal != distro.ByKubeadm {
+		return
+	}
+	dir, clientCA := ManifestDir, ""
+	if config := f.Kubelet.Config.Value; config != nil {
+		dir, clientCA = cmp.Or(config.StaticPodPath, dir), config.ClientCAFile
+	}
+	f.Files = ReadManifests(f.Kubelet.Credential.Files.Options.Machine(), dir, clientCA)
+}
+
+// ReadStaticPods fills in StaticPods.
+func (f *Facts) ReadStaticPods(ctx context.Context, client *runtime.Client) {
+	if f.Files != nil {
+		f.StaticPods = check.Read(f.readRuns(ctx, client))
+	}
+}
+
+func (f *Facts) readRuns(ctx context.Context, client *runtime.Client) (map[string]Runs, error) {
+	ctx, cancel := context.WithTimeout(ctx, check.AnswerTime)
+	defer cancel()
+	containers, err := client.Containers(ctx, "kube-system")
+	if err != nil {
+		return nil, err
+	}
+	pods := map[string]Runs{}
+	for _, container := range containers {
+		// A static pod's UID is a hash. That of any other pod, which may have the same name, has dashes.
+		isStatic := !strings.Contains(container.PodUID, "-") && strings.HasPrefix(container.Pod, container.Name+"-")
+		if !isStatic || f.Files.Pod(container.Name).Name == "" {
+			continue
+		}
+		runs := pods[container.Name]
+		if runs.Last == nil {
+			runs.Last = readRun(ctx, client, container)
+		} else if runs.Before == nil && container.PodUID == runs.Last.PodUID {
+			runs.Before = readRun(ctx, client, container)
+		}
+		pods[container.Name] = runs
+	}
+	return pods, nil
+}
+
+// readRun leaves out what it cannot read, since the kubelet may remove an old container and its log at any time.
+func readRun(ctx context.Context, client *runtime.Client, container runtime.Container) *Run {
+	run := &Run{Container: container}
+	run.Outcome, _ = client.Outcome(ctx, container.ID)
+	lines, _ := host.Local.Tail(run.LogPath)
+	for _, line := range lines {
+		if at, text, ok := runtime.ParseLogLine(line); ok {
+			run.Log = append(run.Log, kubeletinfo.LogEntry{Time: at, Text: text})
+		}
+	}
+	return run
+}
+
+// AskServer fills in OtherServers, as far as that can be told.
+func (f *Facts) AskServer(ctx context.Context) {
+	if f.Files == nil || !f.Kubelet.Credential.LeaseIsInDate() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, credential.ExtrasTimeout)
+	defer cancel()
+	client, failed := f.Kubelet.Credential.Connect(ctx)
+	if failed != nil {
+		return
+	}
+	defer client.Close()
+	addresses, _ := client.Servers(ctx)
+	own := f.advertisedAddress()
+	f.OtherServers = slices.DeleteFunc(addresses, func(address string) bool {
+		return address == own || (own == "" && f.Kubelet.Host.HasAddress(address))
+	})
+}

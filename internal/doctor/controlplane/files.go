@@ -1,0 +1,70 @@
+package controlplane
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
+)
+
+// The names of the static pods, which are also those of their containers.
+const (
+	Etcd              = "etcd"
+	APIServer         = "kube-apiserver"
+	ControllerManager = "kube-controller-manager"
+	Scheduler         = "kube-scheduler"
+)
+
+// Where kubeadm keeps its files, unless it is told otherwise.
+const (
+	ManifestDir     = "/etc/kubernetes/manifests"
+	CertDir         = "/etc/kubernetes/pki"
+	AdminKubeconfig = "/etc/kubernetes/admin.conf"
+)
+
+// Files is what a machine's files say of its control plane.
+type Files struct {
+	// Pods has each pod before those that need it. It leaves etcd out if that has no manifest.
+	Pods []Pod
+	// Certificates lists a certificate once, however many files hold it.
+	Certificates []Certificate
+	// Unread says which of those that are named could not be read.
+	Unread []error
+	// Secrets are those in the manifests, which the pods' errors may repeat.
+	Secrets redact.Secrets
+	// CertDir is the directory that is kubeadm's --cert-dir. HasCAKey is set if the cluster CA's key is there.
+	CertDir  string
+	HasCAKey bool
+}
+
+// ReadManifests reads the manifests, and the certificates that those name. It opens no key's file.
+//
+// It returns nil unless the machine is a kubeadm control plane, or has been one until its manifests were taken away.
+// kubeletClientCA is the kubelet's clientCAFile, and may be empty.
+func ReadManifests(m host.Machine, manifestDir, kubeletClientCA string) *Files {
+	c := &Files{}
+	c.readPods(m, manifestDir)
+	byKubeadm := func(p Pod) bool { return p.labelled && p.Name != Etcd }
+	hasKubeadmsFiles := m.IsFile(CertDir+"/apiserver.crt") && m.IsFile(AdminKubeconfig)
+	if !slices.ContainsFunc(c.Pods, byKubeadm) && !hasKubeadmsFiles {
+		return nil
+	}
+	c.Pods = slices.DeleteFunc(c.Pods, func(p Pod) bool { return p.Name == Etcd && p.IsMissing() })
+	c.readCertificates(m, kubeletClientCA)
+	return c
+}
+
+// Pod returns the pod of that name, or zero.
+func (c *Files) Pod(name string) Pod {
+	for _, p := range c.Pods {
+		if p.Name == name {
+			return p
+		}
+	}
+	return Pod{}
+}
+
+// IsMissing reports whether the pod has no manifest.
+func (p Pod) IsMissing() bool { return errors.Is(p.Err, fs.ErrNotExist) }

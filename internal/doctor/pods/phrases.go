@@ -1,0 +1,61 @@
+package pods
+
+// These are containerd's words, in its log and in its answers. The first two are patterns.
+const (
+	runtimeCrashed = `^containerd: |level=fatal|^panic: `
+	criDidNotLoad  = `failed to load plugin.*\.cri`
+	stillLoading   = "not initialized yet"
+	noCNIConfig    = "no network config found"
+)
+
+// needsCRIv1 is in the error of a kubelet whose runtime is too old.
+const needsCRIv1 = "runtime.v1."
+
+// These are parts of a sandbox's error, as the kubelet logs it.
+const (
+	wrongCgroupDriver = "expected cgroupsPath to be of format"
+	noCNIPlugin       = "failed to find plugin"
+)
+
+// These patterns match a sandbox's error. Their group holds one or more names.
+const (
+	namesSandboxImage = `failed to get sandbox image "([\w.:/@-]+)"`
+	namesMissingFile  = `(/[\w./-]+): (?:connect: )?no such file or directory`
+	namesCNIPlugin    = noCNIPlugin + ` "([\w.-]+)" in path`
+	namesCNIDirs      = noCNIPlugin + ` "[\w.-]+" in path \[(/[^\]]*)\]`
+)
+
+// These patterns sort the errors of sandboxes.
+const (
+	// networkErrors come from the network plugin, in the words of containerd, CRI-O and cri-dockerd.
+	networkErrors = `failed to setup network for sandbox|failed to create pod network sandbox|networkPlugin cni failed`
+	// settledErrors have causes that the runtime's answers show. If those show none, the cause has gone.
+	settledErrors = `cni plugin not initialized|failed to get sandbox image.*failed to pull|expected cgroupsPath|` +
+		`^connection error: desc|binary not installed|retrieve OCI runtime error.*(exec: |fork/exec .*permission denied)`
+	// ambiguousErrors come from a program that may serve all pods, or only those that ask for it.
+	ambiguousErrors = `(?i)multus|kata|runsc|nvidia|wasm`
+)
+
+// nodeErrors cannot come from what one pod asks for. Their advice has no command, since only a log line speaks for it.
+var nodeErrors = []struct{ pattern, advice string }{
+	{`no IP addresses available`,
+		"the node has no IP address left for a pod: give it a larger pod CIDR, or free those that no sandbox holds, " +
+			"which host-local keeps as files in /var/lib/cni/networks or its dataDir"},
+	{`already has an IP address`,
+		"that bridge is left from another pod network: drain the node, and delete the bridge with ip link delete"},
+	{`incompatible CNI version`,
+		"upgrade the CNI plugins, or set cniVersion in the CNI configuration to one that they support"},
+	{`connection is unauthorized`,
+		"the network plugin's token has expired: delete its pod on this node, so that a new one writes another"},
+	{`failed to locate iptables`, "install iptables"},
+	{`exec format error`, "replace that binary with one that was built for this machine's architecture"},
+	{`runc did not terminate successfully: exit status 127`,
+		"run runc --version, and reinstall runc and its libraries if that fails"},
+	{`too many open files`,
+		"raise LimitNOFILE in the container runtime's unit or, for an error of inotify, fs.inotify.max_user_instances"},
+	{`disk quota exceeded`, "raise that quota or, for an error of a keyring, kernel.keys.maxkeys and maxbytes"},
+	{`failed to stat parent`,
+		"snapshots of the runtime's images are gone: drain the node, and pull or import its images again, " +
+			"or else replace it"},
+	{`sandbox hosts file`, "restore /etc/hosts, which the runtime copies into every pod"},
+}

@@ -1,0 +1,107 @@
+package pods
+
+import (
+	"fmt"
+	"path"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
+)
+
+// checkPods checks that nothing of the node's own keeps a new pod from its sandbox.
+func (f *Facts) checkPods() report.Result {
+	switch {
+	case f.Runtime == nil:
+		return f.withoutRuntime()
+	case f.Runtime.Err != nil:
+		return report.Blocked()
+	case f.awaitsNetworkPlugin():
+		return f.Kubelet.Starting("the node has just joined, and no network plugin has set it up yet")
+	}
+	proofs := []func() *report.Finding{
+		f.missingProgram, f.missingImage, f.driversThatCannotWork, f.missingNetworkPrograms, f.networkNotReady,
+		f.failureOfTheNode,
+	}
+	for _, proof := range proofs {
+		if found := proof(); found != nil {
+			return report.Fail("", report.PodsCannotStart, found.Message, f.Kubelet.ThenWaitForDoctor(found.Steps...)...)
+		}
+	}
+	if !f.Kubelet.Runs() || !f.Runtime.Status.NetworkFault.IsEmpty() {
+		return report.Blocked()
+	}
+	r := report.Pass(fmt.Sprintf("%d running", f.Sandboxes.Running.Value))
+	for _, suspicion := range []func() *report.Finding{f.unprovenFailure, f.imageYetToBePulled, f.driversThatEndPods} {
+		if found := suspicion(); found != nil {
+			r.Warn(report.PodsCannotStart, found.Message, found.Steps...)
+		}
+	}
+	var unread []string
+	if err := f.Sandboxes.Running.Err; err != nil {
+		unread = append(unread, "the container runtime did not list its sandboxes: "+f.Kubelet.QuoteRuntimeError(err))
+	}
+	if err := f.Sandboxes.ImageErr; err != nil {
+		unread = append(unread, "the container runtime did not say whether it has the sandbox image: "+
+			f.Kubelet.QuoteRuntimeError(err))
+	}
+	return f.Kubelet.UnlessLogUnread(r, unread...)
+}
+
+// failureWith returns the latest failure whose error holds the text, or nil.
+func (f *Facts) failureWith(text string) *Failure {
+	for _, failure := range f.Sandboxes.Failures {
+		if failure.Error.Contains(text) {
+			return &failure
+		}
+	}
+	return nil
+}
+
+// quoteFailure returns the end of a message, with the failure's error. It returns "" for nil.
+func (f *Facts) quoteFailure(failure *Failure) string {
+	if failure == nil {
+		return ""
+	}
+	said := f.Kubelet.Quote(failure.Error)
+	return fmt.Sprintf("; for the pod %s/%s, the kubelet says: %s", failure.Namespace, failure.Pod, said)
+}
+
+func (f *Facts) missingProgram() *report.Finding {
+	program := f.Sandboxes.MissingProgram
+	if program == "" {
+		return nil
+	}
+	message := fmt.Sprintf("%s runs every pod with %s, which is missing or not executable", f.Runtime.Name, program)
+	return report.Because(message+f.quoteFailure(f.failureWith(path.Base(program))),
+		report.OnNode(fmt.Sprintf("reinstall %s, and make it executable", program), ""))
+}
+
+// missingImage needs a failed pull, since a runtime pulls the image for the first pod that needs it.
+func (f *Facts) missingImage() *report.Finding {
+	image := f.Sandboxes.MissingImage
+	failure := f.failureWith(image)
+	if image == "" || failure == nil {
+		return nil
+	}
+	message := "the sandbox (pause) image " + image + ", which every pod needs, is not on the node and cannot be pulled"
+	return report.Because(message+f.quoteFailure(failure), f.stepsToGetImage()...)
+}
+
+func (f *Facts) imageYetToBePulled() *report.Finding {
+	if f.Sandboxes.MissingImage == "" {
+		return nil
+	}
+	message := fmt.Sprintf("the sandbox (pause) image %s is not on the node, "+
+		"so the next pod starts only if it can be pulled", f.Sandboxes.MissingImage)
+	return report.Because(message, f.stepsToGetImage()...)
+}
+
+func (f *Facts) stepsToGetImage() []report.Step {
+	r, text := f.Runtime, "let the node reach that image's registry"
+	if file := r.Config.Value.File; file != "" {
+		text += fmt.Sprintf(", or name a sandbox image that it can pull in %s and restart %s", file, r.Name)
+	}
+	if r.Name == "containerd" && f.Kubelet.Host.IfInstalled("ctr") != "" {
+		text += fmt.Sprintf(", or import the image from an archive with ctr -a %s -n k8s.io images import", r.Socket)
+	}
+	return []report.Step{report.OnNode(text, "")}
+}

@@ -1,0 +1,168 @@
+package pods
+
+import (
+	"context"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/doctor/check"
+	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	kubeletinfo "github.com/kubelet-ready/kubelet-ready/internal/kubelet"
+	"github.com/kubelet-ready/kubelet-ready/internal/runtime"
+)
+
+// Sandboxes is what tells whether a new pod can get its sandbox.
+type Sandboxes struct {
+	// Running counts the sandboxes that are ready. Its error is that of the list, without which Failures is empty.
+	Running check.Fact[int]
+	// Failures holds those of the kubelet's log whose pod is still waiting for its sandbox.
+	Failures []Failure
+	// LastStart is when the newest ready sandbox was made, and LastStartWithNetwork the same for one that does not use
+	// the host's network. They are read only if there are Failures.
+	LastStart, LastStartWithNetwork time.Time
+
+	// MissingImage is the sandbox image, if it is not on the node.
+	MissingImage string
+	// ImageErr is set if the runtime did not say whether it is.
+	ImageErr error
+	// MissingProgram is one with which the runtime runs every pod, if that is not on the runtime's PATH.
+	MissingProgram string
+	// MissingNetworkPrograms are in none of the runtime's directories. NetworkProgramsAt is another that has them all.
+	MissingNetworkPrograms []string
+	NetworkProgramsAt      string
+	// NetworkConfigs are the files in the runtime's directory for them. They are read only if the network is not ready.
+	NetworkConfigs []string
+	// RuntimeTellsDriver is set if a kubelet can take its cgroup driver from the runtime.
+	RuntimeTellsDriver bool
+}
+
+// Failure is a pod whose sandbox fails.
+type Failure struct {
+	kubeletinfo.SandboxFailure
+
+	// MissingFile is one that the error says is missing, and that still is.
+	MissingFile string
+}
+
+// usualNetworkProgramDirs are where packages and network plugins put the CNI programs.
+var usualNetworkProgramDirs = []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}
+
+// ReadSandboxes fills in Sandboxes, once the runtime has answered.
+func (f *Facts) ReadSandboxes(ctx context.Context, client *runtime.Client) {
+	p, r := &f.Sandboxes, f.Runtime
+	p.readPrograms(r)
+	if !r.Status.NetworkFault.IsEmpty() && r.Status.NetworkConfigDir != "" {
+		for _, pattern := range []string{"*.conf", "*.conflist", "*.json"} {
+			p.NetworkConfigs = append(p.NetworkConfigs, host.Local.Glob(path.Join(r.Status.NetworkConfigDir, pattern))...)
+		}
+	}
+
+	// The log comes first, so that a sandbox which is made between the two clears its pod's failure.
+	f.Kubelet.FinishReadingLog()
+	failures := f.Kubelet.Log.Value.Failures
+	ctx, cancel := context.WithTimeout(ctx, check.AnswerTime/2)
+	defer cancel()
+	if f.Kubelet.Config.Value.CgroupDriver != r.Status.CgroupDriver {
+		p.RuntimeTellsDriver = client.TellsCgroupDriver(ctx)
+	}
+	if image := sandboxImage(r, failures); image != "" {
+		var present bool
+		if present, p.ImageErr = client.HasImage(ctx, image); p.ImageErr == nil && !present {
+			p.MissingImage = image
+		}
+	}
+	sandboxes, err := client.Sandboxes(ctx)
+	if err == nil {
+		p.Failures = f.stillFailing(failures, sandboxes)
+	}
+	ready := slices.DeleteFunc(sandboxes, func(s runtime.Sandbox) bool { return !s.Ready })
+	p.Running = check.Read(len(ready), err)
+	if len(p.Failures) > 0 {
+		p.readLastStarts(ctx, client, ready)
+	}
+}
+
+func (p *Sandboxes) readPrograms(r *Runtime) {
+	if search := host.Getenv(host.Local.Environment(r.Process.PID), "PATH"); search != "" {
+		// containerd also looks beside its own program, and in the directory of its plugin opt.
+		dirs := append(filepath.SplitList(search), path.Dir(host.Local.Executable(r.Process.PID)), "/opt/containerd/bin")
+		if missing := missingPrograms(r.Status.Programs, dirs); len(missing) > 0 {
+			p.MissingProgram = missing[0]
+		}
+	}
+	if len(r.Status.NetworkProgramDirs) > 0 {
+		p.MissingNetworkPrograms = missingPrograms(r.Status.NetworkPrograms, r.Status.NetworkProgramDirs)
+	}
+	for _, dir := range usualNetworkProgramDirs {
+		if len(p.MissingNetworkPrograms) > 0 && len(missingPrograms(p.MissingNetworkPrograms, []string{dir})) == 0 {
+			p.NetworkProgramsAt = dir
+			return
+		}
+	}
+}
+
+func missingPrograms(names, dirs []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !host.Local.LacksProgram(name, dirs) })
+}
+
+// sandboxImage returns the image that the runtime names in its settings or, failing that, in an error.
+func sandboxImage(r *Runtime, failures []kubeletinfo.SandboxFailure) string {
+	if r.Status.SandboxImage != "" {
+		return r.Status.SandboxImage
+	}
+	named := regexp.MustCompile(namesSandboxImage)
+	for _, failure := range failures {
+		if names := failure.Error.Names(named); names != nil {
+			return names[0]
+		}
+	}
+	return ""
+}
+
+// stillFailing leaves out the pods that have gone from the node or have been given a sandbox since, and those whose
+// error names a missing file that is back.
+func (f *Facts) stillFailing(logged []kubeletinfo.SandboxFailure, sandboxes []runtime.Sandbox) (failures []Failure) {
+	noFile := regexp.MustCompile(namesMissingFile)
+	noPlugin, pluginDirs := regexp.MustCompile(namesCNIPlugin), regexp.MustCompile(namesCNIDirs)
+	for _, failure := range logged {
+		started := slices.ContainsFunc(sandboxes, func(s runtime.Sandbox) bool {
+			return s.PodUID == failure.UID && (s.Ready || s.Created.After(failure.Last))
+		})
+		if started || host.Local.Lacks(string(f.Kubelet.Process.Value.RootDir.Join("pods").Join(failure.UID))) {
+			continue
+		}
+		var file string
+		if plugin, dirs := failure.Error.Names(noPlugin), failure.Error.Names(pluginDirs); plugin != nil && dirs != nil {
+			if !host.Local.LacksProgram(plugin[0], dirs) {
+				continue
+			}
+			file = path.Join(dirs[0], plugin[0])
+		} else if named := failure.Error.Names(noFile); named != nil {
+			// A program that exists fails with the same words if its loader is missing.
+			if host.Local.Lacks(named[0]) {
+				file = named[0]
+			} else if !failure.Error.Contains("fork/exec " + named[0]) {
+				continue
+			}
+		}
+		failures = append(failures, Failure{failure, file})
+	}
+	return failures
+}
+
+func (p *Sandboxes) readLastStarts(ctx context.Context, client *runtime.Client, ready []runtime.Sandbox) {
+	slices.SortFunc(ready, func(a, b runtime.Sandbox) int { return b.Created.Compare(a.Created) })
+	if len(ready) > 0 {
+		p.LastStart = ready[0].Created
+	}
+	for _, sandbox := range ready {
+		// A sandbox that cannot be asked about counts, since it may disprove a fault.
+		if own, err := client.HasOwnNetwork(ctx, sandbox.ID); own || err != nil {
+			p.LastStartWithNetwork = sandbox.Created
+			return
+		}
+	}
+}
