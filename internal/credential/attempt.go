@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
@@ -157,7 +158,7 @@ func (f Files) runPlugin(ctx context.Context, cache *PluginCache) (_ *rest.Confi
 		return nil, false, &Fault{
 			Reason:       report.CredentialPluginFailed,
 			Message:      "the credential plugin " + redact.Command(plugin.Command) + " is not run under --host-root",
-			repair:       repairPluginUnderHostRoot,
+			repair:       repair.PluginUnderHostRoot,
 			inconclusive: true,
 		}
 	}

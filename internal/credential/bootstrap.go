@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
@@ -38,7 +39,7 @@ type BootstrapStatus struct {
 	CSR *kube.CSR
 
 	// repair is set if the next step follows from the state.
-	repair Repair
+	repair repair.Func
 	clock  Clock
 }
 
@@ -95,7 +96,7 @@ func (f Files) BootstrapFiles() Files {
 func (f Files) askForRequests(ctx context.Context, bootstrap Files, now time.Time) BootstrapStatus {
 	switch {
 	case bootstrap.Path == "" && f.mayStillBeJoining():
-		return BootstrapStatus{State: noBootstrapKubeconfig, Message: f.noBootstrapMessage(), repair: repairJoinGaveUp}
+		return BootstrapStatus{State: noBootstrapKubeconfig, Message: f.noBootstrapMessage(), repair: repair.JoinGaveUp}
 	case bootstrap.Path == "":
 		return BootstrapStatus{State: noBootstrapKubeconfig, Message: f.noBootstrapMessage()}
 	case f.Options.Offline:
@@ -122,7 +123,7 @@ func (f Files) askForRequests(ctx context.Context, bootstrap Files, now time.Tim
 		return bootstrapForbidden(who)
 	case kube.KindOf(err) == kube.Rejected && bootstrap.Sent.Kind() == "token":
 		status := bootstrapFailed(serverFault(err))
-		status.repair = repairBootstrapTokenRejected
+		status.repair = repair.BootstrapTokenRejected
 		return status
 	case err != nil:
 		return bootstrapFailed(serverFault(err))
@@ -134,7 +135,7 @@ func (f Files) askForRequests(ctx context.Context, bootstrap Files, now time.Tim
 		who, _ := client.Identify(ctx)
 		status.Message += "; no ClusterRoleBinding auto-approves the CSRs of this bootstrap credential, " +
 			"so the next node will wait too, unless the cluster has an approver of its own"
-		status.repair = thenApproveAll(status.repair, bootstrapGroup(who))
+		status.repair = repair.ThenApproveAll(status.repair, bootstrapGroup(who))
 	}
 	return status
 }
@@ -165,7 +166,7 @@ func cannotTell(why string) BootstrapStatus {
 func bootstrapFailed(failed *Fault) BootstrapStatus {
 	if failed.Is(report.CertificateExpired) || failed.Is(report.Unauthorized) || failed.Is(report.Anonymous) {
 		message := "waiting will not help: the bootstrap credential does not work: " + failed.Message
-		return BootstrapStatus{State: credentialRejected, Message: message, repair: repairBootstrapRejected}
+		return BootstrapStatus{State: credentialRejected, Message: message, repair: repair.BootstrapRejected}
 	}
 	return cannotTell(failed.Message)
 }
@@ -173,8 +174,8 @@ func bootstrapFailed(failed *Fault) BootstrapStatus {
 func bootstrapForbidden(who kube.Identity) BootstrapStatus {
 	const message = "waiting will not help: the bootstrap credential is accepted, " +
 		"but lacks the role system:node-bootstrapper, so it may not create a CSR"
-	repair := repairRequestForbidden(bootstrapGroup(who))
-	return BootstrapStatus{State: requestForbidden, Message: message, repair: repair}
+	bind := repair.RequestForbidden(bootstrapGroup(who))
+	return BootstrapStatus{State: requestForbidden, Message: message, repair: bind}
 }
 
 // bootstrapGroup returns the narrowest of a bootstrap token's groups, or "".
@@ -191,10 +192,10 @@ func bootstrapGroup(who kube.Identity) (narrowest string) {
 func bootstrapStatusOf(node string, csrs []kube.CSR) BootstrapStatus {
 	if len(csrs) == 0 {
 		message := "waiting will help only if the kubelet is about to start: there is no CSR for " + kube.NodePrefix + node
-		return BootstrapStatus{State: noRequest, Message: message, repair: repairNoRequest}
+		return BootstrapStatus{State: noRequest, Message: message, repair: repair.NoRequest}
 	}
 	newest, pending := kube.NewestCSR(csrs)
-	s := BootstrapStatus{CSR: &newest, repair: always(newest.NextStep(node, pending))}
+	s := BootstrapStatus{CSR: &newest, repair: repair.Always(newest.NextStep(node, pending))}
 	state := fmt.Sprintf("the CSR %s %s", newest.Name, newest.DescribeState())
 	switch newest.State {
 	case kube.CSRPending:
@@ -206,7 +207,7 @@ func bootstrapStatusOf(node string, csrs []kube.CSR) BootstrapStatus {
 	case kube.CSRUnsigned:
 		s.State, s.Message = requestNotSigned, "waiting will help only if the signer is running: "+state
 	case kube.CSRIssued:
-		s.State, s.repair = noRequest, repairNoRequest
+		s.State, s.repair = noRequest, repair.NoRequest
 		s.Message = fmt.Sprintf("waiting will help only if the kubelet is running: no CSR is open for %s%s, and %s",
 			kube.NodePrefix, node, state)
 	}

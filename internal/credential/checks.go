@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
@@ -102,7 +103,7 @@ func (e Evidence) firstCertificateFault() *Fault {
 	missing := &Fault{Reason: report.CertificateMissing, Message: fmt.Sprintf("%s holds no certificate", f.CertDir)}
 	found := cmp.Or(f.PairFault(f.Store, e.Now), missing)
 	found.Message += fmt.Sprintf("; a kubelet that rotates its certificate uses its %s only to request one", f.Sent.Kind())
-	found.repair = repairCertificateAwaited
+	found.repair = repair.CertificateAwaited
 	return found
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
@@ -91,5 +92,5 @@ func (e Evidence) withClockBlamed(found *Fault) *Fault {
 		return found
 	}
 	message := fmt.Sprintf("%s; by this node's clock, %s", e.Clock(), found.Message)
-	return &Fault{Reason: found.Reason, Message: message, repair: repairWrongClock}
+	return &Fault{Reason: found.Reason, Message: message, repair: repair.WrongClock}
 }

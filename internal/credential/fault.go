@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"syscall"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
@@ -19,7 +20,7 @@ type Fault struct {
 	Server kube.Error
 
 	// repair is set if the reason's usual steps would not do.
-	repair Repair
+	repair repair.Func
 	// inconclusive is set if the fault may lie only in what this process can see, though its reason does not say so.
 	inconclusive bool
 	// causedByClock is set if the difference between this node's clock and the server's explains the fault.
@@ -39,7 +40,7 @@ func ownShortage(err error) *Fault {
 	for _, errno := range []syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EAGAIN} {
 		if errors.Is(err, errno) {
 			message := "kubelet-ready itself is short of resources: " + err.Error()
-			return &Fault{Reason: report.Starting, Message: message, repair: repairOwnShortage}
+			return &Fault{Reason: report.Starting, Message: message, repair: repair.OwnShortage}
 		}
 	}
 	return nil
@@ -53,11 +54,11 @@ var serverFaults = map[kube.Kind]Fault{
 	kube.Forbidden:         {Reason: report.ServerError},
 	kube.TooMany:           {Reason: report.ServerError},
 	kube.UnknownAuthority:  {Reason: report.ServerUntrusted},
-	kube.WrongName:         {Reason: report.ServerUntrusted, repair: repairServerMisnamed},
-	kube.OutOfDate:         {Reason: report.ServerUntrusted, repair: repairServerCertificateExpired},
+	kube.WrongName:         {Reason: report.ServerUntrusted, repair: repair.ServerMisnamed},
+	kube.OutOfDate:         {Reason: report.ServerUntrusted, repair: repair.ServerCertificateExpired},
 	kube.Rejected:          {Reason: report.Unauthorized},
 	kube.Anonymous:         {Reason: report.Anonymous},
-	kube.OtherCertificate:  {Reason: report.IdentityMismatch, repair: repairProxyShowsOwnCertificate},
+	kube.OtherCertificate:  {Reason: report.IdentityMismatch, repair: repair.ProxyShowsOwnCertificate},
 	kube.ProofForbidden:    {Reason: report.IdentityUnverified},
 	kube.ProofInconclusive: {Reason: report.IdentityUnverified},
 }
@@ -118,12 +119,12 @@ func fileFault(err error) *Fault {
 	switch unread, ok := errors.AsType[*host.Error](err); {
 	case !ok:
 	case unread.Misplaced:
-		f.repair, f.inconclusive = repairLinkMountedElsewhere, true
+		f.repair, f.inconclusive = repair.LinkMountedElsewhere, true
 	case unread.OnTheWay && f.Is(report.CertificateMissing):
 		f.Message += "; in a container, it may not be mounted"
-		f.repair = repairCertDirMissing
+		f.repair = repair.CertDirMissing
 	case unread.OnTheWay && f.Is(report.SymlinkBroken):
-		f.repair = repairLinkTargetMissing
+		f.repair = repair.LinkTargetMissing
 	}
 	return f
 }

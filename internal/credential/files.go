@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
@@ -133,7 +134,7 @@ func (f Files) ServingFault(now time.Time) *Fault {
 	found := f.PairFault(f.Serving, now)
 	switch {
 	case found.Is(report.SymlinkBroken) && found.repair == nil:
-		found.repair = repairLinkTargetMissing // The usual repair is that of the client certificate.
+		found.repair = repair.LinkTargetMissing // The usual repair is that of the client certificate.
 	case found != nil && !found.has(report.Unreadable|report.Outage|report.Untested):
 		found.Reason, found.repair = report.ServingCertificateNotReady, nil
 	}

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
@@ -55,7 +56,7 @@ func (t *Attempt) explainDistrust(ctx context.Context, found *Fault, a *Answer) 
 		if shown.IsCA && t.Now().After(shown.NotAfter) && kube.Holds(f.Config.CAData, shown) {
 			found.Message += fmt.Sprintf("; that is this node's own copy of the CA, from %s", f.Path)
 			isNewer := kube.Succeeds(kubeadmCA, shown, t.Now())
-			found.repair = clockFirst(RepairExpiringCA(isNewer))
+			found.repair = repair.ClockFirst(repair.ExpiringCA(isNewer))
 		}
 	case kube.UnknownAuthority:
 		_, verifies := kube.IssuedBy(kubeadmCA, shown)
@@ -63,15 +64,15 @@ func (t *Attempt) explainDistrust(ctx context.Context, found *Fault, a *Answer) 
 		switch d := f.Distro(); {
 		case len(f.Config.CAData) == 0:
 		case verifies && d.Renewal == distro.ByKubeadm:
-			found.repair = repairOldEmbeddedCA
+			found.repair = repair.OldEmbeddedCA
 			found.Message += fmt.Sprintf(", but it does to %s", distro.KubeadmCA)
 			// Distributions with a separate client CA put a date into each CA's name.
 		case sameName || d.SeparateClientCA || kube.IsAPIServerCertificate(shown):
 			found.Message += ", so the cluster's CA has changed"
-			found.repair = repairChangedCA
+			found.repair = repair.ChangedCA
 			found.mayHoldEtcd = slices.ContainsFunc(controlPlaneFiles, f.Options.Machine().IsFile)
 		default:
-			found.repair = repairOtherIssuer
+			found.repair = repair.OtherIssuer
 		}
 	default:
 	}
@@ -82,7 +83,7 @@ func (f Files) explainOutage(outage *Fault) *Fault {
 	address := f.ServerHost()
 	onThisNode := address == "localhost" || net.ParseIP(address).IsLoopback()
 	if onThisNode && outage.Server.Refused && outage.Server.Proxy == "" {
-		return &Fault{Reason: outage.Reason, Message: outage.Message, repair: repairLoopbackRefused}
+		return &Fault{Reason: outage.Reason, Message: outage.Message, repair: repair.LoopbackRefused}
 	}
 	return outage
 }

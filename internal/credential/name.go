@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/kubeconfig"
@@ -49,13 +50,13 @@ func (f Files) nameFault(who kube.Identity) *Fault {
 		return nil // The client knows which Node to read, whatever the credential's name.
 	case who.Username == "":
 		message := f.Server() + " accepts the credential but has no SelfSubjectReview to say whose it is"
-		return &Fault{Reason: report.IdentityUnverified, Message: message, repair: repairNameNotTold}
+		return &Fault{Reason: report.IdentityUnverified, Message: message, repair: repair.NameNotTold}
 	case want != "" && who.Username != kube.NodePrefix+want:
 		message := fmt.Sprintf("the credential belongs to %s, not to %s", who.Username, kube.NodePrefix+want)
 		return &Fault{Reason: report.IdentityMismatch, Message: message}
 	case kube.NodeName(who.Username) == "":
 		message := fmt.Sprintf("the credential belongs to %s, which names no node", who.Username)
-		return &Fault{Reason: report.IdentityUnverified, Message: message, repair: repairNameOfNoNode}
+		return &Fault{Reason: report.IdentityUnverified, Message: message, repair: repair.NameOfNoNode}
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
@@ -41,7 +42,7 @@ func (t *Attempt) lookUpNode(ctx context.Context, a *Answer) *Fault {
 		a.Node = NodeState{Known: true, Fault: &Fault{Reason: report.NodeNotRegistered, Message: err.Error()}}
 	case kind == kube.Forbidden:
 		a.Node.Forbidden = true
-		a.Node.Fault = &Fault{Reason: report.NodeNotRegistered, Message: err.Error(), repair: repairReadForbidden}
+		a.Node.Fault = &Fault{Reason: report.NodeNotRegistered, Message: err.Error(), repair: repair.ReadForbidden}
 	case err != nil:
 		a.Node.Fault = readFault(err)
 		return a.Node.Fault
@@ -60,7 +61,7 @@ func (t *Attempt) lookUpNode(ctx context.Context, a *Answer) *Fault {
 func readFault(err error) *Fault {
 	found := serverFault(err)
 	if found.Is(report.ServerError) || errors.Is(err, context.DeadlineExceeded) {
-		found.Reason, found.repair = report.ServerError, repairServerCannotRead
+		found.Reason, found.repair = report.ServerError, repair.ServerCannotRead
 		found.Message = "the server accepts the credential, but cannot read the node's objects: " + found.Message
 	}
 	return found
@@ -75,7 +76,7 @@ func (t *Attempt) lookUpLease(ctx context.Context, a *Answer) *Fault {
 		message := fmt.Sprintf("the node %s has no Lease: its kubelet has sent no heartbeat", name)
 		a.Lease = LeaseState{Known: true, Fault: &Fault{Reason: report.HeartbeatStale, Message: message}}
 	case kind == kube.Forbidden:
-		a.Lease.Fault = &Fault{Reason: report.HeartbeatStale, Message: err.Error(), repair: repairReadForbidden}
+		a.Lease.Fault = &Fault{Reason: report.HeartbeatStale, Message: err.Error(), repair: repair.ReadForbidden}
 	case err != nil:
 		return readFault(err)
 	default:

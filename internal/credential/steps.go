@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
@@ -11,7 +12,7 @@ import (
 
 // steps returns what to do about a fault on this node.
 func (e Evidence) steps(found *Fault) []report.Step {
-	switch useNodes := UseNodes(e.Files.Path); {
+	switch useNodes := repair.UseNodes(e.Files.Path); {
 	case e.IsUserKubeconfig() && found.Is(report.NotANode):
 		return []report.Step{useNodes}
 	case e.mayBeUserKubeconfig() && e.Files.Err == nil && !e.Authenticated():
@@ -21,7 +22,7 @@ func (e Evidence) steps(found *Fault) []report.Step {
 }
 
 func (e Evidence) repairSteps(found *Fault) []report.Step {
-	facts, repair := e.RepairFacts(), found.repair
+	facts, chosen := e.RepairFacts(), found.repair
 	facts.Proxy, facts.MayHoldEtcd = found.Server.Proxy, found.mayHoldEtcd
 	if e.Files.spareHelps(found.Reason, e.Now) {
 		facts.Spare = e.Files.Spare.CertPath
@@ -31,21 +32,21 @@ func (e Evidence) repairSteps(found *Fault) []report.Step {
 	s := e.BootstrapFor(found.Reason)
 	if s != nil && s.repair != nil && facts.IsKubeletKubeconfig && !facts.RotatingCertWorks {
 		if !found.Is(report.CertificateExpired) {
-			repair = s.repair
+			chosen = s.repair
 		} else if s.State != noRequest {
-			repair = clockFirst(s.repair)
+			chosen = repair.ClockFirst(s.repair)
 		}
 	}
-	if repair == nil {
-		return UsualSteps(found.Reason, facts)
+	if chosen == nil {
+		return repair.For(found.Reason, facts)
 	}
-	return repair(facts)
+	return chosen(facts)
 }
 
 // RepairFacts returns what repairs need to know of this node, whatever its fault.
-func (e Evidence) RepairFacts() RepairFacts {
+func (e Evidence) RepairFacts() repair.Facts {
 	f := e.Files
-	facts := RepairFacts{
+	facts := repair.Facts{
 		Distribution:        f.Distro(),
 		Kubeconfig:          f.Path,
 		NamedByFlag:         f.Options.Kubeconfig != "",

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
@@ -92,7 +92,7 @@ func mergeByReason(warnings []report.Finding) (merged []report.Finding) {
 func judgeUserKubeconfig(path host.Path) report.Judgement {
 	j := report.Judgement{Headline: report.CouldNotLook(report.NotANode,
 		fmt.Sprintf("%s is a user's kubeconfig, and doctor needs the kubelet's", path),
-		credential.UseNodes(path),
+		repair.UseNodes(path),
 		report.OnNode("to look at this machine as a node, leave out --kubeconfig", "sudo kubelet-ready doctor"))}
 	for _, name := range CheckNames() {
 		j.Checks = append(j.Checks, report.Result{Name: name, Status: report.StatusBlocked})

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/probe"
@@ -89,7 +89,7 @@ func (h *Handler) current() state {
 
 // undecided returns a report in which all the checks are blocked.
 func undecided(checks []probe.CheckResult, reason probe.Reason, message string) probe.Report {
-	steps := credential.UsualSteps(reason, credential.RepairFacts{})
+	steps := repair.For(reason, repair.Facts{})
 	r := probe.Report{Reason: reason, Message: message, Hint: report.Hint(steps), Steps: steps}
 	r.Warnings = []probe.Warning{}
 	for _, check := range checks {

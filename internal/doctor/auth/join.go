@@ -3,7 +3,7 @@ package auth
 import (
 	"fmt"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor/check"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
@@ -25,7 +25,7 @@ func (f *Facts) whyNotJoined() *report.Finding {
 			"it waits without a message if its token is wrong or has expired, or if the server does not answer"
 		return report.Because(fmt.Sprintf(format, message, began, j.Kubeadm.PID),
 			report.OnControlPlane("see whether the cluster still has the token", "kubeadm token list"),
-			report.OnNode("if it has, "+reach+"; if not, stop kubeadm and go on", ""), credential.PrintJoinCommand, joinAgain)
+			report.OnNode("if it has, "+reach+"; if not, stop kubeadm and go on", ""), repair.PrintJoinCommand, joinAgain)
 	case j.Unit != "":
 		found := report.Because(fmt.Sprintf("%s, though %s has been started", message, j.Unit),
 			report.OnNode("correct what keeps it from joining; its log has more",
@@ -43,7 +43,7 @@ func (f *Facts) whyNotJoined() *report.Finding {
 			report.OnNode("correct what that error names, and join again; this log has more", "tail -n 50 "+cloudInitLog))
 		if j.KubeadmError.Contains("JWS") {
 			found.Message += "; so its token is wrong or has expired"
-			found.Steps = []report.Step{credential.PrintJoinCommand, joinAgain}
+			found.Steps = []report.Step{repair.PrintJoinCommand, joinAgain}
 		}
 		return found
 	}
@@ -52,7 +52,7 @@ func (f *Facts) whyNotJoined() *report.Finding {
 	if f.Kubelet.Host.IfInstalled("kubeadm") != "" {
 		found.Steps = append(found.Steps,
 			report.OnNode("if a join has failed, its token has usually expired; otherwise, "+reach, ""),
-			credential.PrintJoinCommand)
+			repair.PrintJoinCommand)
 	}
 	return found
 }

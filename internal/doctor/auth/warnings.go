@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
@@ -49,9 +49,9 @@ func (f *Facts) kubeconfigCAExpires() *report.Finding {
 	if e.CheckAuthentication().Reason == report.ServerUntrusted || e.ClockIsToBlame() {
 		return nil
 	}
-	repair := credential.RepairExpiringCA(kube.Succeeds([]byte(f.KubeadmCA), ca, e.Now))
+	renew := repair.ExpiringCA(kube.Succeeds([]byte(f.KubeadmCA), ca, e.Now))
 	what := fmt.Sprintf("the CA %q of %s", ca.Subject.CommonName, e.Files.Path)
-	return report.Because(f.describeExpiry(what, ca), repair(e.RepairFacts())...)
+	return report.Because(f.describeExpiry(what, ca), renew(e.RepairFacts())...)
 }
 
 func (f *Facts) clientCAExpires() *report.Finding {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
@@ -155,7 +156,7 @@ var reasonsToIssue = []report.Reason{
 // stepsToIssueKubeletCertificate returns the steps before a restart of the kubelet, and those after it.
 func (f *Facts) stepsToIssueKubeletCertificate() (before, after []report.Step) {
 	files := f.Kubelet.Credential.Files
-	request := credential.KubeletRequest{
+	request := repair.KubeletRequest{
 		NodeName: files.Sent.NodeName, Server: files.Server(), Rotates: f.Kubelet.Rotates(files),
 		KubeadmFlags: f.certDirFlag(),
 	}

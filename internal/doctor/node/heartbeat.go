@@ -3,7 +3,7 @@ package node
 import (
 	"fmt"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
@@ -25,7 +25,7 @@ func (f *Facts) checkHeartbeat() report.Result {
 			r.Message, r.Steps = r.Message+found.Message, found.Steps
 		} else if a.Lease.Known { // If the Lease may not be read, the gate's steps are the right ones.
 			const restart = "restart the kubelet, which may be stuck, or hold an older credential"
-			r.Steps = append([]report.Step{credential.ReadLog(k.Distro())}, k.Restart(restart)...)
+			r.Steps = append([]report.Step{repair.ReadLog(k.Distro())}, k.Restart(restart)...)
 		}
 	case k.Process.Value == nil && f.claimedElsewhere():
 		message := fmt.Sprintf("the heartbeat of %s comes from another machine or an earlier boot, "+

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/credential"
+	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
@@ -70,7 +70,7 @@ func (f *Facts) stepsToRestoreName(name string) []report.Step {
 func (f *Facts) stepsToRegisterNode() []report.Step {
 	k := f.Kubelet
 	if !k.LastError.Value.IsEmpty() {
-		return []report.Step{report.OnNode("correct what the kubelet's error names", ""), credential.ReadLog(k.Distro())}
+		return []report.Step{report.OnNode("correct what the kubelet's error names", ""), repair.ReadLog(k.Distro())}
 	}
 	var steps []report.Step
 	if k.Process.Value == nil {

@@ -112,8 +112,8 @@ func (f *Facts) wrongClientCA() (_ *report.Finding, proven bool) {
 	steps := []report.Step{report.OnNode(edit, ""), f.Kubelet.RestartStep()}
 	for _, rejection := range f.Kubelet.Log.Value.Rejections {
 		if slices.Contains(ofCluster, rejection.IssuerKeyID) && !isTrusted(rejection.IssuerKeyID) {
-			message += "; the kubelet has rejected a client certificate from that CA: " + f.Kubelet.Quote(rejection.Error)
-			return report.Because(message, steps...), true
+			proof := "; the kubelet has rejected a client certificate from that CA: " + f.Kubelet.Quote(rejection.Error)
+			return report.Because(message+proof, steps...), true
 		}
 	}
 	// Only kubeadm is known to use one CA for both directions.

@@ -1,4 +1,4 @@
-package credential
+package repair
 
 import (
 	"fmt"
@@ -8,8 +8,8 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
-// repairBootstrapRejected is the repair of a bootstrap credential that the server does not accept.
-func repairBootstrapRejected(f RepairFacts) []report.Step {
+// BootstrapRejected is the repair of a bootstrap credential that the server does not accept.
+func BootstrapRejected(f Facts) []report.Step {
 	replace := onNode(fmt.Sprintf("put a new bootstrap token into %s, in place of the old credential", f.Bootstrap), "")
 	switch {
 	case !f.IsKubeletKubeconfig:
@@ -20,38 +20,38 @@ func repairBootstrapRejected(f RepairFacts) []report.Step {
 	return f.thenRestart(replace)
 }
 
-// repairBootstrapTokenRejected is the same for a token, of which no copy is worth keeping. It has a command only for
+// BootstrapTokenRejected is the same for a token, of which no copy is worth keeping. It has a command only for
 // the file that kubeadm itself deletes after a join, since one at another path may have other uses.
-func repairBootstrapTokenRejected(f RepairFacts) []report.Step {
+func BootstrapTokenRejected(f Facts) []report.Step {
 	d := f.Distribution
 	if !f.IsKubeletKubeconfig || d.Renewal != distro.ByKubeadm || !slices.Contains(d.Bootstrap, f.Bootstrap) {
-		return repairBootstrapRejected(f)
+		return BootstrapRejected(f)
 	}
 	text := fmt.Sprintf("put that token into %s, in place of TOKEN", f.Bootstrap)
 	replace := onNode(text, copyWithToken(f.Bootstrap, f.Bootstrap))
 	return append([]step{createToken, replace}, f.restartAndRemove(f.Bootstrap)...)
 }
 
-// repairRequestForbidden returns the repair of a bootstrap credential that may not create a CSR. The credential's
+// RequestForbidden returns the repair of a bootstrap credential that may not create a CSR. The credential's
 // group is empty if it is not known.
-func repairRequestForbidden(group string) Repair {
+func RequestForbidden(group string) Func {
 	bind := onControlPlane("bind the role system:node-bootstrapper to the bootstrap credential's group", "")
 	if group != "" {
 		bind.Command = "kubectl create clusterrolebinding kubelet-bootstrap --clusterrole=system:node-bootstrapper " +
 			"--group=" + report.ShellQuote(group)
 	}
-	return always(bind)
+	return Always(bind)
 }
 
-// repairNoRequest is the repair where the kubelet has not asked for a certificate.
-func repairNoRequest(f RepairFacts) []report.Step {
+// NoRequest is the repair where the kubelet has not asked for a certificate.
+func NoRequest(f Facts) []report.Step {
 	return []step{onNode("check that the kubelet is running under that name, and read its log", f.Distribution.Log)}
 }
 
-// thenApproveAll adds the binding that approves the requests of a group, which is empty if it is not known. It has a
+// ThenApproveAll adds the binding that approves the requests of a group, which is empty if it is not known. It has a
 // command only for kubeadm, which makes that binding by default.
-func thenApproveAll(first Repair, group string) Repair {
-	return func(f RepairFacts) []step {
+func ThenApproveAll(first Func, group string) Func {
+	return func(f Facts) []step {
 		const role = "system:certificates.k8s.io:certificatesigningrequests:nodeclient"
 		bind := onControlPlane("only if every machine with such a token is meant to join without approval, "+
 			"bind the role "+role+" to the token's group", "")
@@ -64,8 +64,8 @@ func thenApproveAll(first Repair, group string) Repair {
 	}
 }
 
-// repairJoinGaveUp is the repair where a kubelet may still wait for a CSR that it made with a file that is now gone.
-func repairJoinGaveUp(f RepairFacts) []report.Step {
+// JoinGaveUp is the repair where a kubelet may still wait for a CSR that it made with a file that is now gone.
+func JoinGaveUp(f Facts) []report.Step {
 	look := onControlPlane("if this node's CSR is pending, check its requester, approve it and stop here",
 		"kubectl get csr")
 	return after(look, missingCertificate)(f)

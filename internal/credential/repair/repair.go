@@ -1,4 +1,5 @@
-package credential
+// Package repair turns plain facts about a node into the steps that repair its credential. It reads nothing.
+package repair
 
 import (
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
@@ -6,13 +7,11 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
-// The files repair*.go turn plain facts about a node into the steps that repair its credential. They read nothing.
+// A Func returns the steps that end one kind of fault on a node.
+type Func func(Facts) []report.Step
 
-// Repair returns the steps that end one kind of fault on a node.
-type Repair func(RepairFacts) []report.Step
-
-// RepairFacts is what is known of the node. Fields that are not known are zero.
-type RepairFacts struct {
+// Facts is what is known of the node. Fields that are not known are zero.
+type Facts struct {
 	Distribution distro.Distribution
 	Kubeconfig   host.Path
 	// NamedByFlag is set if the user named Kubeconfig, so that a command in a step has to name it too.
@@ -48,9 +47,9 @@ type RepairFacts struct {
 	ServerHost, Proxy string
 }
 
-// UsualSteps returns the usual steps for a reason. It returns none for a reason that it does not know, since no repair
+// For returns the usual steps for a reason. It returns none for a reason that it does not know, since no repair
 // is safe by default.
-func UsualSteps(reason report.Reason, facts RepairFacts) []report.Step {
+func For(reason report.Reason, facts Facts) []report.Step {
 	if repair, ok := usualRepairs[reason]; ok {
 		return repair(facts)
 	}
@@ -62,28 +61,28 @@ type step = report.Step
 
 var onNode, onControlPlane = report.OnNode, report.OnControlPlane
 
-// always returns a repair that suits every node.
-func always(steps ...step) Repair {
-	return func(RepairFacts) []step { return steps }
+// Always returns a repair that suits every node.
+func Always(steps ...step) Func {
+	return func(Facts) []step { return steps }
 }
 
 // say returns a repair whose steps are all on the node, and have no command.
-func say(texts ...string) Repair {
+func say(texts ...string) Func {
 	var steps []step
 	for _, text := range texts {
 		steps = append(steps, onNode(text, ""))
 	}
-	return always(steps...)
+	return Always(steps...)
 }
 
 // after returns a repair that has one more step at its start.
-func after(first step, rest Repair) Repair {
-	return func(f RepairFacts) []step { return append([]step{first}, rest(f)...) }
+func after(first step, rest Func) Func {
+	return func(f Facts) []step { return append([]step{first}, rest(f)...) }
 }
 
 // kubeletOnly is for a repair that changes the kubelet's files or restarts it.
-func kubeletOnly(repair Repair) Repair {
-	return func(f RepairFacts) []step {
+func kubeletOnly(repair Func) Func {
+	return func(f Facts) []step {
 		if !f.IsKubeletKubeconfig {
 			return notKubeletKubeconfig(f)
 		}
@@ -91,7 +90,7 @@ func kubeletOnly(repair Repair) Repair {
 	}
 }
 
-var notKubeletKubeconfig = always(
+var notKubeletKubeconfig = Always(
 	onNode("this is not known to be the kubeconfig of this machine's kubelet, so leave the kubelet alone: "+
 		"find out who issued this file, and get a new one from them", ""),
 	onNode("to check the kubelet's own credential, run doctor on the node itself, without --kubeconfig", ""))
@@ -104,9 +103,9 @@ func UseNodes(kubeconfig host.Path) report.Step {
 
 const setWrongClock = "set the clock that is wrong: this node's, or else the control plane's"
 
-// clockFirst is for a date that has passed. Its first step is to look at the clock, unless that is known to be right.
-func clockFirst(rest Repair) Repair {
-	return func(f RepairFacts) []step {
+// ClockFirst is for a date that has passed. Its first step is to look at the clock, unless that is known to be right.
+func ClockFirst(rest Func) Func {
+	return func(f Facts) []step {
 		switch {
 		case !f.ClockKnown:
 			const text = "check that this node's clock is right; if it is not, set it and stop here"

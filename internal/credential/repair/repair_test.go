@@ -1,4 +1,4 @@
-package credential
+package repair
 
 import (
 	"maps"
@@ -14,12 +14,12 @@ import (
 )
 
 // nodes returns facts of many kinds, with awkward names.
-func nodes() []RepairFacts {
+func nodes() []Facts {
 	const link = "/var/lib/it's here/kubelet-client-current.pem"
-	all := []RepairFacts{{Distribution: distro.At("")}}
+	all := []Facts{{Distribution: distro.At("")}}
 	for _, known := range distro.Known {
 		d := distro.At(known.Kubeconfig)
-		for _, facts := range []RepairFacts{
+		for _, facts := range []Facts{
 			{},
 			{HasCertificate: true, UsesRotatingCert: true},
 			{HasCertificate: true, UsesRotatingCert: true, BootstrapPlace: "/b (1)"},
@@ -34,15 +34,15 @@ func nodes() []RepairFacts {
 	return all
 }
 
-func allRepairs() []Repair {
-	repairs := []Repair{
-		repairOwnShortage, repairLinkTargetMissing, repairLinkMountedElsewhere, repairCertDirMissing,
-		repairPluginUnderHostRoot, repairServerMisnamed,
-		repairServerCertificateExpired, repairOtherIssuer, repairProxyShowsOwnCertificate, repairServerCannotRead,
-		repairNameNotTold, repairNameOfNoNode,
-		repairReadForbidden, repairWrongClock, repairLoopbackRefused, repairOldEmbeddedCA,
-		repairBootstrapRejected, repairNoRequest, repairCertificateAwaited, repairBootstrapTokenRejected,
-		repairRequestForbidden(""), repairRequestForbidden("it's a group"),
+func allRepairs() []Func {
+	repairs := []Func{
+		OwnShortage, LinkTargetMissing, LinkMountedElsewhere, CertDirMissing,
+		PluginUnderHostRoot, ServerMisnamed,
+		ServerCertificateExpired, OtherIssuer, ProxyShowsOwnCertificate, ServerCannotRead,
+		NameNotTold, NameOfNoNode,
+		ReadForbidden, WrongClock, LoopbackRefused, OldEmbeddedCA,
+		BootstrapRejected, NoRequest, CertificateAwaited, BootstrapTokenRejected,
+		RequestForbidden(""), RequestForbidden("it's a group"),
 	}
 	return slices.AppendSeq(repairs, maps.Values(usualRepairs))
 }
@@ -101,7 +101,7 @@ func TestEveryReasonOfTheGateHasARepair(t *testing.T) {
 		report.Ready, report.Undetermined, report.ExpiresSoon, report.KubeletNotRunning, report.RuntimeNotReady,
 		report.NodeUnderPressure, report.PodsCannotStart, report.KubeletUnreachable,
 	}
-	source, err := os.ReadFile("../report/reason.go")
+	source, err := os.ReadFile("../../report/reason.go")
 	fixture.Must(t, err)
 	for _, m := range regexp.MustCompile(`Reason += "(\w+)"`).FindAllStringSubmatch(string(source), -1) {
 		if reason := report.Reason(m[1]); (usualRepairs[reason] == nil) != slices.Contains(ofDoctor, reason) {
@@ -112,7 +112,7 @@ func TestEveryReasonOfTheGateHasARepair(t *testing.T) {
 
 func TestUnknownReasonGetsNoRepair(t *testing.T) {
 	for _, facts := range nodes() {
-		if steps := UsualSteps("NewReason", facts); steps != nil {
+		if steps := For("NewReason", facts); steps != nil {
 			t.Errorf("got %+v", steps)
 		}
 	}

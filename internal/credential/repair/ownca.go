@@ -1,4 +1,4 @@
-package credential
+package repair
 
 import (
 	"fmt"
@@ -27,7 +27,7 @@ const scratchDir host.Path = "/run/kubelet-renewal"
 //
 // That certificate serves only as a bootstrap credential, with which the kubelet starts its static pods and then asks
 // for a rotating one. A kubelet without rotation would start nothing before the answer, so it gets to keep the first.
-func (f RepairFacts) FromOwnCA(r KubeletRequest) (before, after []report.Step) {
+func (f Facts) FromOwnCA(r KubeletRequest) (before, after []report.Step) {
 	// Without a version, kubeadm would look one up on the internet.
 	issue := fmt.Sprintf(`kubeadm init phase kubeconfig kubelet --kubeconfig-dir %s%s `+
 		`--kubernetes-version "$(kubeadm version -o short)"`, scratchDir, r.KubeadmFlags)

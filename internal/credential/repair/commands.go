@@ -1,4 +1,4 @@
-package credential
+package repair
 
 import (
 	"fmt"
@@ -15,17 +15,17 @@ import (
 func ReadLog(d distro.Distribution) report.Step { return onNode("read the kubelet's log", d.Log) }
 
 // Restart returns the usual last steps of a repair. The text is that of the step which restarts the kubelet.
-func (f RepairFacts) Restart(text string) []report.Step {
+func (f Facts) Restart(text string) []report.Step {
 	return []step{onNode(text, f.Distribution.Restart), f.Wait()}
 }
 
 // thenRestart returns the steps, followed by those of Restart.
-func (f RepairFacts) thenRestart(steps ...step) []step {
+func (f Facts) thenRestart(steps ...step) []step {
 	return append(steps, f.Restart("restart the kubelet")...)
 }
 
 // Wait returns the step that waits until the node has a heartbeat and is Ready.
-func (f RepairFacts) Wait() report.Step {
+func (f Facts) Wait() report.Step {
 	switch {
 	case f.Distribution.SharedIdentity:
 		return onNode("wait until the credential works", f.ownCommand("wait --timeout=2m"))
@@ -36,12 +36,12 @@ func (f RepairFacts) Wait() report.Step {
 }
 
 // WaitForDoctor is Wait after a fault that only doctor sees. The limit is a duration as the command timeout takes it.
-func (f RepairFacts) WaitForDoctor(limit string) report.Step {
+func (f Facts) WaitForDoctor(limit string) report.Step {
 	loop := fmt.Sprintf("until %s; do sleep 5; done", f.ownCommand("doctor --output=line"))
 	return f.waitWith(fmt.Sprintf("timeout %s sh -c %s", limit, report.ShellQuote(loop)))
 }
 
-func (f RepairFacts) waitWith(command string) report.Step {
+func (f Facts) waitWith(command string) report.Step {
 	if f.Distribution.NoShell {
 		command = ""
 	}
@@ -49,7 +49,7 @@ func (f RepairFacts) waitWith(command string) report.Step {
 }
 
 // ownCommand returns a command of this program that looks at the same kubeconfig.
-func (f RepairFacts) ownCommand(arguments string) string {
+func (f Facts) ownCommand(arguments string) string {
 	if f.NamedByFlag {
 		arguments += " --kubeconfig=" + report.ShellQuote(f.Kubeconfig)
 	}

@@ -1,4 +1,4 @@
-package credential
+package repair
 
 import (
 	"fmt"
@@ -9,15 +9,15 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
-func brokenLink(f RepairFacts) []step {
+func brokenLink(f Facts) []step {
 	if !f.UsesRotatingCert {
-		return repairLinkTargetMissing(f)
+		return LinkTargetMissing(f)
 	}
 	mount := onNode("in a container, mount the target's directory too; on the node, go on", "")
 	return after(mount, kubeletOnly(badCertificate))(f)
 }
 
-func rejectedCredential(f RepairFacts) []step {
+func rejectedCredential(f Facts) []step {
 	if !f.HasCertificate {
 		return []step{onControlPlane("check that the credential is current and that the cluster maps it to a node "+
 			"(on EKS, an access entry or aws-auth)", "")}
@@ -32,15 +32,15 @@ func rejectedCredential(f RepairFacts) []step {
 	return after(caution, badCertificate)(f)
 }
 
-func missingCertificate(f RepairFacts) []step {
+func missingCertificate(f Facts) []step {
 	if f.Bootstrap == "" || f.withoutBootstrap() != nil {
 		return expiredCertificate(f)
 	}
-	return repairCertificateAwaited(f)
+	return CertificateAwaited(f)
 }
 
-// repairCertificateAwaited is the repair where the kubelet has the means to ask for the certificate that it lacks.
-func repairCertificateAwaited(f RepairFacts) []report.Step {
+// CertificateAwaited is the repair where the kubelet has the means to ask for the certificate that it lacks.
+func CertificateAwaited(f Facts) []report.Step {
 	return []step{
 		onControlPlane("look for the kubelet's CSR, which must be approved and signed", "kubectl get csr"),
 		ReadLog(f.Distribution),
@@ -49,20 +49,20 @@ func repairCertificateAwaited(f RepairFacts) []report.Step {
 
 // expiredCertificate is also for one that is missing. A kubelet replaces it, unless it finds another in its pki
 // directory, which is then not known to work.
-func expiredCertificate(f RepairFacts) []step {
+func expiredCertificate(f Facts) []step {
 	if f.HasRotatingCert && !f.UsesRotatingCert {
 		return f.replaceCertificate(f.moveRotatingCertAway())
 	}
 	return f.replaceCertificate()
 }
 
-func (f RepairFacts) moveRotatingCertAway() step {
+func (f Facts) moveRotatingCertAway() step {
 	return onNode("move "+f.RotatingCert.Base()+" away", moveAway(f.RotatingCert))
 }
 
 // badCertificate takes the certificate out of use, since a kubelet asks for a new one only in place of one that is
 // missing or expired.
-func badCertificate(f RepairFacts) []step {
+func badCertificate(f Facts) []step {
 	if f.KubeconfigCertWorks {
 		return badRotatingCertificate(f)
 	}
@@ -78,7 +78,7 @@ func badCertificate(f RepairFacts) []step {
 
 // replaceCertificate returns the steps that bring a new certificate. Those in makeRoom remove the old one, and are
 // taken only once the kubelet has a bootstrap kubeconfig, without which it cannot get another.
-func (f RepairFacts) replaceCertificate(makeRoom ...step) []step {
+func (f Facts) replaceCertificate(makeRoom ...step) []step {
 	switch steps := f.withoutBootstrap(); {
 	case steps != nil:
 		return steps
@@ -113,7 +113,7 @@ func ifBootstrapWorks(path host.Path, steps []step) []step {
 
 // withJoinToken lets the distribution join again. It moves the distribution's own kubeconfig away, since the kubelet's
 // may be only a copy of that. A later paste must move nothing, since the token may be gone by then.
-func (f RepairFacts) withJoinToken() []step {
+func (f Facts) withJoinToken() []step {
 	const stillBad = " | grep -E '^(Certificate(Missing|Expired|Invalid)|KeyMismatch|SymlinkBroken|Unauthorized)'"
 	d := f.Distribution
 	move := f.ownCommand("check --output=line") + stillBad + " && " + moveAway(d.Kubeconfig)
@@ -128,7 +128,7 @@ func (f RepairFacts) withJoinToken() []step {
 }
 
 // withoutBootstrap returns a repair that needs no bootstrap kubeconfig, if there is one.
-func (f RepairFacts) withoutBootstrap() []step {
+func (f Facts) withoutBootstrap() []step {
 	switch {
 	case f.Distribution.IssuesCertificates():
 		return f.reissue()
@@ -144,7 +144,7 @@ func (f RepairFacts) withoutBootstrap() []step {
 	return nil
 }
 
-func (f RepairFacts) reissue() []step {
+func (f Facts) reissue() []step {
 	switch d := f.Distribution; d.Renewal {
 	case distro.ByRestart:
 		return f.Restart(fmt.Sprintf("restart %s, which renews its certificates as it starts", d.Name))
@@ -165,7 +165,7 @@ func (f RepairFacts) reissue() []step {
 
 // useRotatingCert returns the step that makes the kubeconfig name the rotating certificate. It has no command where the
 // kubeconfig has another kind of credential, which would be sent as well.
-func (f RepairFacts) useRotatingCert() step {
+func (f Facts) useRotatingCert() step {
 	text := fmt.Sprintf("point the kubeconfig at the symlink %s, as its client-certificate and its client-key",
 		f.RotatingCert)
 	if !f.HasCertificate {
@@ -174,7 +174,7 @@ func (f RepairFacts) useRotatingCert() step {
 	return onNode(text, editInPlace(f.Kubeconfig, "--certificate "+report.ShellQuote(f.RotatingCert)))
 }
 
-func overdueRenewal(f RepairFacts) []step {
+func overdueRenewal(f Facts) []step {
 	switch {
 	case f.Distribution.IssuesCertificates():
 		return f.reissue()
@@ -189,7 +189,7 @@ func overdueRenewal(f RepairFacts) []step {
 	return []step{onNode("nothing renews this certificate: have a new one issued before it expires", "")}
 }
 
-func notRotating(f RepairFacts) []step {
+func notRotating(f Facts) []step {
 	switch {
 	case f.UsesRotatingCert:
 		return say("rename the file to kubelet-client-DATE.pem, and make kubelet-client-current.pem a symlink to it")(f)
@@ -200,7 +200,7 @@ func notRotating(f RepairFacts) []step {
 		"the kubelet's log says whether it is in use", f.RotatingCert), f.Distribution.Log)}
 }
 
-func badRotatingCertificate(f RepairFacts) []step {
+func badRotatingCertificate(f Facts) []step {
 	const text = "keep the kubeconfig, whose own certificate is good, and move the other one away"
 	return f.thenRestart(onNode(text, moveAway(f.RotatingCert)))
 }

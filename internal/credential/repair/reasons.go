@@ -1,4 +1,4 @@
-package credential
+package repair
 
 import (
 	"fmt"
@@ -6,7 +6,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
-var usualRepairs = map[report.Reason]Repair{
+var usualRepairs = map[report.Reason]Func{
 	report.Starting: say("wait for the server's answer"),
 
 	report.PermissionDenied: say("run this as root, and do not change the mode of a key; " +
@@ -15,7 +15,7 @@ var usualRepairs = map[report.Reason]Repair{
 		"if an empty directory is in its place, remove that with rmdir; in pods, mount directories and never single files"),
 	report.FileTooLarge: say(
 		"check that the path is right, and find out what wrote the file: no credential is that large"),
-	report.FileUnreadable: always(onNode("check the disk and the kernel log", "dmesg")),
+	report.FileUnreadable: Always(onNode("check the disk and the kernel log", "dmesg")),
 	report.StaleMount:     say("restart this container, which gives it a live mount"),
 	report.SymlinkBroken:  brokenLink,
 
@@ -31,12 +31,12 @@ var usualRepairs = map[report.Reason]Repair{
 	report.SeveralKubeconfigs: say("name the one that the kubelet uses with --kubeconfig"),
 
 	report.CertificateMissing: kubeletOnly(missingCertificate),
-	report.CertificateExpired: clockFirst(kubeletOnly(expiredCertificate)),
+	report.CertificateExpired: ClockFirst(kubeletOnly(expiredCertificate)),
 	report.CertificateInvalid: kubeletOnly(badCertificate),
 	report.KeyUnsupported: say("leave the files alone, since the kubelet may be able to use them: " +
 		"on this node, go by the kubelet's log and its Node's status"),
 	report.KeyMismatch: kubeletOnly(badCertificate),
-	report.CertificateNotYetValid: always(
+	report.CertificateNotYetValid: Always(
 		onNode("keep the certificate, which needs no repair, and see whether this node's clock is right", "timedatectl"),
 		onNode(setWrongClock, "")),
 	report.RenewalOverdue:           kubeletOnly(overdueRenewal),
@@ -47,17 +47,17 @@ var usualRepairs = map[report.Reason]Repair{
 	report.ServerError: say("the server failed, so the credential could not be tested: " +
 		"check the API server's health and log, and any load balancer before it"),
 	report.ServerUntrusted: say("compare the kubeconfig's CA with a working node's, and correct it"),
-	report.BackendUnhealthy: always(onControlPlane("find the API server that fails, and repair it or take it out of "+
+	report.BackendUnhealthy: Always(onControlPlane("find the API server that fails, and repair it or take it out of "+
 		"the load balancer; run doctor on each control plane, and leave this node alone", "")),
-	report.ClockSkew: always(onNode("check time synchronization on this node and on the control plane", "timedatectl")),
+	report.ClockSkew: Always(onNode("check time synchronization on this node and on the control plane", "timedatectl")),
 
 	report.Unauthorized: rejectedCredential,
-	report.Anonymous: always(
+	report.Anonymous: Always(
 		onNode("make the proxy or load balancer pass TLS through, or point the kubeconfig at the API server itself", ""),
 		onControlPlane("if there is no proxy, check the API server's --client-ca-file", "")),
 	report.IdentityMismatch: say("check --node-name",
 		"if that is right, this credential was copied from another node: give this node its own"),
-	report.IdentityUnverified: always(onControlPlane("check that the roles system:basic-user and system:discovery "+
+	report.IdentityUnverified: Always(onControlPlane("check that the roles system:basic-user and system:discovery "+
 		"are bound to system:authenticated alone; a starting server needs a moment to load them", "")),
 	report.NotANode: notANode,
 	report.CredentialPluginFailed: say(
@@ -66,48 +66,48 @@ var usualRepairs = map[report.Reason]Repair{
 	report.NodeNotRegistered: notTheCredential,
 	report.HeartbeatStale:    notTheCredential,
 	report.NodeNotReady:      notTheCredential,
-	report.ServingCertificateNotReady: always(onControlPlane(
+	report.ServingCertificateNotReady: Always(onControlPlane(
 		"find the kubelet's CSR and approve it; the kubelet makes one only with serverTLSBootstrap: true",
 		"kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving")),
 }
 
 var notANode = say("give the kubelet a credential of its own: the user system:node:NAME in the group system:nodes")
 
-var notTheCredential = always(onNode("the credential works, so look for another cause", "kubelet-ready doctor"))
+var notTheCredential = Always(onNode("the credential works, so look for another cause", "kubelet-ready doctor"))
 
 // These repairs are for a cause that is known more exactly than its reason tells.
 var (
-	repairOwnShortage = say(
+	OwnShortage = say(
 		"this says nothing about the node: raise kubelet-ready's limits on open files, memory and processes")
-	repairLinkTargetMissing = say("in a container, mount the target's directory too and check --host-root; " +
+	LinkTargetMissing = say("in a container, mount the target's directory too and check --host-root; " +
 		"on the node, restore the target or correct the symlink")
-	repairLinkMountedElsewhere = say(
+	LinkMountedElsewhere = say(
 		"mount the node's directories at their own paths under one directory, because the symlink's target is absolute",
 		"name that directory with --host-root")
-	repairCertDirMissing = after(
+	CertDirMissing = after(
 		onNode("in a container, check the mount of that directory and --host-root; on the node, go on", ""),
 		kubeletOnly(missingCertificate))
-	repairPluginUnderHostRoot = say(
+	PluginUnderHostRoot = say(
 		"run kubelet-ready on the host itself, or add --chroot-plugin, or check the files alone with --offline")
 
-	repairServerMisnamed = say("use one of those names in the kubeconfig's server or tls-server-name, " +
+	ServerMisnamed = say("use one of those names in the kubeconfig's server or tls-server-name, " +
 		"or add this one to the API server's certificate")
-	repairServerCertificateExpired = clockFirst(always(
+	ServerCertificateExpired = ClockFirst(Always(
 		onControlPlane("renew that certificate, and then restart the API server; leave this node's files alone", "")))
-	repairOtherIssuer = say("that issuer is not the cluster's, so a load balancer or proxy probably terminates TLS: " +
+	OtherIssuer = say("that issuer is not the cluster's, so a load balancer or proxy probably terminates TLS: " +
 		"make it pass TLS through, and leave this node's files alone")
-	repairProxyShowsOwnCertificate = say("a proxy terminates TLS and shows its own certificate: " +
+	ProxyShowsOwnCertificate = say("a proxy terminates TLS and shows its own certificate: " +
 		"make it pass TLS through, or point the kubeconfig at the API server itself")
-	repairServerCannotRead = always(
+	ServerCannotRead = Always(
 		onControlPlane("check etcd and the API server; this node needs no repair", "kubectl get --raw '/readyz?verbose'"))
 
-	repairNameNotTold  = say("on this server, leave out --node-name and --require=node,heartbeat")
-	repairNameOfNoNode = say(
+	NameNotTold  = say("on this server, leave out --node-name and --require=node,heartbeat")
+	NameOfNoNode = say(
 		"on this node, use check or wait without --require: only a user system:node:NAME tells which Node to read")
 )
 
-// repairReadForbidden is the repair where the credential may not read its own Node or Lease.
-func repairReadForbidden(f RepairFacts) []report.Step {
+// ReadForbidden is the repair where the credential may not read its own Node or Lease.
+func ReadForbidden(f Facts) []report.Step {
 	if f.NotANode {
 		return notANode(f)
 	}
@@ -115,8 +115,8 @@ func repairReadForbidden(f RepairFacts) []report.Step {
 		"and check that the credential is in the group system:nodes", "")}
 }
 
-// repairWrongClock is the repair where the clock makes a good certificate look out of date.
-func repairWrongClock(f RepairFacts) []report.Step {
+// WrongClock is the repair where the clock makes a good certificate look out of date.
+func WrongClock(f Facts) []report.Step {
 	steps := []step{
 		onNode("keep the certificates, and see whether this node's clock is right", "timedatectl"),
 		onNode(setWrongClock, ""),
@@ -127,7 +127,7 @@ func repairWrongClock(f RepairFacts) []report.Step {
 	return append(steps, f.Restart("once the clock is right, restart the kubelet")...)
 }
 
-func unreachableServer(f RepairFacts) []step {
+func unreachableServer(f Facts) []step {
 	check := "check that the API server is up, and the route, DNS and firewall on the way"
 	if f.Proxy != "" {
 		check = "check the proxy and the API server, and whether NO_PROXY should hold " + f.ServerHost
@@ -135,8 +135,8 @@ func unreachableServer(f RepairFacts) []step {
 	return []step{onNode("the server did not answer, so the credential could not be tested: "+check, "")}
 }
 
-// repairLoopbackRefused is the repair where the server's address is on this node, and nothing listens there.
-func repairLoopbackRefused(f RepairFacts) []report.Step {
+// LoopbackRefused is the repair where the server's address is on this node, and nothing listens there.
+func LoopbackRefused(f Facts) []report.Step {
 	if d := f.Distribution; d.ServesLoopback {
 		text := fmt.Sprintf("read the log of %s, which should serve that address on this node", d.Name)
 		return append([]step{onNode(text, d.Log)}, f.Restart("restart it")...)
