@@ -72,7 +72,7 @@ func newVerb(v verb, version string, choose func(runner)) *cobra.Command {
 func (c *command) start(ctx context.Context, stdout, stderr io.Writer, logs *logQueue) int {
 	c.logs, c.terminal = logs, screen.For(stderr)
 	c.Logger = slog.New(c.logHandler())
-	setUpProcess()
+	c.setUpProcess()
 	return c.supervise(ctx, func() int { return c.run(c, ctx, stdout) })
 }
 
@@ -84,13 +84,17 @@ func (c *command) logHandler() slog.Handler {
 	return slog.NewTextHandler(c.logs, options)
 }
 
-func setUpProcess() {
-	// The first collection comes at 3 MiB, not 4; any sooner and one attempt would not fit before it. Later ones come at
-	// 2 MiB, which leaves room for the binary's own pages. The runtime's own memory grows with its processors.
-	debug.SetGCPercent(75)
-	runtime.AddCleanup(new(*int), func(percent int) { debug.SetGCPercent(percent) }, 50)
+func (c *command) setUpProcess() {
+	if c.name == "doctor" {
+		debug.SetGCPercent(200) // A look at a healthy node then ends before the first collection.
+	} else {
+		// The first collection comes at 3 MiB, not 4; any sooner and one attempt would not fit before it. Later ones come
+		// at 2 MiB, which leaves room for the binary's own pages.
+		debug.SetGCPercent(75)
+		runtime.AddCleanup(new(*int), func(percent int) { debug.SetGCPercent(percent) }, 50)
+	}
 	debug.SetMemoryLimit(24 << 20)
-	if runtime.GOMAXPROCS(0) > 2 {
+	if runtime.GOMAXPROCS(0) > 2 { // The runtime's own memory grows with its processors.
 		runtime.GOMAXPROCS(2)
 	}
 	if os.Getpid() == 1 {

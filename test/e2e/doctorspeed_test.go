@@ -78,6 +78,8 @@ func BenchmarkSpeedOfDoctor(b *testing.B) {
 
 	b.Run("busy", func(b *testing.B) {
 		w.becomeBusy(250, 100_000)
+		// doctor cannot tell until the part of the log that it reads reaches back a minute.
+		w.Run("timeout 2m sh -c 'until kubelet-ready doctor --output=line; do sleep 5; done'")
 		within(b, time.Second, max(*rounds/5, 1), doctor)
 		kibibytes, err := strconv.ParseFloat(w.Run("/usr/bin/time --format=%M kubelet-ready doctor 2>&1 >/dev/null"), 64)
 		fixture.Must(b, err)

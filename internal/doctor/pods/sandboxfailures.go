@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
@@ -45,11 +46,16 @@ func (failure Failure) workload() string {
 	return failure.Namespace + "/" + name
 }
 
+// harmlessErrors takes a millisecond to compile, which a node without failures does not pay.
+var harmlessErrors = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(settledErrors + "|" + kube.PodsOwnErrors)
+})
+
 // suspectFailures returns the failures that may be the node's: they go on, and no pod has got further since they began.
 func (f *Facts) suspectFailures() []Failure {
-	harmless := regexp.MustCompile(settledErrors + "|" + kube.PodsOwnErrors)
+
 	return slices.DeleteFunc(slices.Clone(f.Sandboxes.Failures), func(failure Failure) bool {
-		return f.Kubelet.Now().Sub(failure.Last) > retryTime || failure.Error.Matches(harmless) ||
+		return f.Kubelet.Now().Sub(failure.Last) > retryTime || failure.Error.Matches(harmlessErrors()) ||
 			f.disproves(failure)
 	})
 }
