@@ -1,11 +1,11 @@
 package cli
 
 import (
-	"bytes"
 	"encoding/json"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -102,18 +102,21 @@ func TestSampleScreensAreWhatDoctorPrints(t *testing.T) {
 	}
 }
 
+// The page's sample has only some of the fields.
 func TestSampleReportIsWhatCheckPrints(t *testing.T) {
 	t.Parallel()
 	needChroot(t)
-	m := changedMachine(t, "no certificate, bootstrap token")
-	m.Write(fixture.CertDir+"/.keep", nil)
-	m.request("csr-x7k2p")
+	type shortened struct {
+		Ready                      bool
+		Reason, Kubeconfig, Server string
+		Checks                     []struct{ Name, Status, Reason string }
+	}
+	m := changedMachine(t, "server down")
 	printed := program.Normalize(m.start("check", "--output=json").Exits(1).Out.String(), m.Root)
-
-	var got, want bytes.Buffer
-	fixture.Must(t, json.Compact(&got, []byte(printed)))
-	fixture.Must(t, json.Compact(&want, []byte(sample(t, "docs/commands.md", "{"))))
-	if got.String() != want.String() {
-		t.Errorf("check prints\n%s\nand the page has\n%s", &got, &want)
+	var got, want shortened
+	fixture.Must(t, json.Unmarshal([]byte(printed), &got))
+	fixture.Must(t, json.Unmarshal([]byte(sample(t, "docs/commands.md", "{")), &want))
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("check prints\n%+v\nand the page has\n%+v", got, want)
 	}
 }

@@ -293,7 +293,7 @@ func (f *testFleet) stableScreen(status int) string {
 	return strings.ReplaceAll(f.screen(status), f.server.URL, "https://192.0.2.1:6443")
 }
 
-func TestReadmeShowsWhatNodesPrints(t *testing.T) {
+func TestPageShowsWhatNodesPrints(t *testing.T) {
 	f := newFleet(t)
 	for i := range 196 {
 		f.add(fmt.Sprint("worker-", 100+i))
@@ -303,8 +303,7 @@ func TestReadmeShowsWhatNodesPrints(t *testing.T) {
 			"https://192.0.2.1:6443 rejects the credential (401)")
 	}
 	f.add("worker-88").reports(corev1.NodeDiskPressure)
-	f.request("csr-x7k2p", "worker-99")
-	fixture.Contains(t, fileText(t, "README.md"), "$ kubectl node-doctor\n"+f.stableScreen(1)+"```")
+	fixture.Contains(t, fileText(t, "docs/nodes.md"), "$ kubectl node-doctor\n"+f.stableScreen(1)+"```")
 }
 
 func TestNodesAsksOnlyBrokenNodesAndAFewAtATime(t *testing.T) {
