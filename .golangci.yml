@@ -46,7 +46,7 @@ linters:
             - pkg: github.com/kubelet-ready/kubelet-ready/internal/doctor
               desc: the gate calls nothing of doctor's
         credential:
-          files: ["$all", "!**/probe/*.go", "!**/internal/{doctor,health,testkit}/**", "!$test"]
+          files: ["$all", "!**/probe/*.go", "!**/internal/{credential,doctor,health,testkit}/**", "!$test"]
           deny:
             - pkg: github.com/kubelet-ready/kubelet-ready/internal/credential
               desc: nodes and the screens do not depend on a kubelet's files

@@ -29,7 +29,7 @@ func TestFaultyPluginFailsAndLeavesNoProcess(t *testing.T) {
 	for says, script := range map[string]string{
 		"timed out: working":           "echo working >&2; trap '' TERM; wait",
 		"printed more than 1 MiB":      "yes",
-		"in time: y":                   "yes >&2",
+		"timed out: y":                 "yes >&2",
 		"failed (exit status 3): last": "echo first >&2; echo last >&2; exit 3",
 		"failed (signal: killed)":      "kill -9 $$",
 		"printed nothing":              "cat", // ends, since there is no input
@@ -41,7 +41,7 @@ func TestFaultyPluginFailsAndLeavesNoProcess(t *testing.T) {
 			n, _ := fixture.StandIn(t)
 			n.UsePlugin(fmt.Sprintf("sleep 1000 & echo $! >'%s'\n%s", n.Path("/child"), script))
 			opts := onHost(n)
-			if opts.RequestTimeout = time.Hour; strings.Contains(says, "in time") {
+			if opts.RequestTimeout = time.Hour; strings.Contains(says, "timed out") {
 				opts.RequestTimeout = 2 * time.Second
 			}
 			fixture.Contains(t, checked(t, opts, CredentialPluginFailed).Message, says)

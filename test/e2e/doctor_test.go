@@ -183,7 +183,7 @@ func TestDoctorsOwnWarningsAndTheServingRequest(t *testing.T) {
 	request := n.cluster.Kubectl("get", "csr", "-o=jsonpath={.items[0].metadata.name}",
 		"--field-selector", "spec.signerName=kubernetes.io/kubelet-serving")
 	n.cluster.Deny(request)
-	n.awaitDiagnosis("why it was denied", says(request+" was denied: decided by a test"))
+	n.awaitDiagnosis("why it was denied", says(request+` was denied: "decided by a test"`))
 }
 
 // This manager has no journal.

@@ -166,7 +166,7 @@ var workerFaults = []workerFault{
 		name: "sandbox image gone", part: images,
 		cause:  shell("ctr -n k8s.io images rm " + cluster.SandboxImage),
 		reason: probe.PodsCannotStart,
-		shows:  []string{"sandbox image " + cluster.SandboxImage, "failed to pull"},
+		shows:  []string{"(pause) image " + cluster.SandboxImage, "failed to pull"},
 		byHand: shell("ctr -n k8s.io images import " + cluster.SandboxArchivePath),
 	},
 	{
