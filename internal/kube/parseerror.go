@@ -48,7 +48,6 @@ func ExplainLoadError(data []byte, err error) (problem string, foreign bool) {
 		return "holds only zero bytes, as after a power cut", false
 	case strings.Contains(text, "duplicate name"):
 		return explainDuplicate(data), false
-
 	}
 	if field := wrongField(err); field != "" {
 		return "has a value of the wrong type in " + field, false

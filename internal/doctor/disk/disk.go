@@ -101,7 +101,6 @@ func (f *Facts) failOnHungRead() report.Result {
 	message := fmt.Sprintf("reading %s hangs: there was no answer in %v", f.Hung.Path, check.AnswerTime)
 	where := "that path"
 	if mount := f.Hung.Mount; mount.Point != "" {
-
 		message += fmt.Sprintf("; it is on the mount %s, of the type %s from %s", mount.Point, mount.Type, mount.Source)
 		where = mount.Point
 	}
@@ -109,7 +108,6 @@ func (f *Facts) failOnHungRead() report.Result {
 		report.OnNode("read what the kernel says of it", "dmesg | tail -n 50"),
 		report.OnNode(fmt.Sprintf("bring back the disk or the server behind %s; "+
 			"if that cannot be done, reboot or replace the node", where), ""))...)
-
 }
 
 // StepsToMakeRoom returns the steps for a file system that is full or nearly so. They delete nothing, since only

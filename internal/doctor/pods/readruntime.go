@@ -152,7 +152,6 @@ func (f *Facts) AskRuntime(ctx context.Context, client *runtime.Client) {
 	}
 
 	r.ImageDirs, _ = client.ImageDirs(calls) // The settings name the main directories without it.
-
 }
 
 func (r *Runtime) readLastError(ctx context.Context) string {

@@ -53,7 +53,6 @@ var harmlessErrors = sync.OnceValue(func() *regexp.Regexp {
 
 // suspectFailures returns the failures that may be the node's: they go on, and no pod has got further since they began.
 func (f *Facts) suspectFailures() []Failure {
-
 	return slices.DeleteFunc(slices.Clone(f.Sandboxes.Failures), func(failure Failure) bool {
 		return f.Kubelet.Now().Sub(failure.Last) > retryTime || failure.Error.Matches(harmlessErrors()) ||
 			f.disproves(failure)
