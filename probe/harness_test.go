@@ -28,6 +28,8 @@ type testLoop struct {
 	// stalls is only pretended. stallsSeen is the value of stalled when the loop last read its steady clock.
 	loopStall, wallStall sync.RWMutex
 	stalled, stallsSeen  atomic.Int64
+	// lastAttempt is how long the newest attempt took.
+	lastAttempt atomic.Int64
 
 	mu      sync.Mutex
 	reports []Report
@@ -80,6 +82,9 @@ func (r *testLoop) record(u Update) {
 	defer r.mu.Unlock()
 	r.reports, r.times = append(r.reports, u.Report), append(r.times, time.Now())
 	r.stalls = append(r.stalls, r.stallsSeen.Load())
+	if u.Attempt > 0 {
+		r.lastAttempt.Store(int64(u.Attempt))
+	}
 }
 
 func (r *testLoop) watch() *testLoop {

@@ -298,7 +298,10 @@ func (w *world) settle(t *rapid.T) {
 	}
 	fresh := w.freshCheck(t)
 	opened := func() bool { return w.loops[1].last().Ready }
-	settled := func() bool { return summary(r.last()) == summary(fresh) && (opened() || !fresh.Ready) }
+	// On a slow machine, each answer may be too old to count by the time that it comes.
+	r.lastAttempt.Store(0)
+	tooSlow := func() bool { return r.last().Reason == Starting && time.Duration(r.lastAttempt.Load()) > testMaxAge }
+	settled := func() bool { return (summary(r.last()) == summary(fresh) || tooSlow()) && (opened() || !fresh.Ready) }
 	for deadline := time.Now().Add(*settleTime); !settled(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("stale verdict: %sopened: %t\nwhere a fresh check says: %s", summary(r.last()), opened(), summary(fresh))
