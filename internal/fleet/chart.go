@@ -66,12 +66,12 @@ func (c *client) askChart(ctx context.Context, s *cluster, m *machine) *chartAns
 		s.addGap(chartSource("get pods/proxy", c.ChartNamespace), err)
 		return nil
 	case err != nil || !IsName(status.NodeName):
-		return &chartAnswer{said: "the chart's pod gives no report"}
+		return &chartAnswer{said: "the kubelet-ready pod gives no report"}
 	case status.NodeName != m.name:
-		said := "another machine seems to have its address: the chart's pod there speaks for " + status.NodeName
+		said := "another machine seems to have its address: the kubelet-ready pod there speaks for " + status.NodeName
 		return &chartAnswer{nodeName: status.NodeName, said: said}
 	case !status.Reason.IsKnown():
-		return &chartAnswer{nodeName: m.name, said: "the chart's pod gives a reason that this version does not know"}
+		return &chartAnswer{nodeName: m.name, said: "the kubelet-ready pod gives a reason that this version does not know"}
 	}
 	answer := &chartAnswer{
 		nodeName: m.name, reason: status.Reason, said: quote(c.quote(status.Message)), wasReady: wasReady,
@@ -152,20 +152,25 @@ func (a *chartAnswer) cause(now time.Time) report.Reason {
 	return ""
 }
 
+// seesFault reports whether the pod is not ready, whether the fault is the node's or its own.
+func (a *chartAnswer) seesFault() bool {
+	return a != nil && !slices.Contains([]report.Reason{"", report.Ready, report.Starting}, a.reason)
+}
+
 // describe returns what the pod has said, as a part of a message.
 func (a *chartAnswer) describe(now time.Time) string {
 	switch cause := a.cause(now); {
 	case a.reason == "":
 		return a.said
 	case cause == report.ClockSkew:
-		return "the node's clock is wrong: its certificate is valid now, but the chart's pod says " + a.said
+		return "the node's clock is wrong: its certificate is valid now, but the kubelet-ready pod says " + a.said
 	case cause != "":
-		return "the chart's pod says " + a.said
+		return "the kubelet-ready pod says " + a.said
 	case a.reason != report.Ready:
-		return fmt.Sprintf("the chart's pod says %s, which need not be the cause: %s", a.reason, a.said)
+		return fmt.Sprintf("the kubelet-ready pod says %s, which may be its own fault: %s", a.reason, a.said)
 	}
 	// The pod tries its credential about once a minute, so it may not have noticed an outage yet.
-	worked := "the chart's pod says that the credential worked " + report.Ago(a.verifiedAt, now)
+	worked := "the kubelet-ready pod says that the credential worked " + report.Ago(a.verifiedAt, now)
 	if a.warning != "" {
 		worked += ", with the warning " + string(a.warning)
 	}

@@ -233,6 +233,8 @@ func (m *machine) judgeReady(now time.Time) report.Result {
 			m.findNetworkPlugin())
 	case kubelet != nil && kubelet.code != http.StatusOK:
 		return unsure(report.Undetermined, ready+kubelet.describe())
+	case m.chart.seesFault():
+		return unsure(report.Undetermined, ready+m.chart.describe(now))
 	case m.stuckPod != nil:
 		pod := m.stuckPod
 		message := fmt.Sprintf("the pod %s/%s fails to start, which may be the node's fault or its own: %s",

@@ -78,8 +78,12 @@ func TestJudge(t *testing.T) {
 			set(silent, chartSays(report.CertificateMissing, true)), "broken CertificateMissing", "", "",
 		},
 		"silent, with a pod that never had that file": {
-			set(silent, chartSays(report.CertificateMissing, false)), "broken HeartbeatStale", "need not be the cause", "",
+			set(silent, chartSays(report.CertificateMissing, false)), "broken HeartbeatStale", "may be its own fault", "",
 		},
+		"Ready, with a pod that misses a file": {
+			set(chartSays(report.CertificateMissing, false)), "unknown Undetermined", "CertificateMissing", "",
+		},
+		"Ready, with a pod that has just started": {set(chartSays(report.Starting, false)), "works Ready", "", ""},
 		"silent, with a wrong clock": {
 			set(silent, chartSays(report.CertificateExpired, true), inDate), "broken ClockSkew", "", "",
 		},
@@ -160,12 +164,12 @@ func TestVerdictOfACluster(t *testing.T) {
 		gap   error
 		want  report.Verdict
 	}{
-		"all work":             {machineWith(), nil, report.Works},
-		"one is broken":        {machineWith(silent), nil, report.Broken},
-		"one is in doubt":      {machineWith(noNode), nil, report.Unknown},
-		"one is being deleted": {machineWith(silent, deleting), nil, report.Works},
-		"a right is missing":   {machineWith(), forbidden, report.Works},
-		"a list has failed":    {machineWith(), io.ErrUnexpectedEOF, report.Unknown},
+		"all work":                {machineWith(), nil, report.Works},
+		"one is broken":           {machineWith(silent), nil, report.Broken},
+		"one is in doubt":         {machineWith(noNode), nil, report.Unknown},
+		"one is being deleted":    {machineWith(silent, deleting), nil, report.Works},
+		"a permission is missing": {machineWith(), forbidden, report.Works},
+		"a list has failed":       {machineWith(), io.ErrUnexpectedEOF, report.Unknown},
 	} {
 		s := &cluster{now: now, machines: map[string]*machine{"a": machineWith(), "b": tc.other}, gaps: map[source]error{}}
 		s.addGap(leases, tc.gap)

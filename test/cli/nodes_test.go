@@ -121,7 +121,7 @@ var nodeCases = map[string]struct {
 		change: func(n *testNode) {
 			cutOff(n).chart(probe.CertificateMissing, "").Status.ContainerStatuses[0].Ready = false
 		},
-		want: "broken HeartbeatStale", says: "CertificateMissing, which need not be the cause",
+		want: "broken HeartbeatStale", says: "CertificateMissing, which may be its own fault",
 	},
 	"the chart has not noticed yet": {
 		change: func(n *testNode) {
