@@ -25,6 +25,16 @@ func fromSystemd(ctx context.Context, m host.Machine) (*Kubelet, error) {
 	return &Kubelet{Unit: usualUnit, State: stateOf(u), Flags: nextFlags(m, u)}, nil
 }
 
+// IsUninstalled reports whether systemd has no kubelet.service, and no kubelet runs in any other way.
+func IsUninstalled(ctx context.Context, m host.Machine) bool {
+	if !m.HasSystemd() {
+		return false
+	}
+	u, _ := m.Unit(ctx, usualUnit)
+	isKubelet := func(pid int) bool { return isKubeletProgram(m.NameIfHostRoot(pid)) }
+	return u.Get("LoadState") == "not-found" && !slices.ContainsFunc(m.PIDs(), isKubelet)
+}
+
 func stateOf(u host.Unit) State {
 	switch {
 	case u.Number("MainPID") != 0:

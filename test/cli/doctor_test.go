@@ -34,6 +34,7 @@ var changes = map[string]func(*machine){
 	"systemctl prints nonsense": func(m *machine) { m.age, m.properties = 0, "nonsense\n" },
 	"no journalctl":             func(m *machine) { m.Remove(journalctl) },
 	"kubelet unseen":            (*machine).hideKubelet,
+	"no unit":                   (*machine).removeUnit,
 	"stopped":                   (*machine).stop,
 	"masked":                    func(m *machine) { m.age, m.properties = 0, "LoadState=masked\nResult=success\n" },
 	"killed": func(m *machine) {
@@ -183,6 +184,9 @@ kubelet unseen
 kubelet unseen, no systemctl
 kubelet unseen, Lease expired
 kubelet unseen, no Node
+no unit
+no unit, Lease expired
+no unit, never joined
 started by hand
 restarted before
 restarted before, not Ready

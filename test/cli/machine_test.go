@@ -172,8 +172,15 @@ func (m *machine) failSandbox(runtimeError string) {
 	m.Write("/var/lib/kubelet/pods/1/etc-hosts", nil)
 }
 
-// hideKubelet leaves a node on which nothing tells how the kubelet runs, as on k3s.
-func (m *machine) hideKubelet() { m.age, m.properties = 0, "LoadState=not-found\n" }
+// removeUnit leaves a node that has no kubelet.
+func (m *machine) removeUnit() { m.age, m.properties = 0, "LoadState=not-found\n" }
+
+// hideKubelet leaves a node whose kubelet runs in a container, so that nothing tells how it runs.
+func (m *machine) hideKubelet() {
+	m.removeUnit()
+	m.Write("/proc/9/status", []byte("Name:\tkubelet\nUid:\t0\t0\t0\t0\n"))
+	m.Write("/proc/9/cgroup", []byte("0::/system.slice/docker-1.scope\n"))
+}
 
 // storeOnly leaves one certificate in the pki directory, behind the kubelet's link.
 func (m *machine) storeOnly(pem []byte) {

@@ -66,6 +66,8 @@ var views = map[string]view{
 	"node IP on no interface":              whenNamed(inDoubt),
 	"port taken":                           always(silent),
 	"unit disabled":                        always(probe.KubeletNotRunning),
+	"unit file gone":                       always(probe.KubeletNotRunning),
+	"wrong type in the configuration":      always(probe.KubeletNotRunning),
 	"drop-in without --kubeconfig":         always(probe.KubeletNotRunning),
 	"name does not resolve":                aloneAndWithChart(silent, probe.ServerUnreachable),
 	"webhook refuses the Lease":            always(probe.HeartbeatStale),

@@ -139,12 +139,15 @@ var workerFaults = []workerFault{
 	},
 	{
 		name: "no inodes for the runtime",
+		// The filler keeps running, since the kubelet's garbage collection frees the inodes of earlier pods.
 		cause: shell(`cd /var/lib/containerd; mkdir filler
 			mount -o remount,nr_inodes=$(($(df --output=iused . | tail -n 1) + 100)) $PWD
-			seq 200 | (cd filler; xargs touch 2>/dev/null || true)`),
+			seq 200 | (cd filler; xargs touch 2>/dev/null || true)
+			systemd-run --unit=filler sh -c "while :; do mktemp -qp $PWD/filler >/dev/null || sleep 0.1; done"`),
 		reason: probe.DiskUnusable, takesTime: true,
-		shows:  []string{"/var/lib/containerd", "no inodes left", "du -x --inodes"},
-		byHand: shell("rm -r /var/lib/containerd/filler; mount -o remount,nr_inodes=1m /var/lib/containerd"),
+		shows: []string{"/var/lib/containerd", "no inodes left", "du -x --inodes"},
+		byHand: shell(`systemctl stop filler
+			rm -r /var/lib/containerd/filler; mount -o remount,nr_inodes=1m /var/lib/containerd`),
 	},
 	{
 		name:   "read-only file system of the kubelet",
@@ -283,6 +286,21 @@ var workerFaults = []workerFault{
 		reason: probe.KubeletNotRunning,
 		shows:  []string{"systemctl enable --now kubelet"},
 		tidy:   shell("systemctl is-enabled kubelet"),
+	},
+	{
+		name: "unit file gone",
+		cause: shell(`unit=$(systemctl show -P FragmentPath kubelet); systemctl stop kubelet
+			ln -s $unit /run/unit; mv $unit $unit.gone; systemctl daemon-reload`),
+		reason: probe.KubeletNotRunning, takesTime: true,
+		shows:  []string{"systemd has no kubelet.service"},
+		byHand: shell("unit=$(readlink /run/unit); mv $unit.gone $unit; rm /run/unit"),
+	},
+	{
+		name:   "wrong type in the configuration",
+		cause:  shell(fmt.Sprintf(`echo 'podsPerCore: "9"' >>%s; systemctl restart kubelet`, cluster.KubeletConfigPath)),
+		reason: probe.KubeletNotRunning, takesTime: true,
+		shows:  []string{cluster.KubeletConfigPath, "podsPerCore"},
+		byHand: shell("sed -i /^podsPerCore/d " + cluster.KubeletConfigPath),
 	},
 	{
 		name: "drop-in without --kubeconfig", part: kubeletProcess,

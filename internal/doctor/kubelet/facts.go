@@ -67,6 +67,15 @@ func (f *Facts) Runs() bool {
 	return f.Process.Value != nil && f.Process.Value.State == kubelet.Running
 }
 
+// IsDown reports whether the kubelet is known not to run. Without a unit, a Lease that is in date leaves that open,
+// since the kubelet's program could have another name.
+func (f *Facts) IsDown() bool {
+	if errors.Is(f.Process.Err, errNoUnit) {
+		return !f.Credential.LeaseIsInDate()
+	}
+	return f.Process.Value != nil && !f.Runs()
+}
+
 // Now returns the time of the facts.
 func (f *Facts) Now() time.Time { return f.Credential.Now }
 

@@ -24,6 +24,8 @@ func (f *Facts) Checks() []check.Check { return []check.Check{{Name: Check, Run:
 func (f *Facts) checkKubelet() report.Result {
 	k, err := f.Process.Value, f.Process.Err
 	switch {
+	case errors.Is(err, errNoUnit):
+		return f.withoutUnit()
 	case f.SearchFailed():
 		r := report.CouldNotLook(report.Undetermined, "cannot tell whether the kubelet runs: "+err.Error(),
 			report.OnNode("find out why systemd does not answer", "systemctl status kubelet"))
@@ -64,6 +66,19 @@ func (f *Facts) checkKubelet() report.Result {
 				"before the kubelet or the machine restarts", ""))
 	}
 	return r.UnlessUnread(unread...)
+}
+
+func (f *Facts) withoutUnit() report.Result {
+	if !f.IsDown() {
+		return report.CouldNotLook(report.Undetermined, errNoUnit.Error()+", but the Lease has not expired yet",
+			report.OnNode("run doctor again in a minute", ""))
+	}
+	return report.Fail("", report.KubeletNotRunning, errNoUnit.Error(),
+		report.OnNode("restore that unit, or reinstall the kubelet's package; "+
+			"if the kubelet has another unit, start that and stop here", ""),
+		check.ReloadSystemd,
+		report.OnNode("start the kubelet, now and at every boot", "systemctl enable --now kubelet"),
+		f.WaitStep())
 }
 
 // Fails reports whether the kubelet has exited by itself, and not because someone stopped it.

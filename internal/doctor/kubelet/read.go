@@ -20,6 +20,9 @@ import (
 // ErrNotRead stands in for the kubeconfig, where a read has hung before it was in.
 var ErrNotRead = errors.New("not read")
 
+// errNoUnit is for a node that has a kubelet's kubeconfig, of a distribution that should have that unit.
+var errNoUnit = errors.New("systemd has no kubelet.service, and no process is named kubelet")
+
 // Unread returns the facts where ReadFiles has hung.
 func Unread(opts credential.Options) Facts {
 	files := credential.Files{Snapshot: &kubeconfig.Snapshot{Err: ErrNotRead}, Options: &opts}
@@ -63,10 +66,15 @@ func inspect(ctx context.Context, source *credential.Source) (*kubelet.Details, 
 		return nil, NotVisible("the kubelet cannot be seen under --host-root")
 	case source.KubeletErr != nil:
 		return nil, source.KubeletErr
-	case k == nil:
-		return nil, NotVisible("no kubelet can be seen among systemd's services")
 	}
 	files := source.Read()
+	if k == nil {
+		needsUnit := files.Err == nil && source.Options.Kubeconfig == "" && files.Distro().UsesKubeletService()
+		if needsUnit && kubelet.IsUninstalled(ctx, host.Local) {
+			return nil, errNoUnit
+		}
+		return nil, NotVisible("no kubelet can be seen among systemd's services")
+	}
 	// A script can hide the flags of a unit whose state is plain to see.
 	isTheUnit := files.Distro().UsesKubeletService() || k.Unit == distro.CanonicalUnit
 	flagsHidden := k.Kubeconfig == "" && source.Options.Kubeconfig == "" && isTheUnit

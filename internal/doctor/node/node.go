@@ -19,9 +19,9 @@ func (f *Facts) checkNode() report.Result {
 		return report.CouldNotLook(report.Undetermined, message, report.OnNode("run doctor without --offline", ""))
 	}
 	r := e.CheckNode()
-	kubeletIsDown := k.Process.Value != nil && !k.Runs()
+
 	explainsExit := r.Failed() && k.ExitsForLackOfNode()
-	if r.Status == report.StatusBlocked || (kubeletIsDown && !explainsExit) {
+	if r.Status == report.StatusBlocked || (k.IsDown() && !explainsExit) {
 		return report.Blocked()
 	}
 

@@ -73,7 +73,7 @@ func (t Text) String() string {
 }
 
 // withoutParserMessage ends a text where a parser's message begins, since that can quote any part of the parser's
-// input. Of the rest, it keeps the place: a line's number, or a flag's name.
+// input. Of the rest, it keeps the place: a line's number, or the name of a flag or a field.
 func withoutParserMessage(text string) string {
 	start := parserMessage().FindStringIndex(text)
 	if start == nil {
@@ -161,7 +161,7 @@ var (
 		`does not take any arguments|unknown command|unknown shorthand flag|bad flag syntax|` +
 		`invalid environment assignment|Invalid value:)|` +
 		`invalid (?:argument|value|boolean value) \\*"`)
-	parserPlace = compileLater(`\b(line \d+):|" for (?:flag |\\*")(--?[\w-]+)`)
+	parserPlace = compileLater(`\b(line \d+):|" for (?:flag |\\*")(--?[\w-]+)|Go struct field \w*\.([\w.-]+) of type`)
 
 	plainNames = compileLater(`^[\w./:@-]+( /[\w./-]+)*$`)
 

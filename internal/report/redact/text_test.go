@@ -20,6 +20,7 @@ func TestSecretThatWasNotGivenIsTakenOutByItsPlace(t *testing.T) {
 		`'oidc-client-key=hunter2 is no flag`:               `'oidc-client-key=[redacted] is no flag`,
 		`{\"clientSecret\":\"hunter2\"}`:                    `{\"clientSecret\":\"[redacted]\"}`,
 		"a: yaml: line 7: unknown anchor 'hunter2'":         "a: yaml: [parser's message about line 7 left out]",
+		"json: 2 into Go struct field K.port of type":       "json: [parser's message about port left out]",
 		`invalid argument "hunter2" for "--v" flag`:         `invalid argument " [parser's message about --v left out]`,
 		`does not take any arguments, got ["hunter2"]`:      "does not take any arguments [parser's message left out]",
 		strings.Repeat("a ", 2046) + "hunter2":              strings.Repeat("a ", 480) + "...",
