@@ -123,7 +123,7 @@ func explainPEM(data []byte, what string) string {
 	case !strings.Contains(text, "-----BEGIN"):
 		return "is not PEM: it has no BEGIN line"
 	case strings.Count(text, "-----BEGIN") > strings.Count(text, "-----END"):
-		return fmt.Sprintf("is cut off before the end of its %s", what)
+		return fmt.Sprintf("is truncated before the end of its %s", what)
 	case strings.Contains(text, strings.ToUpper(what)+"-----"):
 		return fmt.Sprintf("holds a %s that is not plain PEM: check its line breaks, indentation and encoding", what)
 	}

@@ -71,7 +71,7 @@ func (p *parsed) fill(path Path, raw *clientcmdapi.Config) error {
 	context := raw.Contexts[raw.CurrentContext]
 	switch {
 	case context == nil && raw.CurrentContext == "":
-		return invalid(path, "has no current-context; it may be cut off")
+		return invalid(path, "has no current-context; it may be truncated")
 	case context == nil:
 		return invalid(path, fmt.Sprintf("does not define its current-context %q", redact.Unmatched(raw.CurrentContext)))
 	}
@@ -85,7 +85,7 @@ func (p *parsed) fill(path Path, raw *clientcmdapi.Config) error {
 	}
 	switch {
 	case user == nil && context.AuthInfo != "":
-		return invalid(path, fmt.Sprintf("does not define the user %q of its current context; it may be cut off",
+		return invalid(path, fmt.Sprintf("does not define the user %q of its current context; it may be truncated",
 			redact.Unmatched(context.AuthInfo)))
 	case user == nil || !hasCredentials(user):
 		message := fmt.Sprintf("the user %q in %s has no certificate, token or plugin", context.AuthInfo, path)
@@ -165,7 +165,7 @@ func (p *parsed) takeSources(path Path, cluster *clientcmdapi.Cluster, user *cli
 	}
 	switch {
 	case p.cert.named() && !p.key.named():
-		return "has a client certificate but no client-key; it may be cut off"
+		return "has a client certificate but no client-key; it may be truncated"
 	case p.ca.named() && cluster.InsecureSkipTLSVerify:
 		return "has both a certificate-authority and insecure-skip-tls-verify"
 	case p.tokenFile != "" && user.Username != "":

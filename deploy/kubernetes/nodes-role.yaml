@@ -1,7 +1,7 @@
-# The least rights with which "kubelet-ready nodes" gives all its answers but one. docs/nodes.md says what each adds.
-# It leaves out nodes/proxy, since that right lets its holder run commands in any container.
+# The least permissions with which "kubelet-ready nodes" gives all its answers but one. See docs/nodes.md.
+# It leaves out nodes/proxy, since that permission lets its holder run commands in any container.
 #
-# The rights go to the group node-doctors. Put your own group or user in its place.
+# The permissions go to the group node-doctors. Put your own group or user in its place.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

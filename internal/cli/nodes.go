@@ -39,7 +39,7 @@ func newNodes(typedAs string, choose func(runner)) *cobra.Command {
 		Use:   "nodes [NAME...]",
 		Short: "Say which of a cluster's nodes do not work, and why",
 		Long: `Say which of a cluster's nodes do not work, and why, from any machine on which kubectl works.
-It finds the cluster and logs in as kubectl does. It only reads, and uses whichever rights you have.
+It finds the cluster and logs in as kubectl does. It only reads, and uses whichever permissions you have.
 A node that you name is asked even if it looks healthy.
 
 Exit status: 0 no node shows a fault; 1 one does not work; 3 cannot tell.`,

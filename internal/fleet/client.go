@@ -126,7 +126,7 @@ func (c *client) newRefusal(response *http.Response) *refusal {
 	return r
 }
 
-// isForbidden reports whether the API server has said that the user lacks a right.
+// isForbidden reports whether the API server has said that the user lacks a permission.
 func isForbidden(err error) bool { return hasStatus(err, http.StatusForbidden) }
 
 func hasStatus(err error, code int) bool {

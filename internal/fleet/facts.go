@@ -32,7 +32,7 @@ type cluster struct {
 	gaps map[source]error
 }
 
-// A source is something that a user may lack the right to read.
+// A source is something that a user may lack the permission to read.
 type source struct{ right, consequence string }
 
 var (
@@ -44,7 +44,7 @@ var (
 )
 
 func chartSource(right, namespace string) source {
-	return source{fmt.Sprintf("%s in %s", right, namespace), "the chart's pods were not asked"}
+	return source{fmt.Sprintf("%s in %s", right, namespace), "the kubelet-ready pods were not asked"}
 }
 
 func (s *cluster) addGap(from source, err error) {

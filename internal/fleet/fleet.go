@@ -1,5 +1,5 @@
-// Package fleet says which of a cluster's nodes do not work, and why, with nothing but a kubectl user's rights. It only
-// reads. It lists what the API server holds, and asks more only about nodes that look broken.
+// Package fleet says which of a cluster's nodes do not work, and why, with nothing but a kubectl user's permissions. It
+// only reads. It lists what the API server holds, and asks more only about nodes that look broken.
 package fleet
 
 import (

@@ -105,7 +105,7 @@ func (m *machine) noteSkew() []string {
 	return []string{m.describeSkew()}
 }
 
-// noteGaps says what could not be read. serverFailed is set if that was for another cause than the user's rights.
+// noteGaps says what could not be read. serverFailed is set if that was for another cause than the user's permissions.
 func (s *cluster) noteGaps() (notes []string, serverFailed bool) {
 	for from, err := range s.gaps {
 		if isForbidden(err) {

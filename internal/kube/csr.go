@@ -75,7 +75,7 @@ func (c CSR) DescribeState() string {
 // if that is the node's one pending CSR.
 func (c CSR) NextStep(node string, pending int) report.Step {
 	// The caution stands in the same step as the command, so that nobody sees one without the other.
-	const caution = "anyone with a token can claim a node's name, and would get that node's rights"
+	const caution = "anyone with a token can claim a node's name, and would get that node's permissions"
 	step := func(format, command string) report.Step {
 		return report.OnControlPlane(fmt.Sprintf(format, node), command)
 	}

@@ -26,7 +26,7 @@ func ExplainLoadError(data []byte, err error) (problem string, foreign bool) {
 	if yaml.Unmarshal(data, &meta) == nil {
 		switch {
 		case slices.Contains([]string{"C", "Co", "Con", "Conf", "Confi"}, meta.Kind):
-			return "is cut off in the middle of its kind", false
+			return "is truncated in the middle of its kind", false
 		case meta.Kind != "" && meta.Kind != "Config":
 			if regexp.MustCompile(`^([A-Z][a-z]{2,15}){1,4}$`).MatchString(meta.Kind) {
 				return fmt.Sprintf("is a %s, not a kubeconfig", meta.Kind), true
@@ -42,7 +42,7 @@ func ExplainLoadError(data []byte, err error) (problem string, foreign bool) {
 	var corrupt base64.CorruptInputError
 	switch {
 	case errors.As(err, &corrupt):
-		return "has a field ending in -data that is not valid base64; it may be cut off", false
+		return "has a field ending in -data that is not valid base64; it may be truncated", false
 
 	case len(bytes.Trim(data, "\x00")) == 0:
 		return "holds only zero bytes, as after a power cut", false

@@ -49,7 +49,7 @@ var Table = []Group{
 		Fix:   "Join, or use `--kubeconfig`. In a container, check the mounts",
 	}, {
 		Name:  KubeconfigInvalid,
-		Cause: "It is empty, cut off or rejected by client-go, or its server is not `https://`",
+		Cause: "It is empty, truncated or rejected by client-go, or its server is not `https://`",
 		Fix:   "Correct what the message names. A starting kubelet leaves it empty for a moment",
 	}, {
 		Name:  NoCredentials,
@@ -67,7 +67,7 @@ var Table = []Group{
 		Fix:   "See whether waiting will help",
 	}, {
 		Name: CertificateInvalid, See: replacing,
-		Cause: "The certificate or key is empty, cut off or not plain PEM",
+		Cause: "The certificate or key is empty, truncated or not plain PEM",
 		Fix:   "Point the symlink at the certificate that the message names, or replace it",
 	}, {
 		Name: KeyMismatch, See: replacing,
@@ -79,7 +79,7 @@ var Table = []Group{
 		Fix:   "Leave the files alone. The kubelet's log says whether it can use them",
 	}, {
 		Name: CertificateExpired, Traits: NeedsCertificate, See: replacing,
-		Cause: "The node was off past the renewal, or the kubeconfig does not name the rotating certificate",
+		Cause: "The node was down and missed the rotation, or the kubeconfig does not name the rotating certificate",
 		Fix:   "Point the kubeconfig at the symlink if that is valid, or else replace it",
 	}, {
 		Name:  CertificateNotYetValid,
@@ -232,7 +232,7 @@ var Table = []Group{
 		Fix: "Repair that API server, or take it out of the load balancer",
 	}, {
 		Name:  "KubeletConfigInvalid",
-		Cause: "In `doctor`: the kubelet runs, and its configuration is now missing or cannot be parsed",
+		Cause: "In `doctor`: the kubelet runs, and its configuration is now missing or is not valid YAML",
 		Fix:   "Correct that file before the kubelet's next start",
 	}, {
 		Name:  "RotationOff",

@@ -6,7 +6,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// A message is one in the wire format of protocol buffers. A field that is absent or cut off reads as zero.
+// A message is one in the wire format of protocol buffers. A field that is absent or truncated reads as zero.
 type message []byte
 
 func withBytes(field protowire.Number, value []byte) message {

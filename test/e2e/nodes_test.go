@@ -77,7 +77,7 @@ func TestKubectlRunsNodeDoctor(t *testing.T) {
 			fixture.Contains(t, kubectl("__complete node-doctor g"), "gpu-1\n:4")
 
 			if r := runNodes(t, userOf(t, c, "nobody")); r.Error.Reason != "PermissionDenied" {
-				t.Errorf("without rights, got %+v", r.Error)
+				t.Errorf("without permissions, got %+v", r.Error)
 			}
 			c.StopAPIServer()
 			fixture.Contains(t, kubectl("node-doctor"), "CANNOT TELL: ServerUnreachable", "status 3")

@@ -19,8 +19,9 @@ var usualRepairs = map[report.Reason]Func{
 	report.StaleMount:     say("restart this container, which gives it a live mount"),
 	report.SymlinkBroken:  brokenLink,
 
-	report.KubeconfigMissing: say("join the node, and the kubelet writes it",
-		"if it is at another path, use --kubeconfig; in a container, check the mounts and --host-root"),
+	report.KubeconfigMissing: say(
+		"if this node has joined, check --kubeconfig and --host-root, and in a container the mounts",
+		"if it has not, join it, and the kubelet writes that file"),
 	report.KubeconfigInvalid: say(
 		"correct the file or restore it from a backup; if it is empty, a starting kubelet may be about to fill it"),
 	report.NoCredentials: say(
@@ -73,7 +74,8 @@ var usualRepairs = map[report.Reason]Func{
 
 var notANode = say("give the kubelet a credential of its own: the user system:node:NAME in the group system:nodes")
 
-var notTheCredential = Always(onNode("the credential works, so look for another cause", "kubelet-ready doctor"))
+var notTheCredential = Always(
+	onNode("the credential works; if this lasts, look for another cause", "kubelet-ready doctor"))
 
 // These repairs are for a cause that is known more exactly than its reason tells.
 var (
@@ -128,7 +130,7 @@ func WrongClock(f Facts) []report.Step {
 }
 
 func unreachableServer(f Facts) []step {
-	check := "check that the API server is up, and the route, DNS and firewall on the way"
+	check := "check the kubeconfig's server, that the API server is up, and the route, DNS and firewall on the way"
 	if f.Proxy != "" {
 		check = "check the proxy and the API server, and whether NO_PROXY should hold " + f.ServerHost
 	}

@@ -43,7 +43,7 @@ func (f *Facts) networkNotReady() *report.Finding {
 	if status.NetworkFault.IsEmpty() || !k.Runs() || !k.Credential.Authenticated() || !k.HeartbeatIsLive() {
 		return nil
 	}
-	message := fmt.Sprintf("%s has no network for pods: %s", f.Runtime.Name, f.Kubelet.Quote(status.NetworkFault))
+	message := fmt.Sprintf("%s's CNI network is not ready: %s", f.Runtime.Name, f.Kubelet.Quote(status.NetworkFault))
 	configs := f.Sandboxes.NetworkConfigs
 	switch {
 	case len(configs) == 0:
