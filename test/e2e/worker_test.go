@@ -86,6 +86,7 @@ func TestWorker(t *testing.T) {
 		part(o.name, o.showAndUndo)
 	}
 	part("a typo in the configuration, and then a frozen runtime", worker.breakConfigAndFreeze)
+	part("wrong type in the configuration", worker.quoteNumberInConfig)
 	part("one kill of the kubelet", worker.killKubeletOnce)
 	part("a number as a registry's password", worker.spoilRegistryPassword)
 	part("dead webhook before the registration", worker.refuseRegistration)
@@ -213,6 +214,18 @@ func (f workerFault) repair(w worker, steps []probe.Step) {
 	if r := w.awaitWorking(); len(r.Warnings) > 0 {
 		w.t.Errorf("the repair has left %+v", r.Warnings)
 	}
+}
+
+// quoteNumberInConfig spoils a setting that doctor does not read, so that only the kubelet's error can name it.
+func (w worker) quoteNumberInConfig() {
+	f := workerFault{
+		name: "wrong type in the configuration", reason: probe.KubeletNotRunning, takesTime: true,
+		shows: []string{cluster.KubeletConfigPath, "podsPerCore"},
+	}
+	w.Run(`echo 'podsPerCore: "9"' >>` + cluster.KubeletConfigPath + "; systemctl restart kubelet")
+	r := f.awaitDiagnosis(w)
+	w.Run("sed -i /^podsPerCore/d " + cluster.KubeletConfigPath)
+	f.repair(w, r.Steps)
 }
 
 // startSlowly pauses a kubelet that has just begun, for longer than doctor waits for one.

@@ -296,13 +296,6 @@ var workerFaults = []workerFault{
 		byHand: shell("unit=$(readlink /run/unit); mv $unit.gone $unit; rm /run/unit"),
 	},
 	{
-		name:   "wrong type in the configuration",
-		cause:  shell(fmt.Sprintf(`echo 'podsPerCore: "9"' >>%s; systemctl restart kubelet`, cluster.KubeletConfigPath)),
-		reason: probe.KubeletNotRunning, takesTime: true,
-		shows:  []string{cluster.KubeletConfigPath, "podsPerCore"},
-		byHand: shell("sed -i /^podsPerCore/d " + cluster.KubeletConfigPath),
-	},
-	{
 		name: "drop-in without --kubeconfig", part: kubeletProcess,
 		cause: func(w worker) {
 			w.Install(losingDropIn, "[Service]\nEnvironment=KUBELET_KUBECONFIG_ARGS=--max-pods=50\n")

@@ -19,7 +19,6 @@ func (f *Facts) checkNode() report.Result {
 		return report.CouldNotLook(report.Undetermined, message, report.OnNode("run doctor without --offline", ""))
 	}
 	r := e.CheckNode()
-
 	explainsExit := r.Failed() && k.ExitsForLackOfNode()
 	if r.Status == report.StatusBlocked || (k.IsDown() && !explainsExit) {
 		return report.Blocked()
