@@ -181,7 +181,7 @@ var workerFaults = []workerFault{
 	{
 		name: "CNI directory made again", part: podNetwork,
 		cause: shell(`cp -r /etc/cni/net.d /etc/cni/new; rm -r /etc/cni/net.d
-			until kubelet-ready doctor -o json | grep -q 'holds no network'; do sleep 0.2; done
+			until kubelet-ready doctor -o json | grep -q 'holds no CNI configuration'; do sleep 0.2; done
 			mv /etc/cni/new /etc/cni/net.d`),
 		reason: probe.PodsCannotStart,
 		shows:  []string{"has not noticed " + cluster.NetworkConfigPath, "systemctl restart containerd"},
