@@ -38,18 +38,16 @@ func ExplainLoadError(data []byte, err error) (problem string, foreign bool) {
 	}
 
 	text := err.Error()
-
 	var corrupt base64.CorruptInputError
 	switch {
 	case errors.As(err, &corrupt):
 		return "has a field ending in -data that is not valid base64; it may be truncated", false
-
 	case len(bytes.Trim(data, "\x00")) == 0:
 		return "holds only zero bytes, as after a power cut", false
 	case strings.Contains(text, "duplicate name"):
 		return explainDuplicate(data), false
 	}
-	if field := wrongField(err); field != "" {
+	if field := redact.FieldOfWrongType(text); field != "" {
 		return "has a value of the wrong type in " + field, false
 	}
 	if strings.Contains(text, " into Go value") {
@@ -64,7 +62,7 @@ func ParseErrorPlace(data []byte, err error) string {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Sprintf(" at line %d", 1+bytes.Count(data[:min(int(syntax.Offset), len(data))], []byte("\n")))
 	}
-	if field := wrongField(err); field != "" {
+	if field := redact.FieldOfWrongType(err.Error()); field != "" {
 		return ": it has a value of the wrong type in " + field
 	}
 	line := regexp.MustCompile(`^(?:error converting YAML to JSON: )?yaml: line (\d+): `).FindStringSubmatch(err.Error())
@@ -75,15 +73,6 @@ func ParseErrorPlace(data []byte, err error) string {
 		return " at line " + line[1] + " (YAML cannot be indented with tabs)"
 	}
 	return " at line " + line[1]
-}
-
-// wrongField returns the name of the field whose value has the wrong type, or "". That name is from Go's types.
-func wrongField(err error) string {
-	field := regexp.MustCompile(`cannot unmarshal .* into Go struct field \w*\.([\w.-]+) of type`)
-	if match := field.FindStringSubmatch(err.Error()); match != nil {
-		return match[1]
-	}
-	return ""
 }
 
 func explainDuplicate(data []byte) string {

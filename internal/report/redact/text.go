@@ -86,6 +86,18 @@ func withoutParserMessage(text string) string {
 	return text[:start[1]] + " " + note
 }
 
+// wrongType matches where encoding/json names a field whose value has the wrong type.
+const wrongType = `into Go struct field \w*\.([\w.-]+) of type`
+
+// FieldOfWrongType returns the field of which a parser's message says that its value has the wrong type, or "". That
+// name is from Go's types, and not from the parser's input.
+func FieldOfWrongType(message string) string {
+	if match := regexp.MustCompile(wrongType).FindStringSubmatch(message); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
 func withoutURLSecrets(text string) string {
 	text = urlLogin().ReplaceAllStringFunc(text, func(login string) string {
 		if image, hasDigest := strings.CutSuffix(login, "@sha256:"); hasDigest {
@@ -161,7 +173,7 @@ var (
 		`does not take any arguments|unknown command|unknown shorthand flag|bad flag syntax|` +
 		`invalid environment assignment|Invalid value:)|` +
 		`invalid (?:argument|value|boolean value) \\*"`)
-	parserPlace = compileLater(`\b(line \d+):|" for (?:flag |\\*")(--?[\w-]+)|Go struct field \w*\.([\w.-]+) of type`)
+	parserPlace = compileLater(`\b(line \d+):|" for (?:flag |\\*")(--?[\w-]+)|` + wrongType)
 
 	plainNames = compileLater(`^[\w./:@-]+( /[\w./-]+)*$`)
 
