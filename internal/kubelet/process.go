@@ -105,13 +105,15 @@ func (k *Kubelet) RunsOutsideUnit(m host.Machine) bool {
 	if k.State == Running {
 		return false
 	}
-	return slices.ContainsFunc(m.PIDs(), func(pid int) bool {
-		if !isKubeletProgram(m.NameIfHostRoot(pid)) {
-			return false
-		}
+	return slices.ContainsFunc(kubeletsAnywhere(m), func(pid int) bool {
 		service := m.ServiceOf(pid)
 		return service != k.Unit && (service != "" || m.InUserSlice(pid))
 	})
+}
+
+// kubeletsAnywhere returns the processes of the host's root that are named kubelet, in whichever cgroup.
+func kubeletsAnywhere(m host.Machine) []int {
+	return slices.DeleteFunc(m.PIDs(), func(pid int) bool { return !isKubeletProgram(m.NameIfHostRoot(pid)) })
 }
 
 // isKubeletProgram reports whether a program is named kubelet, alone or with a version, as in kubelet-1.34.

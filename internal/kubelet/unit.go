@@ -31,8 +31,7 @@ func IsUninstalled(ctx context.Context, m host.Machine) bool {
 		return false
 	}
 	u, _ := m.Unit(ctx, usualUnit)
-	isKubelet := func(pid int) bool { return isKubeletProgram(m.NameIfHostRoot(pid)) }
-	return u.Get("LoadState") == "not-found" && !slices.ContainsFunc(m.PIDs(), isKubelet)
+	return u.Get("LoadState") == "not-found" && len(kubeletsAnywhere(m)) == 0
 }
 
 func stateOf(u host.Unit) State {

@@ -46,7 +46,7 @@ func (f *Facts) checkKubeconfig() report.Result {
 		return report.Blocked()
 	}
 	r := k.Credential.CheckKubeconfig()
-	if r.Reason == report.KubeconfigMissing && k.SearchFailed() && files.Options.Kubeconfig == "" {
+	if r.Reason == report.KubeconfigMissing && k.UnitIsUnknown() && files.Options.Kubeconfig == "" {
 		return report.Blocked() // The kubelet's unit may name a kubeconfig at another path.
 	}
 	if k.NeverJoined() {

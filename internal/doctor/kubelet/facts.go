@@ -59,8 +59,8 @@ func isNotVisible(err error) bool {
 	return ok
 }
 
-// SearchFailed reports whether there may be a kubelet that systemd did not tell of.
-func (f *Facts) SearchFailed() bool { return f.Process.Err != nil && !isNotVisible(f.Process.Err) }
+// UnitIsUnknown reports whether systemd should know the kubelet's unit, but did not answer or has no such unit.
+func (f *Facts) UnitIsUnknown() bool { return f.Process.Err != nil && !isNotVisible(f.Process.Err) }
 
 // Runs reports whether the kubelet is known to run.
 func (f *Facts) Runs() bool {
@@ -109,7 +109,7 @@ func (f *Facts) NeverJoined() bool {
 // If those should be there, the check of the kubelet says why they are not.
 func (f *Facts) WithoutSettings() report.Result {
 	switch {
-	case f.ReadHung || f.SearchFailed():
+	case f.ReadHung || f.UnitIsUnknown():
 		return report.Blocked()
 	case f.Process.Err != nil:
 		return report.Skip(f.Process.Err.Error())

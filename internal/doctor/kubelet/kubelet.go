@@ -26,7 +26,7 @@ func (f *Facts) checkKubelet() report.Result {
 	switch {
 	case errors.Is(err, errNoUnit):
 		return f.withoutUnit()
-	case f.SearchFailed():
+	case f.UnitIsUnknown():
 		r := report.CouldNotLook(report.Undetermined, "cannot tell whether the kubelet runs: "+err.Error(),
 			report.OnNode("find out why systemd does not answer", "systemctl status kubelet"))
 		r.NotSeen = err.Error()
