@@ -130,7 +130,8 @@ func WrongClock(f Facts) []report.Step {
 }
 
 func unreachableServer(f Facts) []step {
-	check := "check the kubeconfig's server, that the API server is up, and the route, DNS and firewall on the way"
+	check := "check that the API server is up and that the kubeconfig has its address, " +
+		"then DNS, the route and the firewall"
 	if f.Proxy != "" {
 		check = "check the proxy and the API server, and whether NO_PROXY should hold " + f.ServerHost
 	}
