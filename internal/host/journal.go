@@ -13,16 +13,26 @@ import (
 type LogLine struct {
 	Time time.Time
 	Text string
+
+	// monotonic is the time since the boot, which setting the clock does not change.
+	monotonic time.Duration
 }
 
 // Journal returns the text of the newest lines of this boot that match, oldest first.
-func (m Machine) Journal(ctx context.Context, match string) (texts []string, _ error) {
+func (m Machine) Journal(ctx context.Context, match string) ([]string, error) {
+	return m.JournalSince(ctx, match, 0)
+}
+
+// JournalSince is Journal without the lines from before one of systemd's monotonic timestamps.
+func (m Machine) JournalSince(ctx context.Context, match string, since time.Duration) (texts []string, _ error) {
 	lines, err := m.readJournal(ctx, "--lines=400", match)
 	if err != nil {
 		return nil, err
 	}
 	for _, line := range lines {
-		texts = append(texts, strings.Split(line.Text, "\n")...)
+		if line.monotonic >= since {
+			texts = append(texts, strings.Split(line.Text, "\n")...)
+		}
 	}
 	return texts, nil
 }
@@ -67,8 +77,10 @@ func (j *journalParser) Write(p []byte) (int, error) {
 // parseJournalEntry leaves out a field that it cannot read.
 func parseJournalEntry(data []byte) LogLine {
 	var entry struct {
-		Microseconds int64           `json:"__REALTIME_TIMESTAMP,string"`
-		Message      json.RawMessage `json:"MESSAGE"`
+		// Both times are in microseconds.
+		Realtime  int64           `json:"__REALTIME_TIMESTAMP,string"`
+		Monotonic int64           `json:"__MONOTONIC_TIMESTAMP,string"`
+		Message   json.RawMessage `json:"MESSAGE"`
 	}
 	_ = json.Unmarshal(data, &entry)
 	var text string
@@ -77,5 +89,5 @@ func parseJournalEntry(data []byte) LogLine {
 		_ = json.Unmarshal(entry.Message, &binary)
 		text = string(binary)
 	}
-	return LogLine{time.UnixMicro(entry.Microseconds), text}
+	return LogLine{time.UnixMicro(entry.Realtime), text, time.Duration(entry.Monotonic) * time.Microsecond}
 }

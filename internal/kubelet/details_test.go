@@ -45,8 +45,30 @@ func TestExitErrorIsThatOfTheLastFailedRun(t *testing.T) {
 		l := newLayout(t)
 		l.answer("systemctl", failedUnit)
 		l.answer("journalctl", fixture.Journal(earlier+tc.log))
-		if got, err := l.find().ExitError(t.Context(), l.Machine); got.String() != tc.want || err != nil {
+		d := l.find().Inspect(t.Context(), l.Machine)
+		if got, err := d.ExitError(t.Context(), l.Machine); got.String() != tc.want || err != nil {
 			t.Errorf("got %q and %v, want %q from:\n%s", got, err, tc.want, tc.log)
+		}
+	}
+}
+
+func TestEarlierRunsErrorIsQuotedOnlyInACrashLoop(t *testing.T) {
+	const (
+		earlier = `{"__MONOTONIC_TIMESTAMP":"1000","MESSAGE":"E0101 00:00:00.1 7 a.go:1] earlier"}` + "\n"
+		last    = `{"__MONOTONIC_TIMESTAMP":"3000","MESSAGE":"E0101 00:00:00.2 8 a.go:1] last"}` + "\n"
+	)
+	firstExit := strings.Replace(failedUnit, "NRestarts=4", "NRestarts=0", 1)
+	for name, tc := range map[string]struct{ unit, journal, want string }{
+		"first exit":                    {firstExit, earlier + last, "last"},
+		"first exit, not yet journaled": {firstExit, earlier, ""},
+		"crash loop, not yet journaled": {failedUnit, earlier, "earlier"},
+	} {
+		l := newLayout(t)
+		l.answer("systemctl", tc.unit+"ConditionTimestampMonotonic=2000\n")
+		l.answer("journalctl", tc.journal)
+		d := l.find().Inspect(t.Context(), l.Machine)
+		if got, err := d.ExitError(t.Context(), l.Machine); got.String() != tc.want || err != nil {
+			t.Errorf("%s: got %q and %v, want %q", name, got, err, tc.want)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
@@ -21,10 +22,16 @@ const (
 )
 
 // ExitError returns the line of the journal that says why the kubelet's last run failed, if there is one.
-func (k *Kubelet) ExitError(ctx context.Context, m host.Machine) (redact.Text, error) {
-	lines, err := m.Journal(ctx, "--unit="+k.Unit)
-	run := lastFailedRun(lines, k.Unit)
-	line := exitError(run, k.Unit)
+func (d *Details) ExitError(ctx context.Context, m host.Machine) (redact.Text, error) {
+	// systemd can know of an exit before the journal has that run's lines. An earlier run's error stands in for them
+	// only in a crash loop. A start begins with the test of the unit's conditions, even if it has none.
+	var started time.Duration
+	if d.State != CrashLooping {
+		started = time.Duration(d.unit.Number("ConditionTimestampMonotonic")) * time.Microsecond
+	}
+	lines, err := m.JournalSince(ctx, "--unit="+d.Unit, started)
+	run := lastFailedRun(lines, d.Unit)
+	line := exitError(run, d.Unit)
 	if strings.Contains(line, "CSINode") { // A kubelet gives up on that object when it has no Node to own it.
 		line = cmp.Or(registrationError(run), line)
 	}

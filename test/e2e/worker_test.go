@@ -88,6 +88,7 @@ func TestWorker(t *testing.T) {
 	part("a typo in the configuration, and then a frozen runtime", worker.breakConfigAndFreeze)
 	part("wrong type in the configuration", worker.quoteNumberInConfig)
 	part("one kill of the kubelet", worker.killKubeletOnce)
+	part("an exit without a log line", worker.exitWithoutALine)
 	part("a number as a registry's password", worker.spoilRegistryPassword)
 	part("dead webhook before the registration", worker.refuseRegistration)
 	part("slow start", worker.startSlowly)

@@ -111,6 +111,29 @@ func (w worker) killKubeletOnce() {
 	w.awaitWorking()
 }
 
+// exitWithoutALine follows a run that logs an error with one that logs nothing. The journal also looks like that when
+// it is a moment behind systemd.
+func (w worker) exitWithoutALine() {
+	const dropIn = "kubelet.service.d/exit.conf"
+	exitOnce := func(command string) {
+		w.Install(dropIn, "[Service]\nExecStart=\nExecStart="+command+"\n")
+		w.Run("systemctl daemon-reload; systemctl restart kubelet")
+		w.Await(kubeletUnit, "SubState", "auto-restart")
+	}
+	restartKubelet(w)
+	undo := w.pauseBetweenRuns()
+	exitOnce("/bin/sh -c 'echo Error: the earlier run; sleep 1; exit 1'")
+	cluster.Eventually(w.t, "doctor to quote the error", func() bool {
+		return strings.Contains(w.doctor().Message, "the earlier run")
+	})
+	exitOnce("/bin/sh -c 'exit 7'")
+	if message := w.doctor().Message; !strings.HasSuffix(message, "it exited with status 7") {
+		w.t.Error(message)
+	}
+	w.Install(dropIn, "")
+	undo()
+}
+
 func (w worker) spoilRegistryPassword() {
 	const password = "918273645"
 	good := textOf(w.t, cluster.ContainerdConfigPath)
