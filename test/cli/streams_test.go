@@ -6,7 +6,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
@@ -23,10 +24,10 @@ func newPipe(t *testing.T) (reader, writer *os.File) {
 // fullPipe returns a pipe in which the next write blocks.
 func fullPipe(t *testing.T) *os.File {
 	_, writer := newPipe(t)
-	fixture.Must(t, writer.SetWriteDeadline(time.Now().Add(100*time.Millisecond)))
-	if _, err := writer.Write(make([]byte, 16<<20)); !errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Fatalf("the pipe did not fill: %v", err)
-	}
+	capacity, err := unix.FcntlInt(writer.Fd(), unix.F_GETPIPE_SZ, 0)
+	fixture.Must(t, err)
+	_, err = writer.Write(make([]byte, capacity))
+	fixture.Must(t, err)
 	return writer
 }
 
