@@ -96,19 +96,27 @@ type configFile struct {
 			ClientCAFile string `json:"clientCAFile"`
 		} `json:"x509"`
 	} `json:"authentication"`
+
+	// setBy holds the file that last set each top-level setting, by that setting's name in lower case.
+	setBy map[string]string
 }
 
 // read sets the fields that a file has. The kubelet ignores a key in another case in its main file, and takes it in a
 // drop-in.
-func (c *configFile) read(data []byte, isMain bool) error {
+func (c *configFile) read(file string, data []byte, isMain bool) error {
 	if err := kube.CheckYAMLSize(data); err != nil {
 		return err
 	}
 	asJSON, err := yaml.ToJSON(data)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case isMain:
+	}
+	var settings map[string]json.RawMessage
+	_ = json.Unmarshal(asJSON, &settings) // A document that is no mapping fails below.
+	for setting := range settings {
+		c.setBy[strings.ToLower(setting)] = file
+	}
+	if isMain {
 		return exactjson.Unmarshal(asJSON, c)
 	}
 	return json.Unmarshal(asJSON, c)
@@ -122,11 +130,11 @@ func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
 	}
 	merged := configFile{
 		CgroupsPerQOS: true, EnableServer: true, EnableDebuggingHandlers: true, ResolvConf: "/etc/resolv.conf",
+		setBy: map[string]string{"": string(f.ConfigFile)},
 	}
 	var changed time.Time
 	var secrets redact.Secrets
 	names, unreadDropIn := f.configFiles(m)
-	files := map[string]string{"": string(f.ConfigFile)}
 	for _, file := range names {
 		text, err := m.ReadFile(file)
 		switch isMain := file == string(f.ConfigFile); {
@@ -137,23 +145,17 @@ func (f Flags) ReadConfig(m host.Machine) (*Config, error) {
 		case text == "" && isMain:
 			return nil, fmt.Errorf("%s %w", file, ErrEmptyConfig)
 		default:
-			if err := merged.read([]byte(text), isMain); err != nil {
+			if err := merged.read(file, []byte(text), isMain); err != nil {
 				return nil, fmt.Errorf("%s %w%s", file, ErrBadConfig, kube.ParseErrorPlace([]byte(text), err))
 			}
 		}
 		secrets.AddFile(text)
-		var settings map[string]json.RawMessage
-		asJSON, _ := yaml.ToJSON([]byte(text)) // It has been parsed above, or is empty.
-		_ = json.Unmarshal(asJSON, &settings)
-		for setting := range settings {
-			files[strings.ToLower(setting)] = file
-		}
 		if written := m.Changed(file); written.After(changed) {
 			changed = written
 		}
 	}
 	c := f.override(merged)
-	c.Changed, c.Secrets, c.files = changed, secrets, files
+	c.Changed, c.Secrets, c.files = changed, secrets, merged.setBy
 	return c, unreadDropIn
 }
 
