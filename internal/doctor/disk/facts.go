@@ -17,6 +17,9 @@ type Facts struct {
 	Dirs []Dir
 	// Hung is set if any subject's read did not end.
 	Hung *host.HungRead
+
+	// mounts is this process's table of mounts.
+	mounts host.Mounts
 }
 
 // Dir is a directory that must take new files for a pod to start.
@@ -45,27 +48,26 @@ const runtimeFiles = "the container runtime's files"
 // ReadDirs reads the kubelet's directories, and those in the runtime's configuration.
 func (f *Facts) ReadDirs(configured RuntimeDirs) {
 	k := f.Kubelet.Process.Value
-	own, _ := host.Local.Mounts(os.Getpid())
+	f.mounts, _ = host.Local.Mounts(os.Getpid())
 	if k.RootDir != "" {
-		f.add(own, k.PID, "the kubelet's files", string(k.RootDir), string(k.RootDir.Join("pods")))
+		f.add(k.PID, "the kubelet's files", string(k.RootDir), string(k.RootDir.Join("pods")))
 	}
 	if config := f.Kubelet.Config.Value; config != nil {
-		f.add(own, k.PID, "the pods' logs", config.PodLogsDir)
+		f.add(k.PID, "the pods' logs", config.PodLogsDir)
 	}
-	f.add(own, configured.PID, runtimeFiles, configured.Paths...)
+	f.add(configured.PID, runtimeFiles, configured.Paths...)
 }
 
-// ReadRuntimeDirs adds the directories that the running runtime has named.
+// ReadRuntimeDirs adds the directories that the running runtime has named. Call it after ReadDirs.
 func (f *Facts) ReadRuntimeDirs(inUse RuntimeDirs) {
 	if inUse.Complete {
 		f.Dirs = slices.DeleteFunc(f.Dirs, func(dir Dir) bool { return dir.Holds == runtimeFiles })
 	}
-	own, _ := host.Local.Mounts(os.Getpid())
-	f.add(own, inUse.PID, runtimeFiles, inUse.Paths...)
+	f.add(inUse.PID, runtimeFiles, inUse.Paths...)
 }
 
-// add reads directories that the process writer writes to. own is this process's table of mounts.
-func (f *Facts) add(own host.Mounts, writer int, holds string, paths ...string) {
+// add reads directories that the process writer writes to.
+func (f *Facts) add(writer int, holds string, paths ...string) {
 	for _, name := range paths {
 		if !path.IsAbs(name) {
 			continue
@@ -75,7 +77,7 @@ func (f *Facts) add(own host.Mounts, writer int, holds string, paths ...string) 
 		if dir.Err != nil {
 			dir.FileSystem.Path = name
 		}
-		dir.Mount = own.Of(dir.FileSystem.Path)
+		dir.Mount = f.mounts.Of(dir.FileSystem.Path)
 		// This process may have been given a read-only view of a directory that others can write to.
 		if dir.Mount.ReadOnly && !dir.Mount.WholeReadOnly {
 			theirs, _ := host.Local.Mounts(max(writer, 1))
