@@ -15,9 +15,9 @@ func BootstrapRejected(f Facts) []report.Step {
 	case !f.IsKubeletKubeconfig:
 		return notKubeletKubeconfig(f)
 	case f.Distribution.Renewal == distro.ByKubeadm:
-		return f.thenRestart(createToken, replace)
+		return f.ThenRestart(createToken, replace)
 	}
-	return f.thenRestart(replace)
+	return f.ThenRestart(replace)
 }
 
 // BootstrapTokenRejected is the same for a token, of which no copy is worth keeping. It has a command only for

@@ -87,7 +87,7 @@ func (f Facts) replaceCertificate(makeRoom ...step) []step {
 	case f.Bootstrap != "":
 		text := "check that the bootstrap credential works, since the kubelet requests a new certificate with it"
 		check := onNode(text, checkBootstrap(f.Bootstrap))
-		return f.thenRestart(append([]step{check}, ifBootstrapWorks(f.Bootstrap, makeRoom)...)...)
+		return f.ThenRestart(append([]step{check}, ifBootstrapWorks(f.Bootstrap, makeRoom)...)...)
 	case f.Distribution.Renewal == distro.ByKubeadm && f.BootstrapPlace != "":
 		return f.withBootstrapToken(makeRoom)
 	}
@@ -121,7 +121,7 @@ func (f Facts) withJoinToken() []step {
 		move += " && " + moveAway(f.RotatingCert)
 	}
 	const text = "if the credential is still bad, move it away, since %s requests a certificate only without a kubeconfig"
-	return f.thenRestart(
+	return f.ThenRestart(
 		onControlPlane("make a join token, unless this node is a controller too", d.Renew),
 		onNode("put that token into the file that the service names with --token-file", ""),
 		onNode(fmt.Sprintf(text, d.Name), move))
@@ -133,7 +133,7 @@ func (f Facts) withoutBootstrap() []step {
 	case f.Distribution.IssuesCertificates():
 		return f.reissue()
 	case f.RotatingCertWorks:
-		return f.thenRestart(f.useRotatingCert())
+		return f.ThenRestart(f.useRotatingCert())
 	case f.Spare != "":
 		link := fmt.Sprintf("ln -sfn --backup=numbered %s %s", report.ShellQuote(f.Spare), report.ShellQuote(f.RotatingCert))
 		return append([]step{
@@ -202,5 +202,5 @@ func notRotating(f Facts) []step {
 
 func badRotatingCertificate(f Facts) []step {
 	const text = "keep the kubeconfig, whose own certificate is good, and move the other one away"
-	return f.thenRestart(onNode(text, moveAway(f.RotatingCert)))
+	return f.ThenRestart(onNode(text, moveAway(f.RotatingCert)))
 }

@@ -19,8 +19,8 @@ func (f Facts) Restart(text string) []report.Step {
 	return []step{onNode(text, f.Distribution.Restart), f.Wait()}
 }
 
-// thenRestart returns the steps, followed by those of Restart.
-func (f Facts) thenRestart(steps ...step) []step {
+// ThenRestart returns the steps, followed by those of Restart.
+func (f Facts) ThenRestart(steps ...report.Step) []report.Step {
 	return append(steps, f.Restart("restart the kubelet")...)
 }
 

@@ -42,7 +42,7 @@ func OldEmbeddedCA(f Facts) []report.Step {
 		return notKubeletKubeconfig(f)
 	}
 	text := fmt.Sprintf("put the CA from %s into the kubeconfig", distro.KubeadmCA)
-	return f.thenRestart(onNode(text, editInPlace(f.Kubeconfig, "--ca "+report.ShellQuote(distro.KubeadmCA))))
+	return f.ThenRestart(onNode(text, editInPlace(f.Kubeconfig, "--ca "+report.ShellQuote(distro.KubeadmCA))))
 }
 
 // ExpiringCA returns the repair where the kubeconfig's CA has expired, or soon will. fileIsNewer says that
@@ -54,7 +54,7 @@ func ExpiringCA(fileIsNewer bool) Func {
 		case f.Distribution.Renewal != distro.ByKubeadm:
 			replace := fmt.Sprintf("put the renewed CA in place of the one that %s holds or names, "+
 				"or have the node's provisioner do so", f.Kubeconfig)
-			return f.thenRestart(renew, onNode(replace, ""))
+			return f.ThenRestart(renew, onNode(replace, ""))
 		case fileIsNewer:
 			return OldEmbeddedCA(f)
 		}

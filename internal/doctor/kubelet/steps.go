@@ -18,7 +18,7 @@ func (f *Facts) Restart(text string) []report.Step { return f.Credential.RepairF
 
 // ThenRestart returns the steps, followed by those of Restart.
 func (f *Facts) ThenRestart(steps ...report.Step) []report.Step {
-	return append(steps, f.Restart("restart the kubelet")...)
+	return f.Credential.RepairFacts().ThenRestart(steps...)
 }
 
 // ThenWaitForDoctor returns the steps, followed by a wait that lasts until doctor is green. A Ready Node is not enough
