@@ -17,7 +17,7 @@ import (
 const minKeep = 5 * time.Second
 
 // PluginCache keeps one plugin's credential until that expires or is rejected, as
-// client-go does. Use a new Cache for another kubeconfig. The zero value is
+// client-go does. Use a new one for another kubeconfig. The zero value is
 // ready to use, and is safe for concurrent use.
 type PluginCache struct {
 	mu       sync.Mutex

@@ -21,10 +21,10 @@ const (
 	keptErrors = 64 << 10
 )
 
-// ErrProgramNotFound is Run's error for a program that does not exist.
+// ErrProgramNotFound is RunProgram's error for a program that does not exist.
 var ErrProgramNotFound = errors.New("was not found")
 
-// ErrTooMuchOutput is Run's error for a program that it has ended for that. The output holds what came first.
+// ErrTooMuchOutput is RunProgram's error for a program that it has ended for that. The output holds what came first.
 var ErrTooMuchOutput = fmt.Errorf("printed more than %d MiB", maxOutput>>20)
 
 // ProgramSetting is where a program runs.

@@ -40,7 +40,7 @@ type SettingLine struct {
 	Whole bool
 }
 
-// ConfigSyntaxError is ReadConfig's error for a file that is not TOML.
+// ConfigSyntaxError is ReadContainerdConfig's error for a file that is not TOML.
 type ConfigSyntaxError struct {
 	File string
 	Line int
