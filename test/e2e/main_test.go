@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
 	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/sandbox"
 )
 
@@ -25,6 +26,9 @@ var (
 
 func TestMain(m *testing.M) {
 	os.Exit(sandbox.Run(build, func(dir string) int {
+		if sandbox.IsMachine() {
+			cluster.RunMachine()
+		}
 		binary = filepath.Join(dir, "kubelet-ready")
 		raceBinary = program.RaceBinary(binary)
 		return m.Run()

@@ -20,20 +20,28 @@ import (
 // AgeControlPlane lets time pass for all that kubeadm renews: each of those certificates then ends at end.
 func AgeControlPlane(tb testing.TB, end time.Time) {
 	tb.Helper()
+	ageControlPlane(tb, "", end)
+}
+
+func ageControlPlane(tb testing.TB, root string, end time.Time) {
+	tb.Helper()
 	for _, pattern := range []string{"/*.crt", "/etcd/*.crt"} {
-		paths, _ := filepath.Glob(pkiDir + pattern)
+		paths, _ := filepath.Glob(root + pkiDir + pattern)
 		for _, path := range paths {
-			if !parseCertificate(tb, readFile(tb, path)).IsCA {
-				AgeFile(tb, path, end)
+			if certPEM := readFile(tb, path); !parseCertificate(tb, certPEM).IsCA {
+				WriteFile(tb, path, aged(tb, root, certPEM, end))
 			}
 		}
 	}
 	for _, name := range []string{"admin", "super-admin", "controller-manager", "scheduler"} {
-		path := "/etc/kubernetes/" + name + ".conf"
+		path := root + "/etc/kubernetes/" + name + ".conf"
 		config, err := clientcmd.LoadFromFile(path)
+		if name == "super-admin" && os.IsNotExist(err) {
+			continue // Only the first control plane has that one.
+		}
 		check(tb, err)
 		for _, user := range config.AuthInfos {
-			user.ClientCertificateData = Aged(tb, user.ClientCertificateData, end)
+			user.ClientCertificateData = aged(tb, root, user.ClientCertificateData, end)
 		}
 		check(tb, clientcmd.WriteToFile(*config, path))
 	}
@@ -49,10 +57,15 @@ func AgeFile(tb testing.TB, path string, end time.Time) {
 // as it is if the machine lacks its CA's key.
 func Aged(tb testing.TB, certPEM []byte, end time.Time) []byte {
 	tb.Helper()
+	return aged(tb, "", certPEM, end)
+}
+
+func aged(tb testing.TB, root string, certPEM []byte, end time.Time) []byte {
+	tb.Helper()
 	cert := parseCertificate(tb, certPEM)
 	cert.NotBefore, cert.NotAfter = end.Add(-cert.NotAfter.Sub(cert.NotBefore)), end
 	for _, name := range []string{"/ca", "/front-proxy-ca", "/etcd/ca"} {
-		ca, err := tls.LoadX509KeyPair(pkiDir+name+".crt", pkiDir+name+".key")
+		ca, err := tls.LoadX509KeyPair(root+pkiDir+name+".crt", root+pkiDir+name+".key")
 		if err != nil || !bytes.Equal(ca.Leaf.RawSubject, cert.RawIssuer) {
 			continue
 		}

@@ -111,15 +111,23 @@ func (c *Cluster) ShareWithControlPlane() {
 // importControlPlaneImages makes one image with all programs, under each name that kubeadm asks for.
 func importControlPlaneImages(tb testing.TB, config string) {
 	tb.Helper()
-	const loader = "/lib64/ld-linux-x86-64.so.2"
-	sources := map[string]string{loader[1:]: loader}
-	for _, program := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
-		sources["bin/"+program] = Bin(program)
-	}
-	names := strings.Fields(Run(tb, "kubeadm", "config", "images", "list", "--config", config))
-	archive := WriteFile(tb, filepath.Join(filepath.Dir(config), "images.tar"), imageArchive(tb, sources, names...))
+	archive := writeControlPlaneImages(tb, config, Bin(""))
 	ctr(tb, "images", "import", archive)
 	check(tb, os.Remove(archive))
+}
+
+// writeControlPlaneImages writes their archive beside kubeadm's configuration, with the etcd that is in etcdDir.
+func writeControlPlaneImages(tb testing.TB, config, etcdDir string) (path string) {
+	tb.Helper()
+	sources := map[string]string{"bin/etcd": etcdDir + "/etcd", "bin/etcdctl": etcdDir + "/etcdctl"}
+	for _, library := range []string{"lib64/ld-linux-x86-64.so.2", "lib/x86_64-linux-gnu/libc.so.6"} {
+		sources[library] = "/" + library
+	}
+	for _, program := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
+		sources["bin/"+program] = Bin(program)
+	}
+	names := strings.Fields(Run(tb, Bin("kubeadm"), "config", "images", "list", "--config", config))
+	return WriteFile(tb, filepath.Join(filepath.Dir(config), "images.tar"), imageArchive(tb, sources, names...))
 }
 
 const externalEtcdUnit = `[Service]

@@ -24,6 +24,8 @@ mount -t tmpfs tmpfs "$1/private"
 cd "$1/private"
 
 for dir in /etc /opt /usr/bin /var/lib; do
+	# A machine starts from the same files as the sandbox around it, and not from that one's changes.
+	test -z "${` + nameVariable + `:-}" || umount --lazy "$dir"
 	mkdir -p "upper$dir" "work$dir"
 	mount -t overlay -o "lowerdir=$dir,upperdir=$PWD/upper$dir,workdir=$PWD/work$dir" overlay "$dir"
 done
@@ -65,6 +67,9 @@ func isolateFiles(dir string) error {
 }
 
 func isolateNetwork() error {
+	if IsMachine() {
+		return errors.Join(shell("ip link set lo up", ""), syscall.Sethostname([]byte(os.Getenv(nameVariable))))
+	}
 	if err := shell(networkScript, Address); err != nil {
 		return fmt.Errorf("set up the network: %w", err)
 	}

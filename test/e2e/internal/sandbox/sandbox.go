@@ -27,6 +27,9 @@ const (
 
 	stageVariable = "E2E_SANDBOX_STAGE"
 	dirVariable   = "E2E_SANDBOX_DIR"
+	nameVariable  = "E2E_SANDBOX_MACHINE"
+
+	namespaces = syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS
 )
 
 // Run is the body of a TestMain, and returns its exit status. It calls prepare
@@ -55,6 +58,18 @@ func Run(prepare func(ctx context.Context, dir string) error, tests func(dir str
 // Inside reports whether this process runs in a sandbox.
 func Inside() bool { return os.Getenv(stageVariable) == "tests" }
 
+// Machine returns a command that runs this program, without its arguments, in a further sandbox inside this one. That
+// sandbox has the host name, the scratch directory, and no address besides loopback.
+func Machine(name, dir string) *exec.Cmd {
+	cmd := self(context.Background(), "init", dir)
+	cmd.Args, cmd.Env = cmd.Args[:1], append(cmd.Env, nameVariable+"="+name)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: namespaces}
+	return cmd
+}
+
+// IsMachine reports whether this process was started by Machine.
+func IsMachine() bool { return os.Getenv(nameVariable) != "" }
+
 func enter(prepare func(ctx context.Context, dir string) error) (int, error) {
 	if os.Geteuid() != 0 {
 		return 0, errors.New("only root can make the namespaces that these tests run in")
@@ -78,10 +93,7 @@ func enter(prepare func(ctx context.Context, dir string) error) (int, error) {
 	// Pdeathsig follows the thread that forked, so that thread has to stay.
 	runtime.LockOSThread()
 	cmd := self(ctx, "init", dir)
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS,
-		Pdeathsig:  syscall.SIGKILL,
-	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: namespaces, Pdeathsig: syscall.SIGKILL}
 	err = cmd.Run()
 	if cmd.ProcessState != nil && cmd.ProcessState.Exited() {
 		return cmd.ProcessState.ExitCode(), nil
@@ -102,6 +114,7 @@ func runInit(dir string) (int, error) {
 		return 0, err
 	}
 	cmd := self(context.Background(), "tests", dir)
+	cmd.Stdin = os.Stdin
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}
