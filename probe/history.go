@@ -28,6 +28,9 @@ type history struct {
 	badBackend      *credential.Answer // badBackend is the newest answer whose attempt met one.
 	sinceBadBackend int                // sinceBadBackend counts the answers since then.
 
+	earliest      *credential.Answer // earliest is the answer whose server certificate is the first to expire.
+	sinceEarliest int                // sinceEarliest counts the answers since that certificate was last shown.
+
 	firstRenewal map[string]time.Time // It holds the renewTime that each Lease had when it was first read.
 }
 
@@ -49,22 +52,40 @@ func (h *history) add(a *credential.Answer, asked, replaced, now time.Time) *cre
 		h.requireRenewal(a)
 	}
 	h.keepBadBackend(a)
+	h.keepEarliestCertificate(a)
 	h.last, h.asked, h.replaced = a, asked, replaced
 	h.outage, h.outages = nil, 0
 	return a
 }
 
-// keepBadBackend keeps that warning steady, since an attempt meets a bad backend only by chance. Twenty attempts in
-// a row miss one of three in about 3 of 10,000 cases.
+// answersToRemember is for what an attempt meets only by chance, behind a load balancer. Twenty attempts in a row miss
+// one backend of three in about 3 of 10,000 cases.
+const answersToRemember = 20
+
+// keepBadBackend keeps that warning steady.
 func (h *history) keepBadBackend(a *credential.Answer) {
-	const answers = 20
 	h.sinceBadBackend++
 	switch {
 	case a.BadBackend != nil:
 		h.badBackend, h.sinceBadBackend = a, 0
-	case h.badBackend != nil && h.sinceBadBackend < answers && h.badBackend.Files.Server() == a.Files.Server():
+	case h.badBackend != nil && h.sinceBadBackend < answersToRemember && h.badBackend.Files.Server() == a.Files.Server():
 		a.BadBackend = h.badBackend.BadBackend
 	}
+}
+
+// keepEarliestCertificate gives the answer the first to expire of the server certificates that were lately shown.
+// One that comes near its expiry only while it is remembered is dropped, since its server may have renewed it in time.
+func (h *history) keepEarliestCertificate(a *credential.Answer) {
+	h.sinceEarliest++
+	if old := h.earliest; old != nil && h.sinceEarliest < answersToRemember && old.Files.Server() == a.Files.Server() {
+		cert := old.ServerCertificate
+		hasAged := kube.ExpiresSoon(cert, a.ShownAt) && !kube.ExpiresSoon(cert, old.ShownAt)
+		if !hasAged && kube.FirstToExpire(a.ServerCertificate, cert) != a.ServerCertificate {
+			a.ServerCertificate = cert
+			return
+		}
+	}
+	h.earliest, h.sinceEarliest = a, 0
 }
 
 // filesChanged notes that the files now have other contents. Nothing revives an

@@ -63,6 +63,9 @@ func (r *Report) addFiles(f credential.Files) {
 
 func (r *Report) addAnswer(a *credential.Answer) {
 	r.VerifiedAt, r.NodeName = a.VerifiedAt.UTC(), redact.Printable(a.NodeName())
+	if a.ServerCertificate != nil {
+		r.ServerCertificate = newCertificate(&kubeconfig.KeyPair{Leaf: a.ServerCertificate})
+	}
 	if a.Identity.Username != "" {
 		r.Identity = &Identity{Username: redact.Printable(a.Identity.Username)}
 		for _, group := range a.Identity.Groups {

@@ -49,6 +49,9 @@ type Report struct {
 	// CA is the kubeconfig's, without paths, and is filled in by Watch. Of several, it is the last to expire of those that
 	// issued Certificate, or else of all.
 	CA *Certificate `json:"ca,omitempty"`
+	// ServerCertificate is the API server's, without paths. Behind a load balancer, it is the first to expire of those
+	// that were lately seen.
+	ServerCertificate *Certificate `json:"serverCertificate,omitempty"`
 	// ControlPlaneCertificates is filled in by Diagnose, on a kubeadm control plane.
 	ControlPlaneCertificates []Certificate `json:"controlPlaneCertificates,omitempty"`
 	Identity                 *Identity     `json:"identity,omitempty"`
@@ -74,7 +77,7 @@ type Warning struct {
 	Hint    string `json:"hint"`
 }
 
-// Certificate describes a kubelet's certificate. Only its paths are set if it
+// Certificate describes a certificate. Only its paths are set if it
 // could not be read.
 type Certificate struct {
 	// Path and KeyPath are empty for data embedded in the kubeconfig.

@@ -27,6 +27,17 @@ rules:
     resources: [leases]
     verbs: [list]
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kubelet-ready-leaders
+  namespace: kube-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kube-scheduler, kube-controller-manager]
+    verbs: [get]
+---
 # This one is for the chart's pods, and belongs in their namespace. It allows a GET to any port of any pod there.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -64,5 +75,14 @@ metadata:
   name: kubelet-ready-nodes
   namespace: kube-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubelet-ready-nodes}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: node-doctors}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kubelet-ready-leaders
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubelet-ready-leaders}
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: node-doctors}

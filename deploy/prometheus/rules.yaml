@@ -85,3 +85,19 @@ groups:
         annotations:
           summary: "The CA in the kubelet's kubeconfig on {{ or $labels.node $labels.instance }} expires within 30 days, or has expired."
           description: *doctor
+      # Every node sees the API server's certificate, so this is one alert for each cluster. A server that renews a
+      # short-lived certificate before its last tenth sets nothing off.
+      - alert: KubeletAPIServerCertificateExpiresSoon
+        expr: |
+          min by (cluster) (
+            (kubelet_ready_server_certificate_expiration_timestamp_seconds - time()) < 30 * 86400
+            unless
+            (kubelet_ready_server_certificate_expiration_timestamp_seconds - time()) * 10
+              > kubelet_ready_server_certificate_expiration_timestamp_seconds
+              - kubelet_ready_server_certificate_not_before_timestamp_seconds
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "The certificate of an API server {{ if gt $value 0.0 }}expires in {{ humanizeDuration $value }}{{ else }}has expired{{ end }}."
+          description: "The other certificates of its control plane usually expire with it. On each control plane, run: sudo kubelet-ready doctor"

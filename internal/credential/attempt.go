@@ -3,6 +3,7 @@ package credential
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -33,6 +34,9 @@ type Answer struct {
 
 	// BadBackend is set if a connection to the server's address has failed, and the next one has worked.
 	BadBackend *Fault
+	// ServerCertificate is the first to expire of those that the server has shown, or nil. ShownAt is when.
+	ServerCertificate *x509.Certificate
+	ShownAt           time.Time
 
 	// rotatingCertResult says whether the server accepted the rotating certificate, if another one is sent.
 	rotatingCertResult acceptance
@@ -98,7 +102,11 @@ func (t *Attempt) Run(ctx context.Context) *Answer {
 	default:
 		t.lookUpExtras(ctx, a)
 	}
-	if t.Client != nil && t.Client.BadBackend() != nil {
+	if t.Client == nil {
+		return a
+	}
+	a.ServerCertificate, a.ShownAt = t.Client.ServerCertificate(), t.Now()
+	if t.Client.BadBackend() != nil {
 		message := "some connections to the server fail and others work, as with one bad backend behind a load balancer: "
 		a.BadBackend = &Fault{Reason: report.BackendUnhealthy, Message: message + t.Client.BadBackend().Error()}
 	}

@@ -142,10 +142,20 @@ func (f *Facts) causedByControlPlane(reason report.Reason) reasons {
 			}
 		}
 		return caused
-	case reason == report.Starting, c.UsesUntrustedCertificate() && !k.Credential.LeaseIsInDate():
-		return causedByServer
-	case !c.UsesUntrustedCertificate() && c.ServerPodIsDown():
-		return slices.Concat(causedByServer, reasons{report.CertificateMissing})
+	case c.JoinIsUnfinished():
+		return slices.Concat(causedByServer,
+			reasons{report.KubeconfigMissing, report.CertificateMissing, report.KubeletNotRunning})
+	case c.UsesUntrustedCertificate():
+		if !k.Credential.LeaseIsInDate() {
+			return causedByServer
+		}
+	case reason == report.Starting, c.EndpointStopsKubelet(), c.ServerPodIsDown():
+		caused := slices.Concat(causedByServer, reasons{report.CertificateMissing})
+		// A kubelet that runs with a bootstrap kubeconfig gets its certificate once a server answers.
+		if k.Runs() && k.Credential.Files.Bootstrap != "" && !k.Credential.Bootstrap.IsHopeless() {
+			caused = append(caused, report.CertificateExpired)
+		}
+		return caused
 	}
 	return nil
 }

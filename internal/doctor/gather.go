@@ -14,8 +14,8 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/runtime"
 )
 
-// gather reads the facts: first the files, and then the API server and the node's services side by side. If the kubelet
-// was seen a moment ago, restarts is how often systemd had restarted it by then.
+// gather reads the facts: first the files, and then the API server, the node's services and a control plane's etcd side
+// by side. If the kubelet was seen a moment ago, restarts is how often systemd had restarted it by then.
 func gather(ctx context.Context, opts Options, restarts int) *Facts {
 	opts.RequireNode, opts.RequireHeartbeat, opts.RequireNodeReady = true, true, true
 	f, hung := host.UnlessHung(opts.HostRoot, check.AnswerTime, func() *Facts { return readFiles(ctx, opts, restarts) })
@@ -26,11 +26,16 @@ func gather(ctx context.Context, opts Options, restarts int) *Facts {
 	}
 
 	// Each side works on a copy, so that one which is left behind shares nothing that is still written.
-	var fromServices *Facts
+	var fromServices, fromCluster *Facts
 	var asking sync.WaitGroup
 	if f.Kubelet.Process.Value != nil {
 		asking.Go(func() {
 			fromServices, hung = host.UnlessHung(opts.HostRoot, check.AnswerTime, func() *Facts { return f.askServices(ctx) })
+		})
+	}
+	if f.Kubelet.Process.Value != nil && f.ControlPlane.Exists() && !f.skips(controlplane.Check) {
+		asking.Go(func() {
+			fromCluster, _ = host.UnlessHung(opts.HostRoot, check.AnswerTime, func() *Facts { return f.askCluster(ctx) })
 		})
 	}
 	// A read that hangs on the other side must not cut the server's time short.
@@ -41,6 +46,9 @@ func gather(ctx context.Context, opts Options, restarts int) *Facts {
 	all := *cmp.Or(fromServer, f)
 	if s := fromServices; s != nil {
 		all.Disk, all.Pods, all.ControlPlane.StaticPods = s.Disk, s.Pods, s.ControlPlane.StaticPods
+	}
+	if fromCluster != nil {
+		all.ControlPlane.Cluster = fromCluster.ControlPlane.Cluster
 	}
 	all.Disk.Hung = cmp.Or(hung, lateHung)
 	all.Kubelet.FinishReadingLog()
@@ -70,6 +78,13 @@ func (f *Facts) askServer(ctx context.Context) *Facts {
 	f.Auth.ReadJoin(ctx)
 	f.Node.AskServer(ctx)
 	f.ControlPlane.AskServer(ctx)
+	return f
+}
+
+// askCluster returns a copy of the facts, with the answers of this machine's etcd and of the other control planes.
+func (f *Facts) askCluster(ctx context.Context) *Facts {
+	f = f.clone()
+	f.ControlPlane.AskCluster(ctx)
 	return f
 }
 

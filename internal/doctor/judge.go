@@ -62,6 +62,7 @@ func (f *Facts) runChecks() (j report.Judgement) {
 		if r.Inconclusive {
 			r.Status = report.StatusBlocked
 		}
+		r.Steps = f.Kubelet.AnnounceHook(r.Steps)
 		if c.Name != "" {
 			r.Name, passed[c.Name] = c.Name, r.Passes()
 			j.Checks = append(j.Checks, r)
@@ -69,6 +70,9 @@ func (f *Facts) runChecks() (j report.Judgement) {
 		j.Warnings = append(j.Warnings, r.Warnings...)
 	}
 	j.Warnings = mergeByReason(j.Warnings)
+	for i, warning := range j.Warnings {
+		j.Warnings[i].Steps = f.Kubelet.AnnounceHook(warning.Steps)
+	}
 	return j
 }
 

@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,6 +36,7 @@ const (
 // A client reaches the API server as kubectl does.
 type client struct {
 	Options
+	config *rest.Config
 	http   *http.Client
 	server *url.URL
 	// plugin names the user's credential plugin, if there is one.
@@ -47,6 +49,8 @@ type client struct {
 	secrets redact.Secrets
 	// badBackend is the failure of a connection after which another one worked.
 	badBackend error
+	// serverCertificate is the first to expire of those that the server has shown.
+	serverCertificate *x509.Certificate
 }
 
 // connect calls start when the first request goes out, which is after the user's login.
@@ -55,7 +59,7 @@ func connect(opts Options, start func()) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &client{Options: opts, secrets: kube.Secrets(config.Config)}
+	c := &client{Options: opts, config: config.Config, secrets: kube.Secrets(config.Config)}
 	if config.ExecProvider != nil {
 		c.plugin = redact.Command(config.ExecProvider.Command)
 	}

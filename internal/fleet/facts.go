@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"crypto/x509"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,6 +20,10 @@ type cluster struct {
 	secrets redact.Secrets
 	// badBackend is the failure of a connection to the server after which another one worked.
 	badBackend error
+	// serverCertificate is the first to expire of those that the server has shown, or nil.
+	serverCertificate *x509.Certificate
+	// leaders holds the Leases of the scheduler and the controller manager, by their names.
+	leaders map[string]heartbeat
 	// now is the server's time.
 	now      time.Time
 	machines map[string]*machine
@@ -37,6 +42,7 @@ type source struct{ right, consequence string }
 
 var (
 	leases   = source{"list leases in kube-node-lease", "a heartbeat is judged by the Node's Ready condition alone"}
+	leaders  = source{"get leases in kube-system", "the scheduler and the controller manager were not seen"}
 	csrs     = source{"list certificatesigningrequests", "machines that wait for a certificate are not shown"}
 	events   = source{"list events", "pods that fail to start on a Ready node were not seen"}
 	pods     = source{"get pods", "events about pods that fail to start could not be confirmed"}

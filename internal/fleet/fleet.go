@@ -29,16 +29,28 @@ type Options struct {
 
 // Report is what could be told of a cluster. All its text is safe to print.
 type Report struct {
-	// Verdict is Broken if any node's is, and Works only if there is no doubt.
+	// Verdict is Broken if any node's is or if ControlPlane is set, and Works only if there is no doubt.
 	Verdict report.Verdict `json:"verdict"`
 	// Error is set if the Nodes could not all be listed, or if there are none.
 	Error *report.Finding `json:"error,omitempty"`
+	// ControlPlane is set if the scheduler or the controller manager has no leader.
+	ControlPlane *report.Finding `json:"controlPlane,omitempty"`
+	// Warnings are about the whole cluster, and do not change the verdict.
+	Warnings []report.Finding `json:"warnings,omitempty"`
 	// Nodes is in the order of their names.
 	Nodes []Node `json:"nodes"`
 	// Notes say what could not be looked at, and what several nodes have in common.
-	Notes     []string  `json:"notes,omitempty"`
-	Server    string    `json:"server,omitempty"`
-	CheckedAt time.Time `json:"checkedAt"`
+	Notes  []string `json:"notes,omitempty"`
+	Server string   `json:"server,omitempty"`
+	// ServerCertificate is the first to expire of those that the server has shown.
+	ServerCertificate *Validity `json:"serverCertificate,omitempty"`
+	CheckedAt         time.Time `json:"checkedAt"`
+}
+
+// Validity holds the dates of a certificate.
+type Validity struct {
+	NotBefore time.Time `json:"notBefore"`
+	NotAfter  time.Time `json:"notAfter"`
 }
 
 // Node is what could be told of one node, or of a machine that has no Node yet.
@@ -73,7 +85,7 @@ func diagnoseWithin(ctx context.Context, opts Options, limit time.Duration) Repo
 	}
 	seen := c.listCluster(ctx)
 	c.askSuspects(ctx, seen)
-	seen.secrets, seen.badBackend = c.knownSecrets(), c.badBackend
+	seen.secrets, seen.badBackend, seen.serverCertificate = c.knownSecrets(), c.badBackend, c.serverCertificate
 	return newReport(opts, seen)
 }
 

@@ -70,7 +70,7 @@ func (t afterLogin) RoundTrip(r *http.Request) (*http.Response, error) {
 	t.client.addSecret(r.Header.Get("Authorization"))
 	next := t.next
 	if !state.toNode { // A node's own error would be taken for a load balancer's.
-		next = kube.Redialer{Next: next, Recovered: t.client.noteBadBackend}
+		next = kube.Redialer{Next: next, Recovered: t.client.noteBadBackend, Shown: t.client.noteServerCertificate}
 	}
 	response, err := next.RoundTrip(r)
 	if err != nil || !state.toNode || response.StatusCode != http.StatusUnauthorized {

@@ -50,11 +50,20 @@ func newReport(opts Options, s *cluster) Report {
 	case len(machines) == 0:
 		r.Error = new(opts.printable(opts.noNodes()))
 	}
+	if fault := s.missingLeaders(); fault != nil {
+		r.ControlPlane = new(opts.printable(*fault))
+	}
+	if warning := s.expiryToWarnOf(); warning != nil {
+		r.Warnings = append(r.Warnings, opts.printable(*warning))
+	}
+	if cert := s.serverCertificate; cert != nil {
+		r.ServerCertificate = &Validity{cert.NotBefore, cert.NotAfter}
+	}
 	gaps, serverFailed := s.noteGaps()
 	r.Notes = printable(slices.Concat(
 		noteSharedSilence(machines, s.now), s.noteBadBackend(), s.noteDenied(), gaps, opts.noteChart(machines, s.now)))
 	switch {
-	case counts[report.Broken] > 0:
+	case counts[report.Broken] > 0 || r.ControlPlane != nil:
 		r.Verdict = report.Broken
 	case counts[report.Unknown] > 0 || r.Error != nil || serverFailed:
 		r.Verdict = report.Unknown

@@ -96,4 +96,5 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	dates("kubelet_ready_certificate", "the client certificate", s.Report.Certificate)
 	dates("kubelet_ready_ca", "the kubeconfig's CA", s.Report.CA)
 	dates("kubelet_ready_serving_certificate", "the serving certificate", s.Report.ServingCertificate)
+	dates("kubelet_ready_server_certificate", "the API server's certificate", s.Report.ServerCertificate)
 }

@@ -50,7 +50,7 @@ type Unit map[string][]string
 func (m Machine) Unit(ctx context.Context, name string) (Unit, error) {
 	const properties = "LoadState,ActiveState,SubState,Result,ConditionResult,ConditionTimestampMonotonic,NRestarts," +
 		"ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic," +
-		"MainPID,ExecMainStatus,ExecStart,WorkingDirectory,FragmentPath,DropInPaths,UnitFileState," +
+		"MainPID,ExecMainStatus,ExecStart,ExecStartPost,WorkingDirectory,FragmentPath,DropInPaths,UnitFileState," +
 		"Environment,EnvironmentFiles,EnvironmentFile"
 	var text cappedBuffer
 	if err := m.run(ctx, &text, "systemctl", "show", "--property="+properties, "--", name); err != nil {

@@ -6,6 +6,7 @@ package kube
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net"
 	"net/http"
@@ -43,6 +44,8 @@ type Client struct {
 	stage atomic.Int32
 	// badBackend is the failure of a connection after which another one worked.
 	badBackend error
+	// serverCertificate is the first to expire of those that the server has shown.
+	serverCertificate *x509.Certificate
 	// reviewLackedHash is set if a SelfSubjectReview has named a user, and no certificate.
 	reviewLackedHash bool
 	// alertIsRejection is set where the same handshake has just worked with a certificate, and now has none.
@@ -81,7 +84,9 @@ func (c *Client) configure() (err error) {
 	c.noteCertificateRequests(c.transport.TLSClientConfig)
 	c.http = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	recovered := func(err error) { c.badBackend = c.explainNoResponse(err, false) }
-	c.http.Transport, err = rest.HTTPWrappersForConfig(c.config, Redialer{Next: c.transport, Recovered: recovered})
+	shown := func(cert *x509.Certificate) { c.serverCertificate = FirstToExpire(c.serverCertificate, cert) }
+	redialer := Redialer{Next: c.transport, Recovered: recovered, Shown: shown}
+	c.http.Transport, err = rest.HTTPWrappersForConfig(c.config, redialer)
 	return err
 }
 

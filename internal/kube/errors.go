@@ -64,6 +64,8 @@ type Error struct {
 	Stage Stage
 	// Refused is set if nothing listens at the server's address, or at its proxy's.
 	Refused bool
+	// Closed is set if the other side has closed the connection.
+	Closed bool
 	// Proxy is the address of the proxy through which the server was not reached.
 	Proxy string
 	// Certificate is the server's, if that is what failed, or else the one in its chain that is out of date.

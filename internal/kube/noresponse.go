@@ -44,6 +44,7 @@ func (c *Client) explainNoResponse(err error, answered bool) *Error {
 // such as ports and times.
 func (c *Client) unreachable(err error) *Error {
 	var cause string
+	closed := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 	switch lookup, _ := errors.AsType[*net.DNSError](err); {
 	case lookup != nil && lookup.IsNotFound:
 		cause = "no such host in DNS"
@@ -51,14 +52,14 @@ func (c *Client) unreachable(err error) *Error {
 		cause = "the DNS lookup failed"
 	case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled):
 		cause = "timed out"
-	case errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE):
+	case closed:
 		cause = "the connection was closed"
 	default:
 		cause = c.quote(innermost(err).Error()).String()
 	}
 	message := fmt.Sprintf("cannot reach %s: %s", c, cause)
 	failure := &Error{Kind: Unreachable, Refused: errors.Is(err, syscall.ECONNREFUSED), message: message, cause: err}
-	failure.Stage = Stage(c.stage.Load())
+	failure.Stage, failure.Closed = Stage(c.stage.Load()), closed
 	if proxy := c.proxy(); proxy != nil {
 		failure.Proxy = redact.Proxy(proxy)
 	}

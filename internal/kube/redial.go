@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"net"
 	"net/http"
@@ -53,6 +54,8 @@ type Redialer struct {
 	Next http.RoundTripper
 	// Recovered is given the failure of the first try, if a later one has got an answer.
 	Recovered func(error)
+	// Shown is given the server's certificate for each try, which is nil unless it was trusted apart from its dates.
+	Shown func(*x509.Certificate)
 }
 
 // RoundTrip implements http.RoundTripper. A request with a body needs GetBody.
@@ -62,6 +65,7 @@ func (t Redialer) RoundTrip(r *http.Request) (*http.Response, error) {
 	var untrusted error
 	for current, left := first, maxTries-1; ; current, left = new(try), left-1 {
 		response, err := current.run(t.Next, r, left > 0 && expected != BackendDown)
+		t.Shown(certificateShown(response, err))
 		kind := BackendDown
 		if _, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err); isUntrusted {
 			kind, untrusted = BackendUntrusted, err

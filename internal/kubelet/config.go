@@ -187,6 +187,9 @@ func (f Flags) override(files configFile) *Config {
 			c.flags[strings.ReplaceAll(flag, "-", "")] = flag
 		}
 	}
+	if f.podManifestPath != "" {
+		c.flags["staticpodpath"] = "--pod-manifest-path"
+	}
 	if flagOr(f.cgroupsPerQOS, files.CgroupsPerQOS) {
 		c.CgroupDriver = cmp.Or(f.cgroupDriver, files.CgroupDriver, "cgroupfs")
 	}

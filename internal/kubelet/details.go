@@ -34,6 +34,8 @@ type Details struct {
 	Masked bool
 	// Disabled is set if systemd does not start it at boot.
 	Disabled bool
+	// HasHook is set if a start of its unit waits for this program.
+	HasHook bool
 	// Failed is set if its last run ended in a failure.
 	Failed bool
 	// Killed is set if a signal or systemd has ended its last run. No line of its log is then the cause.
@@ -68,6 +70,7 @@ func (k *Kubelet) Inspect(ctx context.Context, m host.Machine) *Details {
 		Restarts:       u.Number("NRestarts"),
 		Masked:         u.Get("LoadState") == "masked",
 		Disabled:       u.Get("UnitFileState") == "disabled",
+		HasHook:        strings.Contains(strings.Join(u["ExecStartPost"], " "), "kubelet-ready wait"),
 		unit:           u,
 		Failed:         cmp.Or(u.Get("Result"), "success") != "success",
 		ProxyFile:      m.FileThatSets(u, "https_proxy="),

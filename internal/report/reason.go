@@ -49,6 +49,7 @@ const (
 
 // The reasons that doctor and nodes both give, and the gate never does.
 const (
+	ControlPlaneDown   Reason = "ControlPlaneDown"
 	KubeletNotRunning  Reason = "KubeletNotRunning"
 	RuntimeNotReady    Reason = "RuntimeNotReady"
 	NodeUnderPressure  Reason = "NodeUnderPressure"

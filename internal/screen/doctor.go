@@ -65,7 +65,13 @@ func failsOfWarning(c probe.CheckResult) bool {
 
 func (p *page) summary(r probe.Report) {
 	if c := r.Certificate; c != nil {
-		p.indented("its certificate " + report.Expiry(c.NotAfter, time.Now()))
+		p.indented("its kubelet's certificate " + report.Expiry(c.NotAfter, time.Now()))
+	}
+	if r.ControlPlaneCertificates != nil {
+		first := slices.MinFunc(r.ControlPlaneCertificates, func(a, b probe.Certificate) int {
+			return a.NotAfter.Compare(b.NotAfter)
+		})
+		p.indented("its control plane's first certificate " + report.Expiry(first.NotAfter, time.Now()))
 	}
 	var looked, gaps []string
 	lacking := map[string][]string{}

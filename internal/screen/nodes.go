@@ -32,10 +32,17 @@ func Nodes(r fleet.Report, named bool, t Terminal) string {
 		p.indented(r.Error.Message)
 		p.nodeSteps(r.Error.Steps)
 	}
+	if fault := r.ControlPlane; fault != nil {
+		p.clusterFinding(red, string(fault.Reason), *fault)
+	}
 	for _, group := range groupByCause(troubled) {
 		p.nodeGroup(group)
 	}
-	if len(r.Nodes)+len(r.Notes) > 0 && (r.Error != nil || troubled != nil) {
+	for _, warning := range r.Warnings {
+		p.clusterFinding(yellow, "Warning: "+string(warning.Reason), warning)
+	}
+	hasFindings := r.Error != nil || r.ControlPlane != nil || troubled != nil || r.Warnings != nil
+	if len(r.Nodes)+len(r.Notes) > 0 && hasFindings {
 		p.line("")
 	}
 	if healthy != nil {
@@ -74,6 +81,8 @@ func (p *page) nodesHeadline(r fleet.Report, troubled []fleet.Node) string {
 	ofAll := func(n int) string { return fmt.Sprintf("%d of %s", n, count(registered, "node", "nodes")) }
 	var headline string
 	switch {
+	case r.ControlPlane != nil:
+		headline = p.paint(red, "CONTROL PLANE NOT WORKING")
 	case broken > 0:
 		headline = p.paint(red, strings.ToUpper(ofAll(broken))+" NOT WORKING")
 	case waiting > 0:
@@ -86,6 +95,8 @@ func (p *page) nodesHeadline(r fleet.Report, troubled []fleet.Node) string {
 		headline = p.paint(yellow, "CANNOT TELL: "+count(len(troubled), "name has", "names have")+" no Node")
 	case r.Verdict == report.Unknown:
 		headline = p.paint(yellow, "CANNOT TELL: only a part could be read")
+	case r.Warnings != nil:
+		headline = p.paint(yellow, "NO FAULT SEEN, with warnings,")
 	default:
 		headline = p.paint(green, "NO FAULT SEEN")
 	}
@@ -93,6 +104,12 @@ func (p *page) nodesHeadline(r fleet.Report, troubled []fleet.Node) string {
 		return headline
 	}
 	return headline + " at " + r.Server
+}
+
+func (p *page) clusterFinding(color style, title string, found report.Finding) {
+	p.heading(color, title)
+	p.indented(found.Message)
+	p.nodeSteps(found.Steps)
 }
 
 func count(n int, one, many string) string {

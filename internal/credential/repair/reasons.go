@@ -101,7 +101,9 @@ var (
 	ProxyShowsOwnCertificate = say("a proxy terminates TLS and shows its own certificate: " +
 		"make it pass TLS through, or point the kubeconfig at the API server itself")
 	ServerCannotRead = Always(
-		onControlPlane("check etcd and the API server; this node needs no repair", "kubectl get --raw '/readyz?verbose'"))
+		onControlPlane("check etcd and the API server; this node's credential needs no repair",
+			"kubectl get --raw '/readyz?verbose'"),
+		onControlPlane("find the cause, such as a lost quorum", "kubelet-ready doctor"))
 
 	NameNotTold  = say("on this server, leave out --node-name and --require=node,heartbeat")
 	NameOfNoNode = say(

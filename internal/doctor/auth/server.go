@@ -38,7 +38,14 @@ func (f *Facts) checkServer() report.Result {
 // whereRequestEnded returns the end of a message that says how far a request to the server got, and where to look.
 func (f *Facts) whereRequestEnded() *report.Finding {
 	name := f.Kubelet.Credential.Files.ServerHost()
-	switch f.Kubelet.Credential.Outage.Server.Stage {
+	failure := f.Kubelet.Credential.Outage.Server
+	if failure.Stage == kube.Handshaking && failure.Closed {
+		return report.Because("; that is what a load balancer does when it has no API server that works",
+			report.OnControlPlane("find out why its API server does not work", "kubelet-ready doctor"),
+			report.OnNode("if that does work, check the load balancer's backends and health checks, "+
+				"and any firewall on the way that inspects TLS", ""))
+	}
+	switch failure.Stage {
 	case kube.Resolving:
 		return report.Because(fmt.Sprintf("; the name %s was not resolved", name),
 			report.OnNode("correct the name's record in DNS, or this node's /etc/resolv.conf or /etc/hosts", ""))

@@ -23,7 +23,9 @@ func (f *Facts) warnOfCredential() report.Result {
 		r.Warn(RotationOff, fmt.Sprintf("rotateCertificates is off, so nothing renews %s", files.Store.CertPath),
 			k.ThenRestart(turnOn)...)
 	}
-	for _, found := range []*report.Finding{f.kubeconfigCAExpires(), f.clientCAExpires(), f.servingFileExpires()} {
+	for _, found := range []*report.Finding{
+		f.kubeconfigCAExpires(), f.clientCAExpires(), f.servingFileExpires(), f.serverCertificateExpires(),
+	} {
 		if found != nil {
 			r.Warn(report.ExpiresSoon, found.Message, found.Steps...)
 		}
@@ -75,6 +77,16 @@ func (f *Facts) servingFileExpires() *report.Finding {
 		"fails once it has expired", file)
 	return report.Because(f.describeExpiry(fmt.Sprintf("the kubelet's tlsCertFile, %s,", file), k.ServingFile.Value),
 		report.OnNode(replace, ""), k.RestartStep())
+}
+
+// serverCertificateExpires leaves a kubeadm control plane to its own check, which knows each machine's certificates.
+func (f *Facts) serverCertificateExpires() *report.Finding {
+	e := f.Kubelet.Credential
+	if !e.Authenticated() || !kube.ExpiresSoon(e.Answer.ServerCertificate, e.Now) || f.ControlPlane.Exists() {
+		return nil
+	}
+	return report.Because(f.describeExpiry("the certificate of an API server", e.Answer.ServerCertificate),
+		report.OnControlPlane("renew it, and the other certificates there; this node needs no repair", ""))
 }
 
 func (f *Facts) describeExpiry(what string, cert *x509.Certificate) string {

@@ -48,7 +48,7 @@ type Host struct {
 }
 
 // optionalCommands are those in steps that a node may lack.
-var optionalCommands = []string{"ctr", "ip", "kubeadm", "pkill", "ps", "swapoff"}
+var optionalCommands = []string{"crictl", "ctr", "ip", "kubeadm", "ps", "swapoff"}
 
 // ReadHost reads those facts. Only on the node itself does this process's PATH tell which commands it has.
 func ReadHost(onNode bool) Host {

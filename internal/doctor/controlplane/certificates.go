@@ -35,11 +35,13 @@ type Certificate struct {
 	InKubeconfig bool
 	// Written is when File was last written.
 	Written time.Time
-	// Pod is the name of the first pod that uses it. It is empty for an administrator's certificate.
+	// Pod is the name of the first pod that uses it. It is empty for a certificate that no pod uses.
 	Pod  string
 	Need Need
 	// ReadOnce is set if that pod does not notice a new file.
 	ReadOnce bool
+	// IsEtcdCA is set if this machine's etcd knows its clients or its peers by it.
+	IsEtcdCA bool
 	// Renewable is set if kubeadm certs renew replaces it. MissingKey is the CA's key, if only its lack prevents that.
 	Renewable  bool
 	MissingKey string
@@ -79,7 +81,8 @@ var uses = []use{
 var signers = map[string]string{
 	"apiserver.crt": "ca", "apiserver-kubelet-client.crt": "ca", "front-proxy-client.crt": "front-proxy-ca",
 	"apiserver-etcd-client.crt": "etcd/ca", "etcd/server.crt": "etcd/ca", "etcd/peer.crt": "etcd/ca",
-	AdminKubeconfig: "ca", superAdminKubeconfig: "ca",
+	"etcd/healthcheck-client.crt": "etcd/ca",
+	AdminKubeconfig:               "ca", superAdminKubeconfig: "ca",
 	"/etc/kubernetes/controller-manager.conf": "ca", "/etc/kubernetes/scheduler.conf": "ca",
 }
 
@@ -93,17 +96,25 @@ func (c *Files) readCertificates(m host.Machine, kubeletClientCA string) {
 	}
 	c.HasCAKey = m.IsFile(c.CertDir + "/ca.key")
 
+	ca, _ := m.ReadFile(c.CertDir + "/ca.crt") // Without it, no API server is known to work.
+	c.CA = []byte(ca)
+
+	etcdCAs := []string{c.Pod(Etcd).fileOf("trusted-ca-file"), c.Pod(Etcd).fileOf("peer-trusted-ca-file")}
 	clientCA := server.fileOf("client-ca-file")
 	trustedBy := map[string][]string{
 		// If the cluster's own CA has issued this one, it is the kubelet's file that is wrong.
 		"kubelet-client-certificate": {kubeletClientCA, clientCA},
-		"etcd-certfile":              {c.Pod(Etcd).fileOf("trusted-ca-file")},
+		"etcd-certfile":              etcdCAs[:1],
 		"proxy-client-cert-file":     {server.fileOf("requestheader-client-ca-file")},
 	}
 	for _, u := range uses {
 		cert := Certificate{Pod: u.pod, Need: u.need, ReadOnce: u.readOnce, trustedBy: trustedBy[u.flag]}
 		cert.File = c.Pod(u.pod).fileOf(u.flag)
+		cert.IsEtcdCA = slices.Contains(etcdCAs, cert.File)
 		c.addFile(m, cert, u.isCA)
+	}
+	if file := path.Join(path.Dir(etcdCAs[1]), healthCheckName+".crt"); etcdCAs[1] != "" && m.IsFile(file) {
+		c.addFile(m, Certificate{File: file}, false)
 	}
 	for _, p := range []Pod{c.Pod(ControllerManager), c.Pod(Scheduler)} {
 		// A scheduler may have its --kubeconfig in a configuration file. kubeadm gives the other flag the same one.
@@ -168,6 +179,9 @@ func (c *Files) addKubeconfig(m host.Machine, client Certificate, file string, o
 		addField(client, user.ClientCertificateData, user.ClientCertificate, false)
 	}
 	if cluster := config.Clusters[current.Cluster]; cluster != nil {
+		if file == AdminKubeconfig && cluster.ProxyURL == "" {
+			c.Endpoint = cluster.Server
+		}
 		ca := client
 		ca.Need = min(client.Need, ForConnecting)
 		addField(ca, cluster.CertificateAuthorityData, cluster.CertificateAuthority, true)

@@ -3,9 +3,9 @@ package controlplane
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
-	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor/check"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
@@ -17,7 +17,7 @@ const Check = "control-plane"
 // The reasons of that check. Down is also a warning.
 const (
 	CertificateExpired report.Reason = "ControlPlaneCertificateExpired"
-	Down               report.Reason = "ControlPlaneDown"
+	Down                             = report.ControlPlaneDown
 )
 
 // Checks returns this subject's checks.
@@ -25,13 +25,17 @@ func (f *Facts) Checks() []check.Check {
 	return []check.Check{{Name: Check, Run: f.checkControlPlane, Applies: f.Exists}}
 }
 
-// checkControlPlane checks the certificates, and then the static pods.
+// checkControlPlane checks the certificates, then the static pods, and then the rest of the cluster.
 func (f *Facts) checkControlPlane() report.Result {
 	for _, p := range f.Files.Pods {
 		if errors.Is(p.Err, fs.ErrPermission) {
 			return report.CouldNotLook(report.Undetermined, "this user may not read "+p.Manifest,
 				report.OnNode("run this as root", ""))
 		}
+	}
+	if f.JoinIsUnfinished() {
+		found := f.describeUnfinishedJoin()
+		return report.Fail("", Down, found.Message, found.Steps...)
 	}
 	if found := f.expiryThatStopsIt(); found != nil {
 		return report.Fail(f.describeFirstExpiry(), CertificateExpired, found.Message, found.Steps...)
@@ -42,17 +46,44 @@ func (f *Facts) checkControlPlane() report.Result {
 		signs.Warn(report.ExpiresSoon, found.Message, found.Steps...)
 	}
 	var r report.Result
-	switch untrusted := f.untrustedCertificates(); {
+	untrusted := f.untrustedCertificates()
+	if untrusted != nil && !f.UsesUntrustedCertificate() {
+		signs.Warn(Down, untrusted.Message, untrusted.Steps...)
+	}
+	switch {
 	case f.UsesUntrustedCertificate():
 		r = report.Fail("", Down, untrusted.Message, untrusted.Steps...)
-	case untrusted != nil:
-		signs.Warn(Down, untrusted.Message, untrusted.Steps...)
-		fallthrough
+	case f.EndpointStopsKubelet():
+		found := f.deadEndpoint()
+		r = report.Fail("", Down, found.Message, f.thenWaitForControlPlane(found.Steps...)...)
 	default:
 		r = f.checkStaticPods()
 	}
 	r.Warnings = slices.Concat(signs.Warnings, r.Warnings)
+	if r.Passes() {
+		f.warnOfCluster(&r)
+	}
 	return r
+}
+
+// warnOfCluster adds the faults that this node works in spite of, and that no static pod's state shows.
+func (f *Facts) warnOfCluster(r *report.Result) {
+	ownPodIsDown := slices.ContainsFunc(r.Warnings, func(w report.Finding) bool { return w.Reason == Down })
+	switch found := f.probesAreRejected(); {
+	case ownPodIsDown:
+	case found != nil:
+		r.Warn(Down, found.Message, found.Steps...)
+	case f.Cluster.Own.IsDown() && f.StaticPods.Value[APIServer].Last != nil:
+		r.Warn(Down, fmt.Sprintf("%s runs, but is not ready: %v", APIServer, f.Cluster.Own.Err),
+			f.StaticPods.Value[APIServer].Last.stepToReadLog())
+	}
+	// A member that has no leader has already named the others.
+	if f.hasLeader() || !f.hasEtcd() {
+		f.warnOfPeers(r, len(r.Warnings) == 0)
+	}
+	if found := f.deadEndpoint(); found != nil {
+		r.Warn(Down, found.Message, found.Steps...)
+	}
 }
 
 func (f *Facts) checkStaticPods() report.Result {
@@ -70,6 +101,9 @@ func (f *Facts) checkStaticPods() report.Result {
 		unread = append(unread, "the container runtime did not list its containers: "+k.QuoteRuntimeError(f.StaticPods.Err))
 	default:
 		r, _ = f.judgeStaticPods()
+		if notSeen, unasked := f.unaskedEtcd(); r.Passes() && len(r.Warnings) == 0 {
+			r.NotSeen, unread = notSeen, append(unread, unasked...)
+		}
 	}
 	if r.Passes() && !k.HeartbeatIsLive() && k.EtcdFault() != nil {
 		// The check of the heartbeat names that fault, as it does on a worker.
@@ -117,15 +151,16 @@ func (f *Facts) judgeStaticPods() (_ report.Result, failed Pod) {
 		case down != nil && serverStarts:
 			return *starting, Pod{} // It may fail only because etcd or the API server is not there yet.
 		case down != nil && f.worksWithout(p):
-			r.Warn(Down, down.Message+"; this node still works"+f.describeOtherServers(), down.Steps...)
-			if servesAPI(p) {
+			f.warnOfPod(&r, p, down)
+			if servesAPI(p) || f.Files.Ignored {
 				return r, Pod{} // The later pods fail for that alone.
 			}
 		case down != nil:
 			failure := report.Fail(p.Name, Down, down.Message, f.thenWaitForControlPlane(down.Steps...)...)
 			failure.Warnings = r.Warnings
 			return failure, p
-		case isStarting && starting == nil && !f.worksWithout(p):
+		// Whoever goes on to the next control plane counts on this one's API server, so that is always waited for.
+		case isStarting && starting == nil && (servesAPI(p) || !f.worksWithout(p)):
 			serverStarts = servesAPI(p)
 			starting = new(report.CouldNotLook(report.Starting, p.Name+" is still starting", f.thenWaitForControlPlane()...))
 			starting.NotSeen, starting.Warnings = starting.Message, r.Warnings
@@ -142,15 +177,21 @@ func servesAPI(p Pod) bool {
 func (f *Facts) worksWithout(p Pod) bool {
 	// A Lease that can be read shows that some API server and its etcd work.
 	servedElsewhere := servesAPI(p) && !f.Kubelet.Host.HasAddress(f.Kubelet.Credential.Files.ServerHost())
-	stillRuns := p.Err != nil && f.StaticPods.Value[p.Name].Last != nil && f.StaticPods.Value[p.Name].Last.Running
-	return f.Kubelet.HeartbeatIsLive() && (len(f.OtherServers) > 0 || servedElsewhere || stillRuns)
+	last := f.StaticPods.Value[p.Name].Last
+	stillRuns := (p.Err != nil || f.Files.Ignored) && last != nil && last.Running
+	return f.Kubelet.HeartbeatIsLive() && (len(f.Listed) > 0 || servedElsewhere || stillRuns)
 }
 
-func (f *Facts) describeOtherServers() string {
-	if len(f.OtherServers) == 0 {
-		return ""
+// warnOfPod claims nothing about other schedulers and controller managers, since a kubelet may not read their Leases.
+func (f *Facts) warnOfPod(r *report.Result, p Pod, down *report.Finding) {
+	if servesAPI(p) || len(f.Listed) == 0 {
+		r.Warn(Down, down.Message+"; this node still works", down.Steps...)
+		return
 	}
-	return "; another control plane is up, at " + strings.Join(f.OtherServers, " and ")
+	look := report.OnControlPlane(fmt.Sprintf("see whether the cluster has a %s that works", p.Name),
+		"kubelet-ready nodes --kubeconfig "+AdminKubeconfig)
+	r.Warn(Down, fmt.Sprintf("%s; from here, cannot tell whether another control plane's %s works", down.Message, p.Name),
+		append([]report.Step{look}, down.Steps...)...)
 }
 
 // thenWaitForControlPlane ends the steps with a wait that is long enough for the static pods to start.

@@ -121,12 +121,16 @@ func (f *Facts) describeFirstExpiry() string {
 // renewedSinceStart returns the certificates whose files were written after the last run of their pod began.
 func (f *Facts) renewedSinceStart() (renewed []Certificate) {
 	for _, c := range f.Files.Certificates {
-		last := f.StaticPods.Value[c.Pod].Last
-		if last != nil && c.Written.After(last.Created) && !c.Written.After(f.Kubelet.Now().Add(time.Minute)) {
+		if last := f.StaticPods.Value[c.Pod].Last; last != nil && f.isWrittenSince(c, last) {
 			renewed = append(renewed, c)
 		}
 	}
 	return renewed
+}
+
+// isWrittenSince is false for a file from the future, which was written before the clock was set back.
+func (f *Facts) isWrittenSince(c Certificate, run *Run) bool {
+	return c.Written.After(run.Created) && !c.Written.After(f.Kubelet.Now().Add(time.Minute))
 }
 
 // podsWithOldCertificates returns the running pods that hold an older certificate than their file does. When that one
@@ -138,6 +142,9 @@ func (f *Facts) podsWithOldCertificates() (pods []string) {
 		if c.ReadOnce && last.Running && issued(c).After(last.Created) && !slices.Contains(pods, c.Pod) {
 			pods = append(pods, c.Pod)
 		}
+	}
+	if f.etcdHoldsOldCA() {
+		pods = append(pods, Etcd)
 	}
 	return pods
 }

@@ -1,14 +1,11 @@
-// Package controlplane is the subject of doctor that is about a kubeadm control plane: its certificates and its static
-// pods.
+// Package controlplane is the subject of doctor that is about a kubeadm control plane: its certificates, its static
+// pods, its etcd and the other control planes.
 package controlplane
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"strings"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/credential"
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor/check"
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor/kubelet"
@@ -25,9 +22,10 @@ type Facts struct {
 	RuntimeFails bool
 
 	// Files is nil unless the machine has those of a kubeadm control plane. The facts below are then zero too.
-	Files *Files
-	// OtherServers holds the addresses of the cluster's other API servers that are known to be up.
-	OtherServers []string
+	Files   *Files
+	Cluster Cluster
+	// Listed has the other API servers that the cluster lists as running.
+	Listed []Peer
 	// StaticPods has the runs of each pod, by its name. It is read only if the runtime answers.
 	StaticPods check.Fact[map[string]Runs]
 }
@@ -56,11 +54,21 @@ func (f *Facts) ReadFiles() {
 	if f.Kubelet.Distro().Renewal != distro.ByKubeadm {
 		return
 	}
-	dir, clientCA := ManifestDir, ""
-	if config := f.Kubelet.Config.Value; config != nil {
-		dir, clientCA = cmp.Or(config.StaticPodPath, dir), config.ClientCAFile
+	m, config := f.Kubelet.Credential.Files.Options.Machine(), f.Kubelet.Config.Value
+	if config == nil {
+		f.Files = ReadManifests(m, ManifestDir, "")
+		return
 	}
-	f.Files = ReadManifests(f.Kubelet.Credential.Files.Options.Machine(), dir, clientCA)
+	if config.StaticPodPath != "" {
+		f.Files = ReadManifests(m, config.StaticPodPath, config.ClientCAFile)
+	}
+	if f.Files != nil && !f.Files.Pod(APIServer).IsMissing() {
+		return
+	}
+	usual := ReadManifests(m, ManifestDir, config.ClientCAFile)
+	if usual != nil && (f.Files == nil || !usual.Pod(APIServer).IsMissing()) {
+		f.Files, usual.Ignored = usual, !usual.Pod(APIServer).IsMissing()
+	}
 }
 
 // ReadStaticPods fills in StaticPods.
@@ -106,23 +114,4 @@ func readRun(ctx context.Context, client *runtime.Client, container runtime.Cont
 		}
 	}
 	return run
-}
-
-// AskServer fills in OtherServers, as far as that can be told.
-func (f *Facts) AskServer(ctx context.Context) {
-	if f.Files == nil || !f.Kubelet.Credential.LeaseIsInDate() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, credential.ExtrasTimeout)
-	defer cancel()
-	client, failed := f.Kubelet.Credential.Connect(ctx)
-	if failed != nil {
-		return
-	}
-	defer client.Close()
-	addresses, _ := client.Servers(ctx)
-	own := f.advertisedAddress()
-	f.OtherServers = slices.DeleteFunc(addresses, func(address string) bool {
-		return address == own || (own == "" && f.Kubelet.Host.HasAddress(address))
-	})
 }

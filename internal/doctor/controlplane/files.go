@@ -22,6 +22,10 @@ const (
 	ManifestDir     = "/etc/kubernetes/manifests"
 	CertDir         = "/etc/kubernetes/pki"
 	AdminKubeconfig = "/etc/kubernetes/admin.conf"
+
+	etcdDataDir = "/var/lib/etcd"
+	// healthCheckName is that of a client certificate and its key, which lie beside etcd's CA.
+	healthCheckName = "healthcheck-client"
 )
 
 // Files is what a machine's files say of its control plane.
@@ -37,6 +41,13 @@ type Files struct {
 	// CertDir is the directory that is kubeadm's --cert-dir. HasCAKey is set if the cluster CA's key is there.
 	CertDir  string
 	HasCAKey bool
+	// CA holds the cluster's CAs. Endpoint is the server in admin.conf, unless that file names a proxy.
+	CA       []byte
+	Endpoint string
+	// AwaitsEtcd is set if kubeadm has issued the certificates of an etcd member, which has no manifest and no data.
+	AwaitsEtcd bool
+	// Ignored is set if the kubelet does not read the manifests' directory.
+	Ignored bool
 }
 
 // ReadManifests reads the manifests, and the certificates that those name. It opens no key's file.
@@ -53,6 +64,7 @@ func ReadManifests(m host.Machine, manifestDir, kubeletClientCA string) *Files {
 	}
 	c.Pods = slices.DeleteFunc(c.Pods, func(p Pod) bool { return p.Name == Etcd && p.IsMissing() })
 	c.readCertificates(m, kubeletClientCA)
+	c.AwaitsEtcd = c.Pod(Etcd).Name == "" && m.IsFile(c.CertDir+"/etcd/peer.crt") && m.Lacks(etcdDataDir+"/member")
 	return c
 }
 

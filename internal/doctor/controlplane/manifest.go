@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,8 +30,10 @@ type Pod struct {
 	Changed time.Time
 	// Copy is another file in the directory that defines the same pod, such as a backup.
 	Copy string
-	// Program is the first word of the pod's command.
-	Program string
+	// MinorVersion is the one in its image's tag, or zero.
+	MinorVersion int
+	// HasAnonymousProbe is set if the kubelet restarts it unless it answers an HTTP request without a credential.
+	HasAnonymousProbe bool
 	// Flags holds the values of the command's flags, by their names without dashes.
 	Flags map[string]string
 
@@ -45,10 +49,11 @@ type manifest struct {
 	}
 	Spec struct {
 		Containers []struct {
-			Name          string
-			Command, Args []string
-			Env           []struct{ Value string }
-			VolumeMounts  []struct{ Name, MountPath, SubPath string }
+			Name, Image                 string
+			LivenessProbe, StartupProbe probe
+			Command, Args               []string
+			Env                         []struct{ Value string }
+			VolumeMounts                []struct{ Name, MountPath, SubPath string }
 		}
 		Volumes []struct {
 			Name     string
@@ -56,6 +61,12 @@ type manifest struct {
 		}
 	}
 }
+
+type probe struct {
+	HTTPGet *struct{ HTTPHeaders []struct{} }
+}
+
+func (p probe) isAnonymous() bool { return p.HTTPGet != nil && len(p.HTTPGet.HTTPHeaders) == 0 }
 
 // readPods reads the same files as the kubelet: all whose names do not begin with a dot.
 func (c *Files) readPods(m host.Machine, dir string) {
@@ -133,7 +144,11 @@ func (c *Files) readManifest(m host.Machine, file string) Pod {
 		if container.Name != parsed.Metadata.Name || len(words) == 0 {
 			continue
 		}
-		p.Name, p.Program, p.Flags = container.Name, words[0], parseFlags(words[1:])
+		p.Name, p.Flags = container.Name, parseFlags(words[1:])
+		p.HasAnonymousProbe = container.LivenessProbe.isAnonymous() || container.StartupProbe.isAnonymous()
+		if tag := regexp.MustCompile(`:v1\.(\d+)\.`).FindStringSubmatch(container.Image); tag != nil {
+			p.MinorVersion, _ = strconv.Atoi(tag[1])
+		}
 		for _, mount := range container.VolumeMounts {
 			for _, volume := range parsed.Spec.Volumes {
 				if volume.Name == mount.Name && volume.HostPath.Path != "" {

@@ -27,7 +27,7 @@ func (f *Facts) wrongKey(p Pod, run *Run) *report.Finding {
 	}
 	message := fmt.Sprintf(", since it has a wrong key for one of %s", strings.Join(files, ", "))
 	renew := []report.Step{stepToCheckClock, f.kubeadmRenewStep()}
-	return report.Because(message, slices.Concat(renew, f.stepsToStopStaticPods())...)
+	return report.Because(message, slices.Concat(renew, f.stepsToStopStaticPods(false))...)
 }
 
 // untrustedCertificates returns what is wrong with the client certificates that their servers do not trust, or nil.

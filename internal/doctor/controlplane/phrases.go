@@ -10,6 +10,13 @@ const (
 	keyMismatch      = `tls: private key (type )?does not match public key|tls: .* in key input`
 	leaseLost        = `(?i)leaderelection lost`
 	noEtcd           = `storage factory|storage backend`
+	// etcd says these things when it cannot use its data. It crashes in many ways in bbolt, which holds that data.
+	dataIsLost = `invalid database|go\.etcd\.io/bbolt\.|crc mismatch|wal: |cannot use none as id|` +
+		`has already been bootstrapped|Was the raft log corrupted|snapshot file doesn't exist|` + memberRemoved
+	memberRemoved  = `has been permanently removed`
+	diskIsUnusable = `(?i)no space left|permission denied|read-only file system|cannot allocate memory`
+	otherCluster   = `cluster ID mismatch`
+	awaitsQuorum   = `failed to publish local member|publish error`
 	// afterLogHeader has a line without the header of klog or of etcd as its group.
 	afterLogHeader = `^(?:[IWEF]\d{4} [^\]]*\] |\S+ \S+ [A-Z] \| )?(?s)(.*)`
 )

@@ -3,7 +3,6 @@ package controlplane
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,33 +19,42 @@ var stepToCheckClock = report.OnNode("check that this machine's clock is right; 
 // stepsToRenew renews the certificates that are expiring, if there are any, and restarts the static pods.
 // None of its steps needs a server.
 func (f *Facts) stepsToRenew(expiring []Certificate) []report.Step {
-	var steps, last []report.Step
+	withEtcd := f.mustRestartEtcd(expiring)
+	if others := f.repairOthersFirst(withEtcd); others != nil {
+		return others
+	}
+	var steps, afterRestart []report.Step
 	if len(expiring) > 0 {
 		steps = append([]report.Step{stepToCheckClock}, f.stepsToReplace(expiring)...)
 	}
 	if f.KubeletCertificateToIssue() != nil {
 		var issue []report.Step
-		issue, last = f.stepsToIssueKubeletCertificate()
+		issue, afterRestart = f.stepsToIssueKubeletCertificate()
 		steps = append(steps, issue...)
 	}
-	steps = append(steps, f.stepsToStopStaticPods()...)
+	steps = append(steps, f.stepsToStopStaticPods(withEtcd)...)
 	steps = append(steps, report.OnNode("restart the kubelet, which starts them again", f.Kubelet.Distro().Restart))
-
-	const each = "run doctor on each other control plane, one at a time, since each has certificates of its own"
-	switch {
-	case len(f.OtherServers) > 0:
-		last = append(last, report.OnNode(fmt.Sprintf("once this one works again, %s; that includes %s", each,
-			strings.Join(f.OtherServers, " and ")), ""))
-	case !f.Kubelet.Credential.LeaseIsInDate() && f.Files.Pod(Etcd).Name != "":
-		steps = append(steps, report.OnNode("if the cluster has more than one, "+each+
-			"; nothing works until etcd has its quorum back", ""))
-	}
-	steps = append(steps, last...)
+	steps = slices.Concat(steps, f.stepsToRegainQuorum(withEtcd), afterRestart)
 	if len(expiring) == 0 || slices.ContainsFunc(expiring, func(c Certificate) bool { return c.InKubeconfig }) {
 		steps = append(steps, report.OnNode(fmt.Sprintf("replace each old copy of %s, such as ~/.kube/config, "+
 			"here and on other machines", AdminKubeconfig), ""))
 	}
-	return f.thenWaitForControlPlane(steps...)
+	steps = f.thenWaitForControlPlane(steps...)
+	if peers := f.peers(); len(peers) > 0 {
+		steps = append(steps, report.OnNode(fmt.Sprintf("only then go on to %s, one at a time, and run doctor there: "+
+			"each has certificates of its own", nameAll(peers)), ""))
+	}
+	return steps
+}
+
+// stepsToRegainQuorum comes before the steps that wait, which cannot end while other members are missing.
+func (f *Facts) stepsToRegainQuorum(restartsEtcd bool) []report.Step {
+	keepsQuorum := f.hasLeader() && !restartsEtcd
+	if !f.hasEtcd() || keepsQuorum || f.othersServe() || len(f.Cluster.Members.Value) == 1 {
+		return nil
+	}
+	return []report.Step{report.OnNode("if the cluster has other control planes, run doctor again; if it says that etcd "+
+		"has no quorum, repair the machines that it names, and then come back for the remaining steps", "")}
 }
 
 // stepsToReplace puts what kubeadm cannot renew first, since a new CA changes what it issues.
@@ -79,47 +87,6 @@ func (f *Facts) stepsToReplace(expiring []Certificate) (steps []report.Step) {
 	add("kubeadm does not know %s: have it reissued by whoever issued it", foreign)
 	if renewable {
 		steps = append(steps, f.kubeadmRenewStep())
-	}
-	return steps
-}
-
-// kubeadmRenewStep names each certificate where a CA's key is elsewhere, as that of an external etcd is. A kubeadm that
-// cannot ask the cluster takes etcd for a local one, and "all" then ends at the first certificate that it cannot sign.
-func (f *Facts) kubeadmRenewStep() report.Step {
-	lacksKey := func(c Certificate) bool { return c.MissingKey != "" }
-	if f.Files.Pod(Etcd).Name != "" && !slices.ContainsFunc(f.Files.Certificates, lacksKey) {
-		return report.OnNode("renew the certificates, which needs no API server",
-			"kubeadm certs renew all"+f.certDirFlag())
-	}
-	names := strings.Join(f.Files.RenewableNames(), " ")
-	return report.OnNode("renew each certificate that this machine can sign, which needs no API server",
-		fmt.Sprintf("for name in %s; do kubeadm certs renew $name%s; done", names, f.certDirFlag()))
-}
-
-func (f *Facts) certDirFlag() string {
-	if dir := f.Files.CertDir; dir != CertDir {
-		return " --cert-dir " + report.ShellQuote(dir)
-	}
-	return ""
-}
-
-// stepsToStopStaticPods signals the programs. Moving their manifests away would not do, since a kubelet stops no pod
-// before it has reached its server. Those without data are killed, since an API server without its etcd takes over a
-// minute to end. The network namespace tells them from those of a cluster that is hosted in this one.
-func (f *Facts) stepsToStopStaticPods() []report.Step {
-	stop := func(signal string, names ...string) string {
-		var programs []string
-		for _, name := range names {
-			programs = append(programs, regexp.QuoteMeta(cmp.Or(f.Files.Pod(name).Program, name)))
-		}
-		pattern := report.ShellQuote("^(" + strings.Join(programs, "|") + ") ")
-		return f.Kubelet.Host.IfInstalled(fmt.Sprintf("pkill -%s --ns $$ --nslist net -f %s || true", signal, pattern))
-	}
-	steps := []report.Step{report.OnNode("stop the API server, the controller manager and the scheduler, "+
-		"which still hold the old certificates; other pods go on running",
-		stop("KILL", APIServer, ControllerManager, Scheduler))}
-	if f.Files.Pod(Etcd).Name != "" {
-		steps = append(steps, report.OnNode("stop etcd too", stop("TERM", Etcd)))
 	}
 	return steps
 }
@@ -187,7 +154,8 @@ func (f *Facts) WithRepairFromOwnCA(r report.Result) report.Result {
 	case hasAsked, facts.RotatingCertWorks, facts.KubeconfigCertWorks:
 	case f.Files.HasCAKey:
 		before, after := f.stepsToIssueKubeletCertificate()
-		r.Steps = slices.Concat([]report.Step{stepToCheckClock}, before, []report.Step{f.Kubelet.RestartStep()}, after)
+		r.Steps = slices.Concat([]report.Step{stepToCheckClock}, before, []report.Step{f.Kubelet.RestartStep()},
+			f.stepsToRegainQuorum(false), after)
 		r.Steps = f.thenWaitForControlPlane(r.Steps...)
 	case !facts.ClockKnown: // No server has answered.
 		issue := fmt.Sprintf("this machine lacks %s/ca.key, and no API server answers: have that CA issue a client "+

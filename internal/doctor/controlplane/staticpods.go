@@ -16,6 +16,9 @@ import (
 // whyPodIsDown returns why a static pod does not work. If there is no such cause, starting says that it does not work
 // yet.
 func (f *Facts) whyPodIsDown(p Pod) (_ *report.Finding, starting bool) {
+	if lost := f.lostData(p); lost != nil {
+		return lost, false
+	}
 	found, starting := f.stateOfPod(p)
 	if lost := f.addressIsLost(p); lost != nil && (found != nil || f.ownServerIsUnreachable()) {
 		if found != nil {
@@ -32,9 +35,7 @@ func (f *Facts) whyPodIsDown(p Pod) (_ *report.Finding, starting bool) {
 		move := fmt.Sprintf("mv --backup=numbered %s %s", report.ShellQuote(p.Copy), report.ShellQuote(path.Dir(dir)))
 		found.Steps = slices.Insert(found.Steps, 0, report.OnNode("move that copy out of "+dir, move))
 	}
-	// A kubelet that has never reached its server does not replace a static pod whose manifest has changed.
-	restart := report.OnNode("restart the kubelet, so that it tries the pod again at once", f.Kubelet.Distro().Restart)
-	return report.Because(found.Message, append(found.Steps, restart)...), false
+	return report.Because(found.Message, append(found.Steps, f.stepToRetryPods())...), false
 }
 
 func (f *Facts) stateOfPod(p Pod) (_ *report.Finding, starting bool) {
@@ -46,6 +47,8 @@ func (f *Facts) stateOfPod(p Pod) (_ *report.Finding, starting bool) {
 		fresh = p.Changed
 	}
 	switch {
+	case f.Files.Ignored:
+		return f.manifestsAreIgnored(), false
 	case p.IsMissing():
 		return report.Because(fmt.Sprintf("%s has no manifest: %s does not exist", p.Name, p.Manifest),
 			report.OnNode("put that file back, from wherever it was moved to or from a backup", "")), false
@@ -53,10 +56,16 @@ func (f *Facts) stateOfPod(p Pod) (_ *report.Finding, starting bool) {
 		return report.Because(p.Err.Error(), report.OnNode("correct "+p.Manifest, "")), false
 	case p.Name != APIServer && runs.mayCrashAgain(f.Kubelet.Now()) && runs.Before.Created.After(fresh):
 		return f.describeCrash(p, runs.Before), false
+	case last != nil && last.Running && p.Name == Etcd:
+		return f.stateOfRunningEtcd(last)
+	case last != nil && last.Running && p.Name == APIServer:
+		return f.stateOfRunningServer(p, runs, fresh)
 	case last != nil && last.Running:
-		return f.stateOfRunningPod(p, runs, fresh)
+		return nil, false
 	case last != nil && last.crashed() && last.Created.After(fresh):
 		return f.describeCrash(p, last), false
+	case last != nil && p.Name == APIServer && f.probesAreRejected() != nil:
+		return f.probesAreRejected(), false
 	}
 	if said := f.kubeletErrorAbout(p, fresh); said != "" {
 		return report.Because(fmt.Sprintf("%s cannot be started; the kubelet says: %s", p.Name, said),
@@ -72,21 +81,23 @@ func (f *Facts) stateOfPod(p Pod) (_ *report.Finding, starting bool) {
 		report.OnNode("look for the reason in the kubelet's log", f.Kubelet.Distro().Log)), false
 }
 
-// stateOfRunningPod judges an API server by whether it answers. It may be between two crashes, or may not listen yet.
-func (f *Facts) stateOfRunningPod(p Pod, runs Runs, fresh time.Time) (_ *report.Finding, starting bool) {
-	if p.Name != APIServer || f.Kubelet.Credential.LeaseIsInDate() {
-		return nil, false
-	}
+// stateOfRunningServer judges an API server by whether it answers. It may be between two crashes, or may not listen yet.
+func (f *Facts) stateOfRunningServer(p Pod, runs Runs, fresh time.Time) (_ *report.Finding, starting bool) {
 	last, before := runs.Last, runs.Before
 	switch young := f.isRecent(last.Created); {
-	case young && before != nil && before.crashed() && before.Created.After(fresh):
+	case f.Kubelet.Credential.LeaseIsInDate() && !f.Cluster.Own.IsDown():
+		return nil, false
+	case young && !f.Cluster.Own.Serves() && before != nil && before.crashed() && before.Created.After(fresh):
 		return f.describeCrash(p, before), false
 	case young:
-		return nil, f.Kubelet.Credential.Outage != nil || f.Kubelet.Credential.CheckNode().Reason == report.ServerError
+		e := f.Kubelet.Credential
+		return nil, f.Cluster.Own.IsDown() || e.Outage != nil || e.CheckNode().Reason == report.ServerError
 	case !f.ownServerIsUnreachable():
 		return nil, false
 	case p.Changed.After(last.Created) && f.isRecent(p.Changed): // It is shutting down, to make way for the new one.
 		return nil, true
+	case f.probesAreRejected() != nil:
+		return f.probesAreRejected(), false
 	}
 	message := fmt.Sprintf("%s runs, but does not answer at %s", p.Name, f.Kubelet.Credential.Files.Server())
 	compare := fmt.Sprintf("compare that address with --bind-address and --secure-port in %s, "+
@@ -101,7 +112,7 @@ func (r *Run) crashed() bool {
 	const killed, terminated = 128 + 9, 128 + 15
 	endedByOthers := r.ExitCode == 0 || r.ExitCode == killed || r.ExitCode == terminated || r.Reason == "Unknown"
 	short := r.Finished.Sub(r.Created) < check.SlowStartTime
-	return r.Exited && (r.Reason == "OOMKilled" || (short && !endedByOthers))
+	return r.Exited && (r.Reason == "OOMKilled" || (short && !endedByOthers) || r.hasLogged(memberRemoved))
 }
 
 // mayCrashAgain reports whether the last run follows a crash, and has not yet lasted clearly longer than that one did.
@@ -127,6 +138,8 @@ func (f *Facts) describeCrash(p Pod, run *Run) *report.Finding {
 	case run.hasLogged(leaseLost):
 		message += ", since it could not renew its Lease in time"
 		correct = "unless the API server has just been restarted, find out why it or etcd is slow"
+	case p.Name == Etcd && !run.crashed() && run.hasLogged(awaitsQuorum):
+		return report.Because(fmt.Sprintf("etcd was stopped %s, while it still waited for a quorum", when))
 	case run.Reason == "OOMKilled":
 		return report.Because(p.Name+" was OOM-killed",
 			report.OnNode("free memory on this machine, or raise the limit in "+p.Manifest+" if it has one", ""))
@@ -136,7 +149,10 @@ func (f *Facts) describeCrash(p Pod, run *Run) *report.Finding {
 			message += " at " + f.Kubelet.Quote(redact.Quote(p.Flags["etcd-servers"]))
 		}
 		correct = "check --etcd-servers in " + p.Manifest + ", and that etcd has a quorum"
-		if f.Files.Pod(Etcd).Name == "" {
+		if f.hasLeader() {
+			correct = "etcd has a quorum now, so the next step may be enough; if not, check --etcd-servers in " + p.Manifest
+		}
+		if !f.hasEtcd() {
 			message += ", which has no manifest on this machine"
 		}
 	}

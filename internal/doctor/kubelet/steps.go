@@ -1,6 +1,9 @@
 package kubelet
 
 import (
+	"regexp"
+	"slices"
+
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor/check"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
@@ -30,4 +33,19 @@ func (f *Facts) ThenWaitForDoctor(steps ...report.Step) []report.Step {
 // EditUnit returns the steps of a change to the kubelet's unit, or to a file that the unit reads.
 func (f *Facts) EditUnit(edit string) []report.Step {
 	return f.ThenRestart(report.OnNode(edit, ""), check.ReloadSystemd)
+}
+
+// AnnounceHook returns the steps, in which each that starts the kubelet says that its hook makes it block.
+func (f *Facts) AnnounceHook(steps []report.Step) []report.Step {
+	if k := f.Process.Value; k == nil || !k.HasHook {
+		return steps
+	}
+	startsKubelet := regexp.MustCompile(`systemctl .*(start|--now) kubelet\b`)
+	steps = slices.Clone(steps)
+	for i, step := range steps {
+		if startsKubelet.MatchString(step.Command) {
+			steps[i].Text += "; its kubelet-ready hook may block this command for a minute"
+		}
+	}
+	return steps
 }

@@ -78,12 +78,12 @@ func StartSite(tb testing.TB, prepare func(*Machine)) *Site {
 	version := Run(tb, Bin("kubeadm"), "version", "--output=short")
 	config := WriteFile(tb, s.path("init.yaml"), []byte(fmt.Sprintf(siteInitConfig, version)+nativeKubeletConfig))
 	s.images = writeControlPlaneImages(tb, config, os.Getenv("E2E_ETCD_BIN"))
-	first := s.NewControlPlane(tb, 1)
+	first := s.NewControlPlane(1)
 	first.Run("kubeadm init --config " + config)
 	s.ControlPlanes = []*Machine{first}
 	s.connectAdmin(first)
 	for _, number := range []int{2, 3} {
-		m := s.NewControlPlane(tb, number)
+		m := s.NewControlPlane(number)
 		m.Run(s.JoinCommand(first, true))
 		s.ControlPlanes = append(s.ControlPlanes, m)
 	}
@@ -99,9 +99,9 @@ func StartSite(tb testing.TB, prepare func(*Machine)) *Site {
 func controlPlaneAddress(number int) string { return fmt.Sprint("203.0.113.1", number) }
 
 // NewControlPlane returns a machine with the images of a control plane, which is in no cluster. The number is 1 to 4.
-func (s *Site) NewControlPlane(tb testing.TB, number int) *Machine {
-	tb.Helper()
-	m := startMachine(tb, fmt.Sprint("cp-", number), controlPlaneAddress(number))
+func (s *Site) NewControlPlane(number int) *Machine {
+	s.tb.Helper()
+	m := startMachine(s.tb, fmt.Sprint("cp-", number), controlPlaneAddress(number))
 	s.prepare(m)
 	m.Run("ctr -n k8s.io images import " + s.images)
 	return m

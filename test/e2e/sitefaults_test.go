@@ -1,0 +1,288 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
+	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
+	"github.com/kubelet-ready/kubelet-ready/probe"
+	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
+)
+
+func TestSite(t *testing.T) {
+	part := siteParts(t)
+	part("one alert at 20 days", site.alertOnce)
+	part("47 hours left", site.warnEverywhere)
+	part("two expired, and the third serves", site.repairOthersFirst)
+	part("one off, and another to renew", site.renewBesideDeadMember)
+	part("one off, and etcd's CA to renew", site.keepLastMemberRunning)
+	part("two off", site.loseQuorum)
+	part("a hung etcd", site.hangEtcd)
+	part("all booted after their expiry", site.repairInTurn)
+	part("a bad flag in every scheduler", site.breakSchedulers)
+	part("a dead balancer", site.stopBalancer)
+	part("another staticPodPath", site.moveStaticPodPath)
+	part("no anonymous probes", site.rejectProbes)
+}
+
+func commandsOf(steps []probe.Step) (commands string) {
+	for _, step := range steps {
+		commands += step.Command
+	}
+	return commands
+}
+
+// pid returns that of a static pod's program.
+func pid(m *cluster.Machine, program string) string { return m.Run("pgrep -x -o " + program) }
+
+func (s site) awaitNodes(what string, holds func(fleet.Report) bool) (r fleet.Report) {
+	s.t.Helper()
+	cluster.Eventually(s.t, "nodes to say "+what, func() bool {
+		r = runNodes(s.t, s.AdminKubeconfig, "--request-timeout=3s")
+		return holds(r)
+	})
+	return r
+}
+
+func (s site) alertOnce() {
+	var targets []string
+	for _, m := range s.Workers {
+		process := m.In(s.t).Run("kubelet-ready serve --listen=:10281 --interval=1s >/dev/null 2>&1 & echo $!")
+		defer m.In(s.t).Run("kill " + process)
+		targets = append(targets, m.Address+":10281")
+	}
+	rules, err := filepath.Abs("../../deploy/prometheus/rules.yaml")
+	fixture.Must(s.t, err)
+	config := fmt.Sprintf("global: {scrape_interval: 1s, evaluation_interval: 1s}\nrule_files: [%q]\n"+
+		"scrape_configs: [{job_name: workers, static_configs: [{targets: [%q, %q]}]}]\n", rules, targets[0], targets[1])
+	program.Command(s.t, "prometheus", "--storage.tsdb.path", s.t.TempDir(), "--web.listen-address=127.0.0.1:9090",
+		"--config.file", cluster.WriteFile(s.t, s.t.TempDir()+"/prometheus.yaml", []byte(config))).Go()
+	page := func(path string) string {
+		_, body := fetchPage(s.t, "http://127.0.0.1:9090/api/v1/"+path)
+		return body
+	}
+	const metric = "kubelet_ready_server_certificate_expiration_timestamp_seconds"
+	awaitBoth := func(query string) {
+		cluster.Eventually(s.t, "both workers to have "+query, func() bool {
+			return strings.Count(page("query?query="+query), `"instance"`) == 2
+		})
+	}
+	awaitBoth(metric)
+	fixture.Contains(s.t, page("alerts"), `"alerts":[]`)
+
+	s.cp(2).Age(time.Now().Add(20*day + time.Hour))
+	awaitBoth(metric + "-time()<21*86400")
+	cluster.Eventually(s.t, "the alert", func() bool { return strings.Contains(page("alerts"), `"state":"firing"`) })
+	// Two of three attempts meet another server, and that must not end the alert.
+	for range 10 {
+		alerts := page("alerts")
+		fixture.Contains(s.t, alerts, "KubeletAPIServerCertificateExpiresSoon", "expires in 20d")
+		if count := strings.Count(alerts, `"alertname"`); count != 1 {
+			s.t.Fatalf("got %d alerts: %s", count, alerts)
+		}
+		time.Sleep(time.Second)
+	}
+	s.awaitWarning(s.cp(1), probe.ExpiresSoon, "a certificate of cp-2 (203.0.113.12) expires in 20d", "is done: go on to")
+	s.whileWriting(true, func() { s.operate(s.cp(1), 0) })
+	cluster.Eventually(s.t, "the alert to end", func() bool { return strings.Contains(page("alerts"), `"alerts":[]`) })
+}
+
+func (s site) warnEverywhere() {
+	end := time.Now().Add(47 * time.Hour).Truncate(time.Second)
+	for number := 1; number <= 3; number++ {
+		s.cp(number).Age(end)
+	}
+	r := s.awaitNodes("ExpiresSoon", func(r fleet.Report) bool { return r.Warnings != nil })
+	if r.Verdict != probe.VerdictWorks || r.Warnings[0].Reason != probe.ExpiresSoon || !r.ServerCertificate.NotAfter.Equal(end) {
+		s.t.Errorf("nodes says %+v", r)
+	}
+	s.awaitWarning(s.worker(), probe.ExpiresSoon, "the certificate of an API server expires in 46h")
+	fixture.Contains(s.t, s.worker().Run("kubelet-ready check --output=json"), end.UTC().Format(time.RFC3339))
+	fixture.Contains(s.t, s.cp(1).Run("kubelet-ready doctor"), "its control plane's first certificate expires in 46h")
+
+	// Each machine also runs another etcd and another API server on its network, which no step may end.
+	var others []string
+	for number := 1; number <= 3; number++ {
+		others = append(others, s.cp(number).Run(`for name in etcd kube-apiserver; do
+			bash -c "exec -a '$name' sleep inf" >/dev/null 2>&1 & echo $!; done | xargs`))
+	}
+	etcd := pid(s.cp(2), "etcd")
+	steps := s.awaitWarning(s.cp(2), probe.ExpiresSoon, "expire in 46h", "other control planes serve the API").Steps
+	s.whileWriting(true, func() {
+		s.follow(s.cp(2), steps, 0)
+		s.follow(s.cp(2), steps, 0)
+	})
+	for i, processes := range others {
+		s.cp(i + 1).Run("kill " + processes)
+	}
+	if pid(s.cp(2), "etcd") != etcd {
+		s.t.Error("etcd was restarted")
+	}
+}
+
+func (s site) repairOthersFirst() {
+	s.expireWhileRunning(s.cp(1))
+	s.expireWhileRunning(s.cp(2))
+	s.letExpireSoon(s.cp(3))
+	steps := s.awaitWarning(s.cp(3), probe.ExpiresSoon, "first repair", s.cp(1).Address, s.cp(2).Address).Steps
+	if commandsOf(steps) != "" {
+		s.t.Fatal("the last control plane that serves has commands to run")
+	}
+	s.whileWriting(true, func() { s.operate(s.cp(3), 0) })
+}
+
+func (s site) renewBesideDeadMember() {
+	s.switchOff(s.cp(3))
+	s.letExpireSoon(s.cp(1))
+	s.awaitWarning(s.cp(1), probe.ControlPlaneDown, "cp-3 (203.0.113.13) does not answer", "with 2 of its 3 members")
+	steps := s.awaitWarning(s.cp(1), probe.ExpiresSoon, s.cp(2).Address, s.cp(3).Address).Steps
+	s.whileWriting(true, func() {
+		// The last step is to go on to the others. This shows that the renewal is safe before that.
+		s.follow(s.cp(1), steps[:len(steps)-1], 0)
+		s.awaitWarning(s.cp(1), probe.ControlPlaneDown, "this machine is done: go on to cp-3")
+		s.operate(s.cp(1), 0)
+	})
+}
+
+// keepLastMemberRunning needs a restart of etcd, which reads its CA only at its start.
+func (s site) keepLastMemberRunning() {
+	const ca = "/etc/kubernetes/pki/etcd/ca"
+	s.switchOff(s.cp(3))
+	s.awaitWarning(s.cp(1), probe.ControlPlaneDown, "with 2 of its 3 members")
+	etcd := pid(s.cp(1), "etcd")
+	s.cp(1).Run(strings.Replace(codeBlock(s.t, expiryPage, "## If a CA expires"), "/etc/kubernetes/pki/ca", ca, 1))
+	steps := s.awaitWarning(s.cp(1), probe.ExpiresSoon, "old ones: etcd", "lose its quorum", "first repair cp-3").Steps
+	if commandsOf(steps) != "" {
+		s.t.Fatal("a member that holds the quorum has commands to run")
+	}
+	s.whileWriting(true, func() { s.operate(s.cp(1), 0) })
+	if pid(s.cp(1), "etcd") == etcd {
+		s.t.Error("etcd was not restarted")
+	}
+}
+
+func (s site) loseQuorum() {
+	s.switchOff(s.cp(1))
+	s.switchOff(s.cp(3))
+	s.awaitFault(s.cp(2), probe.ControlPlaneDown, "no quorum: 1 of its 3 members answers", s.cp(1).Address, s.cp(3).Address)
+	onWorker := s.awaitFault(s.worker(), probe.ServerUnreachable, "a load balancer does when it has no API server")
+	if strings.Contains(fmt.Sprint(onWorker), "MTU") {
+		s.t.Error("a closed connection is blamed on the MTU")
+	}
+	s.whileWriting(false, func() { s.operate(s.cp(2), 0) })
+}
+
+func (s site) hangEtcd() {
+	etcd := pid(s.cp(3), "etcd")
+	s.cp(3).Run("kill -STOP " + etcd)
+	s.awaitWarning(s.cp(1), probe.ControlPlaneDown, "the etcd member cp-3 (203.0.113.13) does not answer")
+	s.awaitFault(s.cp(3), probe.ControlPlaneDown, "etcd runs, but does not answer")
+	s.cp(3).Run("kill -CONT " + etcd)
+}
+
+// repairInTurn has no server to read the cluster's configuration from.
+func (s site) repairInTurn() {
+	for number := 1; number <= 3; number++ {
+		s.bootAfterExpiry(s.cp(number))
+	}
+	steps := s.awaitFault(s.cp(1), probe.ControlPlaneCertificateExpired,
+		"hook may block this command for a minute", "with ECDSA-P256 keys and for 2y as before").Steps
+	pause := slices.IndexFunc(steps, func(step probe.Step) bool { return strings.Contains(step.Text, "no quorum") })
+	s.whileWriting(false, func() {
+		s.follow(s.cp(1), steps[:pause], 0)
+		s.awaitFault(s.cp(1), probe.ControlPlaneDown, "no quorum", "this machine is done: go on to cp-")
+		s.follow(s.cp(1), steps[pause:], 0)
+	})
+	for number := 1; number <= 3; number++ {
+		m := s.cp(number)
+		m.Run("test ! -e /run/kubelet-renewal; test ! -e " + cluster.BootstrapKubeconfigPath)
+		m.Run(fmt.Sprintf(`cd /etc/kubernetes/pki; for file in apiserver*.crt etcd/[hps]*.crt; do
+			openssl x509 -in $file -noout -text -checkend %d >/run/text; grep -q P-256 /run/text; done`, 729*86400))
+	}
+}
+
+// edit replaces text in one of a machine's files, and returns the function that undoes that.
+func (s site) edit(m *cluster.Machine, file, old, replacement string) (undo func()) {
+	s.t.Helper()
+	text := textOf(s.t, m.Path(file))
+	fixture.Contains(s.t, text, old)
+	write := func(text string) { fixture.Must(s.t, os.WriteFile(m.Path(file), []byte(text), 0o600)) }
+	write(strings.Replace(text, old, replacement, 1))
+	return func() { write(text) }
+}
+
+func (s site) addFlag(m *cluster.Machine, pod, flag string) (undo func()) {
+	return s.edit(m, cluster.StaticPodDir+"/"+pod+".yaml", "    - "+pod+"\n", "    - "+pod+"\n    - "+flag+"\n")
+}
+
+func (s site) breakSchedulers() {
+	var undo []func()
+	for number := 1; number <= 3; number++ {
+		undo = append(undo, s.addFlag(s.cp(number), "kube-scheduler", badFlag))
+	}
+	s.awaitNodes("that the scheduler has no leader", func(r fleet.Report) bool {
+		return r.Verdict == probe.VerdictBroken && strings.HasPrefix(r.ControlPlane.Message, "kube-scheduler has no leader")
+	})
+	steps := s.awaitWarning(s.cp(1), probe.ControlPlaneDown, badFlag, "cannot tell whether another").Steps
+	screen, status := s.cp(1).Try(steps[0].Command)
+	if fixture.Contains(s.t, screen, "CONTROL PLANE NOT WORKING", "no new pod is scheduled"); status != 1 {
+		s.t.Errorf("nodes has exited %d", status)
+	}
+	s.whileWriting(true, func() {
+		for i := range undo {
+			undo[i]()
+			s.follow(s.cp(i+1), steps[len(steps)-1:], 0)
+		}
+	})
+}
+
+func (s site) stopBalancer() {
+	s.StopBalancer()
+	r := s.awaitNodes("ServerUnreachable", func(r fleet.Report) bool { return r.Error != nil })
+	fixture.Contains(s.t, fmt.Sprint(r.Error), "kubelet-ready doctor")
+	steps := s.awaitWarning(s.cp(1), probe.ControlPlaneDown, cluster.SiteEndpoint, "though its own API server does").Steps
+	fixture.Contains(s.t, s.cp(1).Run(steps[1].Command), "worker-2")
+
+	// An older kubeadm lets a control plane's kubelet go through the balancer too.
+	undo := s.edit(s.cp(2), cluster.KubeconfigPath, s.cp(2).Address+":6443", cluster.SiteEndpoint)
+	s.awaitFault(s.cp(2), probe.ControlPlaneDown, cluster.SiteEndpoint, "though its own API server does")
+	undo()
+	s.whileWriting(false, s.StartBalancer)
+}
+
+func (s site) moveStaticPodPath() {
+	m := s.cp(2)
+	undo := s.edit(m, cluster.KubeletConfigPath, cluster.StaticPodDir, "/etc/kubelet.d")
+	const setting = "set staticPodPath in " + cluster.KubeletConfigPath + " to " + cluster.StaticPodDir
+	s.awaitWarning(m, probe.ControlPlaneDown, setting)
+	m.SwitchOff()
+	m.SwitchOn()
+	steps := s.awaitFault(m, probe.ControlPlaneDown, setting).Steps
+	s.whileWriting(true, func() {
+		undo()
+		s.follow(m, steps, 0)
+	})
+}
+
+func (s site) rejectProbes() {
+	const flag = "--anonymous-auth=false"
+	m := s.cp(3)
+	undo := s.addFlag(m, "kube-apiserver", flag)
+	s.awaitWarning(m, probe.ControlPlaneDown, flag)
+	// The kubelet would otherwise wait four minutes before each restart.
+	s.edit(m, cluster.StaticPodDir+"/kube-apiserver.yaml", "failureThreshold: 24", "failureThreshold: 1")
+	steps := s.awaitFault(m, probe.ControlPlaneDown, flag, "reject the kubelet's probes").Steps
+	s.whileWriting(true, func() {
+		undo()
+		s.follow(m, steps, 0)
+	})
+}
