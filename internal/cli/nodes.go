@@ -42,7 +42,7 @@ func newNodes(typedAs string, choose func(runner)) *cobra.Command {
 It finds the cluster and logs in as kubectl does. It only reads, and uses whichever permissions you have.
 A node that you name is asked even if it looks healthy.
 
-Exit status: 0 no node shows a fault; 1 one does not work; 3 cannot tell.`,
+Exit status: 0 no node shows a fault; 1 one, or the control plane, does not work; 3 cannot tell.`,
 		Example: fmt.Sprintf("  %[1]s\n  %[1]s worker-7\n  %[1]s --context prod -l pool=gpu -o json", typedAs),
 		Args:    cobra.ArbitraryArgs,
 		RunE: func(_ *cobra.Command, args []string) error {

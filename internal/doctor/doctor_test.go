@@ -176,7 +176,7 @@ func TestFailedReadIsNeverGreen(t *testing.T) {
 func TestNoWarningHidesAnother(t *testing.T) {
 	f := given.Healthy()
 	given.All(given.ControlPlane, given.Crashes(controlplane.Scheduler, "Error: bad flag"))(f)
-	f.ControlPlane.OtherServers = []string{"192.0.2.2"}
+	f.ControlPlane.Listed = []controlplane.Peer{{Address: "192.0.2.2"}}
 	f.ControlPlane.Files.Certificates[given.OfProxy].RejectedBy = "front-proxy-ca.crt"
 	warnings := given.Judge(f).Warnings
 	if len(warnings) != 1 {

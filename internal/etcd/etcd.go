@@ -33,8 +33,7 @@ type Member struct {
 
 // State is a member's own view of its cluster.
 type State struct {
-	// ID is its own, and Connected holds those of the members to which it has a connection.
-	ID        string
+	// Connected holds the IDs of the members to which it has a connection.
 	Connected []string
 	HasLeader bool
 }
@@ -56,12 +55,12 @@ func ReadState(ctx context.Context, metricsURL string, credential *tls.Config) (
 		}
 		return found
 	}
-	ids, hasLeader := values(`etcd_server_id\{server_id="(\w+)"\} 1`), values(`etcd_server_has_leader ([01])`)
-	if ids == nil || hasLeader == nil {
+	hasLeader := values(`etcd_server_has_leader ([01])`)
+	if hasLeader == nil {
 		return nil, errors.New("its answer is not etcd's metrics")
 	}
 	connected := values(`etcd_network_active_peers\{.*Remote="(\w+)"\} [1-9]`)
-	return &State{ID: ids[0], Connected: connected, HasLeader: hasLeader[0] == "1"}, nil
+	return &State{Connected: connected, HasLeader: hasLeader[0] == "1"}, nil
 }
 
 // ListMembers asks the member at that peer URL, as a member does that joins it.

@@ -185,9 +185,10 @@ var Table = []Group{
 			"one",
 		Fix: "`kubeadm certs renew all`, and restart the static pods",
 	}, {
-		Name: "ControlPlaneDown", See: "doctor.md#control-plane",
-		Cause: "A static pod of a kubeadm control plane fails for another cause. The message quotes its last log line",
-		Fix:   "Correct what that line names, and restart the kubelet",
+		Name: ControlPlaneDown, See: "doctor.md#control-plane",
+		Cause: "A static pod of a kubeadm control plane fails for another cause, or etcd has no quorum. In `nodes`: " +
+			"no scheduler or no controller manager works",
+		Fix: "Correct what the message names, on the machine that it names",
 	}}},
 
 	{Name: "warnings", Headings: [3]string{"Warning", "Cause", "Fix"}, Rows: []Row{{
@@ -255,14 +256,14 @@ var Table = []Group{
 		Cause: "In `doctor`: a sign that `kubectl logs` fails, without proof",
 		Fix:   "Run `kubectl logs` for a pod on the node, which settles it",
 	}, {
-		Name: "ControlPlaneDown",
-		Cause: "In `doctor`: a static pod fails while the node still works, or a certificate on disk is from an " +
-			"untrusted CA",
-		Fix: "Correct what the message names, and restart the kubelet",
+		Name: ControlPlaneDown, See: "control-planes.md",
+		Cause: "In `doctor`: a static pod, another control plane or the load balancer fails while the node still works. " +
+			"Or a certificate on disk is from an untrusted CA",
+		Fix: "Correct what the message names, on the machine that it names",
 	}, {
 		Name: ExpiresSoon, See: expired,
-		Cause: "In `doctor`: a control plane's certificate, a CA or the `tlsCertFile` is about to expire, or has. Or a " +
-			"static pod missed a renewal",
+		Cause: "In `doctor` and `nodes`: a control plane's certificate, a CA or the `tlsCertFile` is about to expire, or " +
+			"has. Or a static pod missed a renewal",
 		Fix: "Renew it, and restart what uses it",
 	}}},
 

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -69,7 +70,8 @@ func TestControlPlane(t *testing.T) {
 	c.part(t, "a wrong key", controlPlane.replaceKey)
 	c.part(t, "a copy of a manifest, whose file has no volume", controlPlane.leaveCopy)
 	c.part(t, "a full etcd", controlPlane.fillEtcd)
-	c.part(t, "etcd's CA ends, by the page alone", controlPlane.followPage)
+	c.part(t, "by the page alone", controlPlane.followPage)
+	c.part(t, "etcd's CA expires", controlPlane.expireEtcdCA)
 	c.part(t, "expired tlsCertFile", controlPlane.expireServingFile)
 }
 
@@ -314,15 +316,25 @@ func (c controlPlane) lackCAKey() {
 
 // followPage runs the commands of the page, and none of doctor's.
 func (c controlPlane) followPage() {
+	c.Run("ln -s " + os.Getenv("E2E_CRICTL") + " /usr/bin")
+	defer c.Run("rm /usr/bin/crictl")
+	c.Reboot(func() { cluster.AgeControlPlane(c.t, time.Now().Add(-day)) })
+	c.awaitFault(probe.ControlPlaneCertificateExpired)
+	for range 2 {
+		c.Run(asUser + codeBlock(c.t, expiryPage, "## Without kubelet-ready"))
+		c.awaitAllWell()
+	}
+}
+
+func (c controlPlane) expireEtcdCA() {
 	const ca = "/etc/kubernetes/pki/etcd/ca"
 	c.Reboot(func() {
 		cluster.AgeControlPlane(c.t, time.Now().Add(-day))
 		cluster.AgeFile(c.t, ca+".crt", time.Now().Add(-day))
 	})
-	c.awaitFault(probe.ControlPlaneCertificateExpired, "have "+ca+".crt signed again")
+	steps := c.awaitFault(probe.ControlPlaneCertificateExpired, "have "+ca+".crt signed again", "stop etcd too").Steps
 	for range 2 {
 		c.Run(strings.Replace(codeBlock(c.t, expiryPage, "## If a CA expires"), "/pki/ca", "/pki/etcd/ca", 1))
-		c.Run(asUser + codeBlock(c.t, expiryPage, "## Without kubelet-ready"))
-		c.awaitAllWell()
+		c.repair(steps)
 	}
 }

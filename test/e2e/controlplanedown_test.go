@@ -74,7 +74,7 @@ func (c controlPlane) breakScheduler() {
 	c.Install("second.service", cluster.Run(c.t, "sh", "-ec", secondServer, cluster.Bin("kube-apiserver")))
 	c.Run("systemctl daemon-reload; systemctl start second")
 	cluster.Eventually(c.t, "doctor to see the other server", func() bool { return c.doctor().Ready })
-	c.wantWarning(probe.ControlPlaneDown, "another control plane is up, at "+cluster.NodeIP)
+	c.wantWarning(probe.ControlPlaneDown, "cannot tell whether another control plane's kube-scheduler works")
 
 	// A second fault of the same reason hides neither.
 	c.issueFromAnotherCA()

@@ -18,7 +18,6 @@ func TestSiteMembers(t *testing.T) {
 	part("a stale member, and a join that stops", site.removeStaleMember)
 	part("a damaged database", func(s site) { s.replaceMember(s.cp(2), damageDatabase, "panic") })
 	part("a lost disk", func(s site) { s.replaceMember(s.cp(3), loseDisk, "etcd's data on this machine") })
-	part("a lost disk of the first member", func(s site) { s.replaceMember(s.cp(1), loseDisk, "a cluster of its own") })
 	part("all databases damaged", site.restoreSnapshot)
 }
 
@@ -101,13 +100,9 @@ func (s site) removeStaleMember() {
 }
 
 func (s site) replaceMember(m *cluster.Machine, damage, shows string) {
-	helper := s.cp(1)
-	if m.Name == helper.Name {
-		helper = s.cp(2)
-	}
 	s.whileOff(m, damage)
 	steps := s.awaitFault(m, probe.ControlPlaneDown, shows, "replace this member, and restore no snapshot").Steps
-	s.whileWriting(true, func() { s.joinAgain(m, helper, steps) })
+	s.whileWriting(true, func() { s.joinAgain(m, s.cp(1), steps) })
 }
 
 func (s site) restoreSnapshot() {

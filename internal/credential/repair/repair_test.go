@@ -99,7 +99,7 @@ func TestEveryRepairHasStepsThatAShellCanRead(t *testing.T) {
 func TestEveryReasonOfTheGateHasARepair(t *testing.T) {
 	ofDoctor := []report.Reason{
 		report.Ready, report.Undetermined, report.ExpiresSoon, report.KubeletNotRunning, report.RuntimeNotReady,
-		report.NodeUnderPressure, report.PodsCannotStart, report.KubeletUnreachable,
+		report.NodeUnderPressure, report.PodsCannotStart, report.KubeletUnreachable, report.ControlPlaneDown,
 	}
 	source, err := os.ReadFile("../../report/reason.go")
 	fixture.Must(t, err)

@@ -80,12 +80,17 @@ func (f *Facts) servingFileExpires() *report.Finding {
 }
 
 // serverCertificateExpires leaves a kubeadm control plane to its own check, which knows each machine's certificates.
+// One that has expired is already a failure, or the warning BackendUnhealthy.
 func (f *Facts) serverCertificateExpires() *report.Finding {
 	e := f.Kubelet.Credential
-	if !e.Authenticated() || !kube.ExpiresSoon(e.Answer.ServerCertificate, e.Now) || f.ControlPlane.Exists() {
+	if !e.Authenticated() || f.ControlPlane.Exists() {
 		return nil
 	}
-	return report.Because(f.describeExpiry("the certificate of an API server", e.Answer.ServerCertificate),
+	cert := e.Answer.ServerCertificate
+	if !kube.ExpiresSoon(cert, e.Now) || e.Now.After(cert.NotAfter) {
+		return nil
+	}
+	return report.Because(f.describeExpiry("the certificate of an API server", cert),
 		report.OnControlPlane("renew it, and the other certificates there; this node needs no repair", ""))
 }
 

@@ -77,9 +77,9 @@ func TestControlPlaneCertificates(t *testing.T) {
 			Says: "for name in apiserver ", Omits: "renew all",
 		},
 		"beside another control plane": {
-			Change: given.All(expired, func(f *doctor.Facts) { f.ControlPlane.OtherServers = []string{"192.0.2.2"} }),
+			Change: given.All(expired, besideAnother),
 			Status: report.StatusFailed, Reason: controlplane.CertificateExpired,
-			Says: "one at a time, since each has certificates of its own; that includes 192.0.2.2",
+			Says: "only then go on to 192.0.2.2, one at a time",
 		},
 		"one that pods do not need": {
 			Change: given.All(given.ControlPlane, endsIn(given.OfProxy, -day)), Status: report.StatusOK,
@@ -94,7 +94,7 @@ func TestControlPlaneCertificates(t *testing.T) {
 		"renewed, and the old one fails": {
 			Change: given.All(given.ControlPlane, schedulerRenewed, logs(controlplane.Scheduler, time.Second, rejected)),
 			Status: report.StatusFailed, Reason: controlplane.CertificateExpired,
-			Says: "pkill", Omits: "certs renew",
+			Says: "tasks kill", Omits: "certs renew",
 		},
 		"renewed, with an old error": {
 			Change: given.All(given.ControlPlane, schedulerRenewed, logs(controlplane.Scheduler, time.Hour/4, rejected)),
@@ -185,8 +185,8 @@ func TestStaticPods(t *testing.T) {
 			Status: report.StatusOK,
 		},
 		"the scheduler, beside another control plane": {
-			Change: given.All(scheduler, func(f *doctor.Facts) { f.ControlPlane.OtherServers = []string{"192.0.2.2"} }),
-			Status: report.StatusOK, Says: "another control plane is up, at 192.0.2.2",
+			Change: given.All(scheduler, besideAnother),
+			Status: report.StatusOK, Says: "cannot tell whether another control plane's kube-scheduler works",
 		},
 		"the scheduler, without its Lease": {
 			Change: given.All(given.ControlPlane, given.Crashes(controlplane.Scheduler, "Leaderelection lost")),

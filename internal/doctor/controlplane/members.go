@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
@@ -61,53 +60,33 @@ func (f *Facts) describeUnfinishedJoin() *report.Finding {
 	return report.Because(message, f.thenWaitForControlPlane(steps...)...)
 }
 
-// lostDataMessage begins each message of lostData.
-const lostDataMessage = "etcd's data on this machine is damaged or lost"
-
 // lostData returns the fault of an etcd that cannot go on with its data, or nil.
-func (f *Facts) lostData(p Pod) *report.Finding {
+func (f *Facts) lostData() *report.Finding {
+	const fault = "damaged or lost"
 	runs := f.StaticPods.Value[Etcd]
 	run := runs.Last
-	if p.Name != Etcd || p.Err != nil || run == nil {
-		return nil
-	}
-	replace := append([]report.Step{report.OnNode("other control planes hold the data, so replace this member, and "+
-		"restore no snapshot; if its disk has failed, replace that first", "")},
-		stepsToJoinAgain(fmt.Sprintf("kubelet-ready doctor --output=json | grep -q %s", report.ShellQuote("damaged or lost")))...)
-
-	if run.Running && len(f.Cluster.Members.Value) == 1 && f.isCalledByOtherCluster(run) {
-		replace[0].Text = "if you have just restored a snapshot here, stop, and replace the other members; if not, " +
-			replace[0].Text
-		return report.Because(lostDataMessage+": it has begun a cluster of its own, while the members of the old one "+
-			"still call it, so this machine's API server has other data than theirs", replace...)
-	}
 	if runs.mayCrashAgain(f.Kubelet.Now()) {
 		run = runs.Before
 	}
-	if !run.crashed() || !run.hasLogged(dataIsLost) || run.hasLogged(diskIsUnusable) {
+	if run == nil || !run.crashed() || !run.hasLogged(dataIsLost) || run.hasLogged(diskIsUnusable) {
 		return nil
 	}
-	message := lostDataMessage + f.quoteRun(run)
-	if f.othersServe() {
-		return report.Because(message, replace...)
+	message := "etcd's data on this machine is " + fault + f.quoteRun(run)
+	if !f.othersServe() {
+		return report.Because(message, f.stepsToRestore()...)
 	}
-	return report.Because(message, f.stepsToRestore(p)...)
-}
-
-func (f *Facts) isCalledByOtherCluster(run *Run) bool {
-	mismatch := regexp.MustCompile(otherCluster)
-	for _, entry := range slices.Backward(run.Log) {
-		if entry.Text.Matches(mismatch) {
-			return f.isRecent(entry.Time)
-		}
-	}
-	return false
+	replace := report.OnNode("other control planes hold the data, so replace this member, and restore no snapshot; "+
+		"if its disk has failed, replace that first", "")
+	guard := "kubelet-ready doctor --output=json | grep -q " + report.ShellQuote(fault)
+	return report.Because(message, slices.Insert(stepsToJoinAgain(guard), 0, replace)...)
 }
 
 // stepsToRestore moves the snapshot away once it is used, so that a second paste cannot undo the writes since.
-func (f *Facts) stepsToRestore(p Pod) []report.Step {
+func (f *Facts) stepsToRestore() []report.Step {
 	const snapshot = "/var/lib/etcd-snapshot.db"
-	dir, name, peerURL := cmp.Or(p.fileOf("data-dir"), etcdDataDir), p.Flags["name"], p.Flags["initial-advertise-peer-urls"]
+	p := f.Files.Pod(Etcd)
+	dir := cmp.Or(p.fileOf("data-dir"), etcdDataDir)
+	name, peerURL := p.Flags["name"], p.Flags["initial-advertise-peer-urls"]
 	restore := fmt.Sprintf("etcdutl snapshot restore %[1]s --data-dir %[2]s/restored --name %[3]s "+
 		"--initial-cluster %[4]s --initial-advertise-peer-urls %[5]s --bump-revision 1000000000 --mark-compacted && "+
 		"mv -T --backup=numbered %[2]s/restored/member %[2]s/member && rmdir %[2]s/restored && "+

@@ -15,7 +15,6 @@ const (
 		`has already been bootstrapped|Was the raft log corrupted|snapshot file doesn't exist|` + memberRemoved
 	memberRemoved  = `has been permanently removed`
 	diskIsUnusable = `(?i)no space left|permission denied|read-only file system|cannot allocate memory`
-	otherCluster   = `cluster ID mismatch`
 	awaitsQuorum   = `failed to publish local member|publish error`
 	// afterLogHeader has a line without the header of klog or of etcd as its group.
 	afterLogHeader = `^(?:[IWEF]\d{4} [^\]]*\] |\S+ \S+ [A-Z] \| )?(?s)(.*)`

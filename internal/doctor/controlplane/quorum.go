@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -151,4 +152,9 @@ func (f *Facts) unaskedEtcd() (notSeen string, unread []string) {
 	return notSeen, unread
 }
 
-func (f *Facts) quoteErr(err error) string { return f.Kubelet.Quote(redact.Quote(err.Error())) }
+func (f *Facts) quoteErr(err error) string {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return "timed out"
+	}
+	return f.Kubelet.Quote(redact.Quote(err.Error()))
+}

@@ -16,10 +16,10 @@ import (
 // whyPodIsDown returns why a static pod does not work. If there is no such cause, starting says that it does not work
 // yet.
 func (f *Facts) whyPodIsDown(p Pod) (_ *report.Finding, starting bool) {
-	if lost := f.lostData(p); lost != nil {
-		return lost, false
-	}
 	found, starting := f.stateOfPod(p)
+	if found != nil && p.Name == Etcd && p.Err == nil && f.lostData() != nil {
+		return f.lostData(), false
+	}
 	if lost := f.addressIsLost(p); lost != nil && (found != nil || f.ownServerIsUnreachable()) {
 		if found != nil {
 			lost.Message += "; " + found.Message

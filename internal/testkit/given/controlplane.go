@@ -48,7 +48,7 @@ func ControlPlane(f *doctor.Facts) {
 	for i := range c.Certificates {
 		c.Certificates[i].Certificate, c.Certificates[i].Renewable = YearEndingIn(100*day), true
 	}
-	f.Kubelet.Host.Addresses.Value, f.Kubelet.Host.Commands = []string{ownAddress}, []string{"pkill"}
+	f.Kubelet.Host.Addresses.Value, f.Kubelet.Host.Commands = []string{ownAddress}, []string{"ctr"}
 	f.Kubelet.Credential.Files.Config.Host = "https://" + ownAddress + ":6443"
 }
 

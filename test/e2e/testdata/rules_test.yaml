@@ -132,3 +132,36 @@ tests:
             exp_annotations:
               summary: "The CA in the kubelet's kubeconfig on c expires within 30 days, or has expired."
               description: *doctor
+
+  - name: API servers with 20 days, 40 days and nothing left of a year, and one with 3 hours left of a day
+    interval: 1m
+    input_series:
+      - {series: 'kubelet_ready_server_certificate_not_before_timestamp_seconds{cluster="x",node="a"}', values: -29808000x70}
+      - {series: 'kubelet_ready_server_certificate_expiration_timestamp_seconds{cluster="x",node="a"}', values: 1728000x70}
+      - {series: 'kubelet_ready_server_certificate_not_before_timestamp_seconds{cluster="x",node="b"}', values: -29808000x70}
+      - {series: 'kubelet_ready_server_certificate_expiration_timestamp_seconds{cluster="x",node="b"}', values: 1728000x70}
+      - {series: 'kubelet_ready_server_certificate_not_before_timestamp_seconds{cluster="y",node="c"}', values: -28080000x70}
+      - {series: 'kubelet_ready_server_certificate_expiration_timestamp_seconds{cluster="y",node="c"}', values: 3456000x70}
+      - {series: 'kubelet_ready_server_certificate_not_before_timestamp_seconds{node="d"}', values: -31536060x70}
+      - {series: 'kubelet_ready_server_certificate_expiration_timestamp_seconds{node="d"}', values: -60x70}
+      - {series: 'kubelet_ready_server_certificate_not_before_timestamp_seconds{cluster="z",node="e"}', values: -75600x70}
+      - {series: 'kubelet_ready_server_certificate_expiration_timestamp_seconds{cluster="z",node="e"}', values: 10800x70}
+    alert_rule_test:
+      - alertname: KubeletAPIServerCertificateExpiresSoon
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: {cluster: x, severity: warning}
+            exp_annotations:
+              summary: "The certificate of an API server expires in 20d 0h 0m 0s."
+              description: &each "The other certificates of its control plane usually expire with it. On each control plane, run: sudo kubelet-ready doctor"
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The certificate of an API server has expired.", description: *each}
+
+  - name: an API server that renews a certificate of an hour after 50 minutes
+    interval: 10m
+    input_series:
+      - {series: 'kubelet_ready_server_certificate_not_before_timestamp_seconds{node="a"}', values: 0x4 3000x4}
+      - {series: 'kubelet_ready_server_certificate_expiration_timestamp_seconds{node="a"}', values: 3600x4 6600x4}
+    alert_rule_test:
+      - {alertname: KubeletAPIServerCertificateExpiresSoon, eval_time: 40m}
+      - {alertname: KubeletAPIServerCertificateExpiresSoon, eval_time: 70m}
