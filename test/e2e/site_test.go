@@ -265,6 +265,8 @@ func (s site) follow(m *cluster.Machine, steps []probe.Step, depth int) {
 	}
 	for _, step := range steps {
 		switch {
+		case step.On == "control-plane": // Here, those only show things.
+			m.Try("export KUBECONFIG=" + cluster.AdminKubeconfigPath + "; " + step.Command)
 		case step.Command != "":
 			if output, status := m.Try(step.Command); status != 0 && !strings.Contains(step.Command, "[y/N]") {
 				s.t.Fatalf("on %s, %s exited %d: %s", m.Name, step.Command, status, output)

@@ -69,13 +69,12 @@ func (f *Facts) checkControlPlane() report.Result {
 // warnOfCluster adds the faults that this node works in spite of, and that no static pod's state shows.
 func (f *Facts) warnOfCluster(r *report.Result) {
 	ownPodIsDown := slices.ContainsFunc(r.Warnings, func(w report.Finding) bool { return w.Reason == Down })
-	switch found := f.probesAreRejected(); {
-	case ownPodIsDown:
-	case found != nil:
+	found, server := f.probesAreRejected(), f.StaticPods.Value[APIServer].Last
+	if found == nil && server != nil && f.Cluster.Own.IsDown() {
+		found = f.describeUnreadyServer(server)
+	}
+	if found != nil && !ownPodIsDown {
 		r.Warn(Down, found.Message, found.Steps...)
-	case f.Cluster.Own.IsDown() && f.StaticPods.Value[APIServer].Last != nil:
-		r.Warn(Down, fmt.Sprintf("%s runs, but is not ready: %v", APIServer, f.Cluster.Own.Err),
-			f.StaticPods.Value[APIServer].Last.stepToReadLog())
 	}
 	// A member that has no leader has already named the others.
 	if f.hasLeader() || !f.hasEtcd() {

@@ -95,7 +95,8 @@ func (f *Facts) warnOfPeers(r *report.Result, isDone bool) {
 	if failing != nil {
 		r.Warn(Down, strings.Join(faults, "; ")+f.describeQuorumKept(), append(f.goOnTo(failing, isDone), removals...)...)
 	}
-	if expiring != nil && isDone { // Otherwise this machine's own renewal ends with the others.
+	// Otherwise another step already leads on.
+	if expiring != nil && failing == nil && isDone {
 		r.Warn(report.ExpiresSoon, strings.Join(expiries, "; "), f.goOnTo(expiring, isDone)...)
 	}
 }

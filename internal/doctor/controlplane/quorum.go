@@ -105,11 +105,11 @@ func (f *Facts) describeLostQuorum(run *Run) *report.Finding {
 	if f.othersServe() {
 		message = "this machine's etcd is cut off from the quorum, which other control planes still have"
 	}
-	missing := f.peersThat(func(p Peer) bool { return !f.isSound(p) })
-	if len(missing) == 0 {
-		return report.Because(message+": it has no leader", run.stepToReadLog(),
-			report.OnNode("run doctor on each other control plane, and check the network and the disks of all", ""))
+	if _, quorum, sound := f.countVotes(f.isSound); sound+1 >= quorum {
+		return report.Because(message+": it has not elected a leader", run.stepToReadLog(), report.OnNode(
+			"if that lasts, run doctor on each other control plane, and check the network and the disks of all", ""))
 	}
+	missing := f.peersThat(func(p Peer) bool { return !f.isSound(p) })
 	voters, quorum, answering := f.countVotes(func(p Peer) bool { return p.Shown != nil })
 	verb := "answer"
 	if answering == 0 {

@@ -213,6 +213,7 @@ func (f *Facts) askPeers(ctx context.Context, members []etcd.Member) []Peer {
 		}
 	}
 	asking.Wait()
+	slices.SortFunc(peers, func(a, b Peer) int { return strings.Compare(a.String(), b.String()) })
 	return peers
 }
 

@@ -116,6 +116,6 @@ func (f *Facts) stopCommand(gently bool, pods ...string) string {
 // stepToRetryPods also serves a kubelet that has never reached its server, which does not replace a static pod whose
 // manifest has changed.
 func (f *Facts) stepToRetryPods() report.Step {
-	return report.OnNode("restart the kubelet, so that it tries the static pods again at once; that stops none of them",
+	return report.OnNode("restart the kubelet, so that it tries the failed pods again at once while others go on",
 		f.Kubelet.Distro().Restart)
 }

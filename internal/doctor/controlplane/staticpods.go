@@ -92,17 +92,28 @@ func (f *Facts) stateOfRunningServer(p Pod, runs Runs, fresh time.Time) (_ *repo
 	case young:
 		e := f.Kubelet.Credential
 		return nil, f.Cluster.Own.IsDown() || e.Outage != nil || e.CheckNode().Reason == report.ServerError
-	case !f.ownServerIsUnreachable():
+	case !f.ownServerIsUnreachable() && (f.Kubelet.Credential.Outage == nil || !f.Cluster.Own.IsDown()):
 		return nil, false
 	case p.Changed.After(last.Created) && f.isRecent(p.Changed): // It is shutting down, to make way for the new one.
 		return nil, true
 	case f.probesAreRejected() != nil:
 		return f.probesAreRejected(), false
+	case !f.ownServerIsUnreachable():
+		return f.describeUnreadyServer(last), false
 	}
 	message := fmt.Sprintf("%s runs, but does not answer at %s", p.Name, f.Kubelet.Credential.Files.Server())
 	compare := fmt.Sprintf("compare that address with --bind-address and --secure-port in %s, "+
 		"and check this machine's firewall", p.Manifest)
 	return report.Because(message+f.quoteRun(last), report.OnNode(compare, ""), last.stepToReadLog()), false
+}
+
+func (f *Facts) describeUnreadyServer(run *Run) *report.Finding {
+	next := "check the etcd in its --etcd-servers, and that it has a quorum"
+	if f.hasLeader() {
+		next = "etcd has a quorum; if that is new, give the API server a minute, and if not, correct what its log names"
+	}
+	return report.Because(fmt.Sprintf("%s runs, but is not ready: %v", APIServer, f.Cluster.Own.Err),
+		run.stepToReadLog(), report.OnNode(next, ""))
 }
 
 func (f *Facts) isRecent(t time.Time) bool { return f.Kubelet.Now().Sub(t) < check.SlowStartTime }

@@ -89,6 +89,7 @@ func startMachine(tb testing.TB, name, address string) *Machine {
 		"nsenter", "--target", string(manager), "--mount", "--cgroup"}
 	Run(tb, "ip", "link", "add", name, "master", bridge, "up", "type", "veth",
 		"peer", "name", "eth0", "netns", strconv.Itoa(m.pid))
+	tb.Cleanup(func() { Run(tb, "ip", "link", "delete", name) })
 	m.Run(fmt.Sprintf("ip address add %s/24 dev eth0; ip link set eth0 up; ip route add default via %s",
 		address, SiteBalancerIP))
 	// No name server answers here, and a kubelet would wait for one before each pod.

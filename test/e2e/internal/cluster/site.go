@@ -49,6 +49,7 @@ const siteBalancerConfig = `listen servers
 	option redispatch
 	default-server check check-ssl verify none inter 1s fall 2 rise 1
 	timeout connect 1s
+	timeout check 3s
 	timeout client 1h
 	timeout server 1h
 `
