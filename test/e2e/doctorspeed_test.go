@@ -90,6 +90,34 @@ func BenchmarkSpeedOfDoctor(b *testing.B) {
 	})
 }
 
+// BenchmarkSpeedOfDoctorOnASite times whole processes on the first of three control planes, with the time that it takes
+// to enter that machine.
+func BenchmarkSpeedOfDoctorOnASite(b *testing.B) {
+	s := cluster.StartSite(b, func(m *cluster.Machine) { m.Run("install " + binary + " " + installedBinary) })
+	first := s.ControlPlanes[0]
+	timed := func(name, command string) contender {
+		return contender{name, func() time.Duration {
+			start := time.Now()
+			first.Try(command)
+			return time.Since(start)
+		}}
+	}
+	doctor := timed("doctor", "kubelet-ready doctor --request-timeout=3s")
+	kubectl := timed("kubectl version", "kubectl --kubeconfig "+cluster.AdminKubeconfigPath+" version")
+	first.Run("until kubelet-ready doctor --strict; do sleep 1; done; sleep 15")
+	b.Run("healthy", func(b *testing.B) { compareSpeeds(b, *rounds, doctor, kubectl) })
+	for name, m := range map[string]*cluster.Machine{"hung peer": s.ControlPlanes[2], "hung etcd": first} {
+		b.Run(name, func(b *testing.B) {
+			etcd := pid(m, "etcd")
+			m.Run("kill -STOP " + etcd)
+			if median := compareSpeeds(b, 3, doctor, kubectl)[0]; median > 3300 {
+				b.Errorf("the median is %.0f ms, want at most 3 s more than a healthy look", median)
+			}
+			m.Run("kill -CONT " + etcd + "; until kubelet-ready doctor --strict; do sleep 1; done")
+		})
+	}
+}
+
 // becomeBusy starts that many pods, and then logs that many errors of other pods in the kubelet's name.
 func (w worker) becomeBusy(pods, lines int) {
 	each(extraArgs("--max-pods=300"), restartKubelet)(w)

@@ -83,6 +83,10 @@ func TestQuorum(t *testing.T) {
 				func(f *doctor.Facts) { f.ControlPlane.Cluster.Shared = &controlplane.Server{} }),
 			Status: report.StatusFailed, Reason: controlplane.Down, Says: "cut off from the quorum",
 		},
+		"metrics that have missed a peer's return": {
+			Change: given.All(three, func(f *doctor.Facts) { f.ControlPlane.Cluster.Etcd.Value.Connected = nil }),
+			Status: report.StatusOK, Omits: "warning",
+		},
 		"a first election": {
 			Change: given.All(three, noLeader, justStarted), Status: report.StatusBlocked, Reason: report.Starting,
 		},

@@ -36,10 +36,11 @@ func (f *Facts) faultOfMember(p Peer) string {
 	return ""
 }
 
-// isConnected is true where etcd's metrics do not tell.
+// isConnected is true where etcd's metrics do not tell. They can go on showing a peer as lost after it is back, so an API
+// server that works with that peer counts too.
 func (f *Facts) isConnected(p Peer) bool {
 	state := f.Cluster.Etcd.Value
-	return state == nil || slices.Contains(state.Connected, p.Member.ID.String())
+	return state == nil || slices.Contains(state.Connected, p.Member.ID.String()) || (state.HasLeader && f.serves(p))
 }
 
 // countVotes returns how many members vote, how many of them a quorum needs, and for how many of the others holds is
