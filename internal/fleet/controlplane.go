@@ -76,16 +76,17 @@ func (s *cluster) missingLeaders() *report.Finding {
 	}}
 }
 
-// expiryToWarnOf leaves out a certificate whose expiry is already the report's error.
+// expiryToWarnOf leaves out a certificate whose expiry is already the report's error. It goes by this machine's clock,
+// as kubectl will when it rejects the certificate.
 func (s *cluster) expiryToWarnOf() *report.Finding {
-	cert := s.serverCertificate
-	if s.listErr != nil || !kube.ExpiresSoon(cert, s.now) {
+	cert, now := s.serverCertificate, time.Now()
+	if s.listErr != nil || !kube.ExpiresSoon(cert, now) {
 		return nil
 	}
 	return &report.Finding{
 		Reason: report.ExpiresSoon,
 		Message: fmt.Sprintf("the certificate of an API server %s, at %s; the others of its control plane usually "+
-			"expire with it", report.Expiry(cert.NotAfter, s.now), report.Stamp(cert.NotAfter)),
+			"expire with it", report.Expiry(cert.NotAfter, now), report.Stamp(cert.NotAfter)),
 		Steps: []report.Step{report.OnControlPlane(doctorOnEach, "")},
 	}
 }

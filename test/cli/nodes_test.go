@@ -333,6 +333,7 @@ func TestNodesSaysWhichRightItLacks(t *testing.T) {
 	t.Parallel()
 	for pathEnd, tc := range map[string]struct{ note, reason string }{
 		"/leases":                     {"list leases in kube-node-lease", "Unauthorized"},
+		"/leases/kube-scheduler":      {"get leases in kube-system", "Unauthorized"},
 		"/events":                     {"list events", "Unauthorized"},
 		"/pods/cart":                  {"get pods", "Unauthorized"},
 		"/certificatesigningrequests": {"list certificatesigningrequests", "Unauthorized"},
@@ -352,6 +353,36 @@ func TestNodesSaysWhichRightItLacks(t *testing.T) {
 				t.Errorf("got:\n%s", screen)
 			}
 		})
+	}
+}
+
+func TestNodesJudgesTheLeadersLeases(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		age    time.Duration
+		status int
+		says   string
+	}{
+		"renewed":           {2 * time.Second, 0, "NO FAULT SEEN at"},
+		"during a takeover": {30 * time.Second, 0, "NO FAULT SEEN at"},
+		"expired":           {5 * time.Minute, 1, "kube-controller-manager has no leader, so no pod is replaced"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t)
+			f.add("good")
+			f.fail("/leases/kube-controller-manager", sends(f.add("other").renewed(tc.age).lease))
+			f.nodes = f.nodes[:1]
+			fixture.Contains(t, f.screen(tc.status), tc.says, "1 node is Ready")
+		})
+	}
+}
+
+func TestNodesMeetsAnExpiredServerBehindABalancerEachTime(t *testing.T) {
+	f := newFleet(t)
+	f.add("good")
+	f.server.Change(func(s *standin.State) { s.BadBackend = standin.ExpiredBackend })
+	for range 3 {
+		fixture.Contains(t, f.screen(0), "with warnings", "Warning: ExpiresSoon", "an API server expired")
 	}
 }
 

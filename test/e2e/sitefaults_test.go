@@ -25,6 +25,7 @@ func TestSite(t *testing.T) {
 	part("two expired, and the third serves", site.repairOthersFirst)
 	part("one off, and another to renew", site.renewBesideDeadMember)
 	part("one off, and etcd's CA to renew", site.keepLastMemberRunning)
+	part("a firewall before two API servers", site.dropServerPorts)
 	part("two off", site.loseQuorum)
 	part("a hung etcd", site.hangEtcd)
 	part("all booted after their expiry", site.repairInTurn)
@@ -170,10 +171,20 @@ func (s site) keepLastMemberRunning() {
 	}
 }
 
+func (s site) dropServerPorts() {
+	for _, m := range []*cluster.Machine{s.cp(2), s.cp(3)} {
+		m.Run("iptables-legacy -A INPUT -i eth0 -p tcp --dport 6443 -j DROP")
+		s.undo[m.Address] = func() { m.Run("iptables-legacy -F") }
+	}
+	s.letExpireSoon(s.cp(1))
+	s.awaitWarning(s.cp(1), probe.ExpiresSoon, "the only one that works", "no firewall")
+	s.whileWriting(true, func() { s.operate(s.cp(1), 0) })
+}
+
 func (s site) loseQuorum() {
 	s.switchOff(s.cp(1))
 	s.switchOff(s.cp(3))
-	s.awaitFault(s.cp(2), probe.ControlPlaneDown, "no quorum: 1 of its 3 members answers", s.cp(1).Address, s.cp(3).Address)
+	s.awaitFault(s.cp(2), probe.ControlPlaneDown, "no quorum: 1 of the 3 members answers", s.cp(1).Address, s.cp(3).Address)
 	onWorker := s.awaitFault(s.worker(), probe.ServerUnreachable, "a load balancer does when it has no API server")
 	if strings.Contains(fmt.Sprint(onWorker), "MTU") {
 		s.t.Error("a closed connection is blamed on the MTU")

@@ -3,7 +3,7 @@
 package e2e
 
 import (
-	"os"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -18,6 +18,8 @@ func TestSiteMembers(t *testing.T) {
 	part("a stale member, and a join that stops", site.removeStaleMember)
 	part("a damaged database", func(s site) { s.replaceMember(s.cp(2), damageDatabase, "panic") })
 	part("a lost disk", func(s site) { s.replaceMember(s.cp(3), loseDisk, "etcd's data on this machine") })
+	part("a live member that is removed", site.removeLiveMember)
+	part("a snapshot restored on one machine", site.splitBrain)
 	part("all databases damaged", site.restoreSnapshot)
 }
 
@@ -48,13 +50,7 @@ func (s site) joinAgain(m, helper *cluster.Machine, steps []probe.Step) {
 			lines := strings.Split(helper.Run(step.Command), "\n")
 			join = lines[len(lines)-1] + ignoreChecks
 		case strings.HasPrefix(step.Text, "run that join command"):
-			cluster.Eventually(s.t, "kubeadm to join", func() bool {
-				output, status := m.Try(join)
-				if status != 0 && !strings.Contains(output, "already exists in the cluster") {
-					s.t.Fatal(output)
-				}
-				return status == 0
-			})
+			s.join(m, join)
 		case step.Command != "":
 			m.Run(step.Command)
 		}
@@ -62,6 +58,18 @@ func (s site) joinAgain(m, helper *cluster.Machine, steps []probe.Step) {
 	if output, _ := m.Try(reset); strings.Contains(output, "Are you sure") {
 		s.t.Fatal("a second paste resets the machine again")
 	}
+}
+
+// join tries again for as long as the machine's old Node is Ready.
+func (s site) join(m *cluster.Machine, command string) {
+	s.t.Helper()
+	cluster.Eventually(s.t, "kubeadm to join", func() bool {
+		output, status := m.Try(command)
+		if status != 0 && !strings.Contains(output, "already exists in the cluster") {
+			s.t.Fatal(output)
+		}
+		return status == 0
+	})
 }
 
 // removeMembers runs each command of doctor's that removes a member, first with no answer and then twice with yes.
@@ -105,15 +113,43 @@ func (s site) replaceMember(m *cluster.Machine, damage, shows string) {
 	s.whileWriting(true, func() { s.joinAgain(m, s.cp(1), steps) })
 }
 
+func etcdctl(m *cluster.Machine, arguments string) string {
+	return m.Run("cd /etc/kubernetes/pki/etcd; $E2E_ETCD_BIN/etcdctl --cacert ca.crt --cert server.crt --key server.key " +
+		"--endpoints https://127.0.0.1:2379 " + arguments)
+}
+
+func (s site) removeLiveMember() {
+	id := etcdctl(s.cp(1), "member list | grep "+s.cp(2).Address+" | cut -d, -f1")
+	cluster.Eventually(s.t, "etcd to let the member go", func() bool {
+		return strings.Contains(etcdctl(s.cp(1), "member remove "+id+" || true"), "removed")
+	})
+	steps := s.awaitFault(s.cp(2), probe.ControlPlaneDown, "was removed from its cluster").Steps
+	s.whileWriting(true, func() { s.joinAgain(s.cp(2), s.cp(1), steps) })
+}
+
+func (s site) splitBrain() {
+	m := s.cp(2)
+	etcdctl(m, "snapshot save /run/snapshot.db")
+	s.whileOff(m, fmt.Sprintf(`$E2E_ETCD_BIN/etcdutl snapshot restore /run/snapshot.db --data-dir /run/restored \
+		--name %s --initial-cluster %[1]s=https://%s:2380 --initial-advertise-peer-urls https://%[2]s:2380
+		rm -r /var/lib/etcd/member; mv /run/restored/member /var/lib/etcd`, m.Name, m.Address))
+	s.awaitWarning(m, probe.ControlPlaneDown, "keep calling it", "split brain")
+	s.awaitWarning(s.cp(1), probe.ControlPlaneDown, m.Address, "split brain")
+	s.awaitWarning(s.cp(3), probe.ControlPlaneDown, m.Address, "split brain")
+
+	m.Run("kubeadm reset --force")
+	s.removeMembers(s.cp(1))
+	s.join(m, s.JoinCommand(s.cp(1), true))
+}
+
 func (s site) restoreSnapshot() {
-	first, programs := s.cp(1), os.Getenv("E2E_ETCD_BIN")
-	first.Run("cd /etc/kubernetes/pki/etcd; " + programs + "/etcdctl --cacert ca.crt --cert server.crt --key server.key " +
-		"--endpoints https://127.0.0.1:2379 snapshot save /run/snapshot.db")
+	first := s.cp(1)
+	etcdctl(first, "snapshot save /run/snapshot.db")
 	for number := 1; number <= 3; number++ {
 		s.whileOff(s.cp(number), damageDatabase)
 	}
 	steps := s.awaitFault(first, probe.ControlPlaneDown, "damaged or lost", "restore a snapshot").Steps
-	first.Run("cp /run/snapshot.db /var/lib/etcd-snapshot.db; ln -s " + programs + "/etcdutl /usr/bin")
+	first.Run("cp /run/snapshot.db /var/lib/etcd-snapshot.db; ln -s $E2E_ETCD_BIN/etcdutl /usr/bin")
 	s.whileWriting(false, func() { s.follow(first, steps, 0) })
 	if _, status := first.Try(steps[2].Command); status == 0 {
 		s.t.Fatal("a second paste restores the snapshot again")

@@ -76,7 +76,7 @@ func TestQuorum(t *testing.T) {
 		"three of five off": {
 			Change: given.All(members(5), peer(2, isOff), peer(4, isOff), peer(5, isOff), noLeader),
 			Status: report.StatusFailed, Reason: controlplane.Down,
-			Says: "no quorum: 2 of its 5 members answer, and it needs 3", Omits: "cp-3",
+			Says: "no quorum: 2 of the 5 members answer, and a quorum needs 3", Omits: "cp-3",
 		},
 		"cut off": {
 			Change: given.All(three, noLeader, peer(2, isOff), peer(3, isOff),
@@ -104,10 +104,14 @@ func TestQuorum(t *testing.T) {
 			}),
 			Status: report.StatusFailed, Reason: controlplane.Down, Says: "etcd runs, but does not answer",
 		},
-		"a firewall before the other API servers": {
+		"a firewall before another API server": {
 			Change: given.All(members(2), peer(2, func(p *controlplane.Peer) { p.Server = failing(kube.Unreachable) }),
 				besideAnother),
-			Status: report.StatusOK, Omits: "warning",
+			Status: report.StatusOK, Says: "warning: the API server of cp-2 (192.0.2.2) does not answer",
+		},
+		"an API server with other data": {
+			Change: given.All(three, besideAnother, func(f *doctor.Facts) { f.ControlPlane.IsListed = true }),
+			Status: report.StatusOK, Says: "cp-3 (192.0.2.3) answers, but this cluster does not list it", Omits: "cp-2",
 		},
 	})
 }

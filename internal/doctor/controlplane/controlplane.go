@@ -76,12 +76,14 @@ func (f *Facts) warnOfCluster(r *report.Result) {
 	if found != nil && !ownPodIsDown {
 		r.Warn(Down, found.Message, found.Steps...)
 	}
+	for _, found := range []*report.Finding{f.splitBrain(), f.deadEndpoint()} {
+		if found != nil {
+			r.Warn(Down, found.Message, found.Steps...)
+		}
+	}
 	// A member that has no leader has already named the others.
 	if f.hasLeader() || !f.hasEtcd() {
 		f.warnOfPeers(r, len(r.Warnings) == 0)
-	}
-	if found := f.deadEndpoint(); found != nil {
-		r.Warn(Down, found.Message, found.Steps...)
 	}
 }
 

@@ -24,8 +24,9 @@ type Facts struct {
 	// Files is nil unless the machine has those of a kubeadm control plane. The facts below are then zero too.
 	Files   *Files
 	Cluster Cluster
-	// Listed has the other API servers that the cluster lists as running.
-	Listed []Peer
+	// Listed has the other API servers that the cluster lists as running. IsListed is set if it lists this machine's.
+	Listed   []Peer
+	IsListed bool
 	// StaticPods has the runs of each pod, by its name. It is read only if the runtime answers.
 	StaticPods check.Fact[map[string]Runs]
 }

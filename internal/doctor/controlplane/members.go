@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
+	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
@@ -21,9 +23,9 @@ func (f *Facts) stepsToRemoveMember(p Peer) []report.Step {
 	flags := f.Files.Pod(Etcd).Flags
 	pair := path.Join(path.Dir(flags["trusted-ca-file"]), healthCheckName)
 	question := fmt.Sprintf("Is %s gone for good? [y/N] ", p)
-	command := fmt.Sprintf(`printf %%s %s && read -r answer && test "$answer" = y && kubectl --kubeconfig %s `+
+	command := fmt.Sprintf(`printf %%s %s && read -r answer && test "$answer" = y && %s `+
 		`-n kube-system exec etcd-%s -- etcdctl --cacert %s --cert %s --key %s --endpoints %s member remove %s`,
-		report.ShellQuote(question), AdminKubeconfig, f.nodeName(), report.ShellQuote(flags["trusted-ca-file"]),
+		report.ShellQuote(question), f.kubectl(), f.nodeName(), report.ShellQuote(flags["trusted-ca-file"]),
 		report.ShellQuote(pair+".crt"), report.ShellQuote(pair+".key"),
 		report.ShellQuote(flags["advertise-client-urls"]), p.Member.ID)
 	return []report.Step{report.OnNode(fmt.Sprintf("only if %s is gone for good or has been reset, remove its stale "+
@@ -60,25 +62,57 @@ func (f *Facts) describeUnfinishedJoin() *report.Finding {
 	return report.Because(message, f.thenWaitForControlPlane(steps...)...)
 }
 
-// lostData returns the fault of an etcd that cannot go on with its data, or nil.
-func (f *Facts) lostData() *report.Finding {
-	const fault = "damaged or lost"
+// lostMember returns the fault of an etcd that cannot go on with its data, or nil.
+func (f *Facts) lostMember() *report.Finding {
 	runs := f.StaticPods.Value[Etcd]
 	run := runs.Last
 	if runs.mayCrashAgain(f.Kubelet.Now()) {
 		run = runs.Before
 	}
-	if run == nil || !run.crashed() || !run.hasLogged(dataIsLost) || run.hasLogged(diskIsUnusable) {
+	const replace = "replace this member, and restore no snapshot"
+	joinAgain := func(message, text string) *report.Finding {
+		guard := "kubelet-ready doctor --output=json | grep -q " + report.ShellQuote(replace)
+		return report.Because(message, slices.Insert(stepsToJoinAgain(guard), 0, report.OnNode(text, ""))...)
+	}
+	switch {
+	case run == nil || !run.crashed():
+		return nil
+	case run.hasLogged(memberRemoved):
+		return joinAgain("this machine's etcd was removed from its cluster, as by etcdctl member remove",
+			"a removed member cannot come back with its data; if this machine is to stay a control plane, "+replace)
+	case !run.hasLogged(dataIsLost) || run.hasLogged(diskIsUnusable):
 		return nil
 	}
-	message := "etcd's data on this machine is " + fault + f.quoteRun(run)
+	message := "etcd's data on this machine is damaged or lost" + f.quoteRun(run)
 	if !f.othersServe() {
 		return report.Because(message, f.stepsToRestore()...)
 	}
-	replace := report.OnNode("other control planes hold the data, so replace this member, and restore no snapshot; "+
-		"if its disk has failed, replace that first", "")
-	guard := "kubelet-ready doctor --output=json | grep -q " + report.ShellQuote(fault)
-	return report.Because(message, slices.Insert(stepsToJoinAgain(guard), 0, replace)...)
+	return joinAgain(message, "other control planes hold the data, so "+replace+"; if its disk has failed, replace that first")
+}
+
+// splitBrain returns the warning for an etcd that members of another cluster are calling, or nil. Only a person knows which
+// of the two has the data that is wanted, so no step has a command.
+func (f *Facts) splitBrain() *report.Finding {
+	run := f.StaticPods.Value[Etcd].Last
+	if run == nil || !f.hasLeader() {
+		return nil
+	}
+	// They call ten times a second. A member that has yet to learn of a new one logs the same for a moment.
+	var calls int
+	stranger := regexp.MustCompile(unknownCaller)
+	for _, entry := range run.Log {
+		if f.Kubelet.Now().Sub(entry.Time) < 10*time.Second && entry.Text.Matches(stranger) {
+			calls++
+		}
+	}
+	if calls < 30 {
+		return nil
+	}
+	return report.Because("members that this machine's etcd does not know keep calling it, as after a snapshot was "+
+		"restored on only some machines, so the control planes may serve different data (split brain)",
+		run.stepToReadLog(),
+		report.OnNode("decide which control planes have the data to keep, and take all others out of the load balancer", ""),
+		report.OnNode("run kubeadm reset on each of those others, which deletes its data, and join it again", ""))
 }
 
 // stepsToRestore moves the snapshot away once it is used, so that a second paste cannot undo the writes since.

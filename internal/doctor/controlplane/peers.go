@@ -1,7 +1,6 @@
 package controlplane
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,31 +39,30 @@ func nameAll(peers []Peer) string {
 	return strings.Join(names, " and ")
 }
 
-// serves reports whether a peer's API server works. A firewall may let only the load balancer reach that server, so one
-// that neither answers nor refuses counts as working while the cluster lists it.
-func (f *Facts) serves(p Peer) bool {
-	if p.Server.Serves() {
-		return true
-	}
-	var failure *kube.Error
-	if p.Server.IsDown() && errors.As(p.Server.Err, &failure) && (failure.Kind != kube.Unreachable || failure.Refused) {
-		return false
-	}
-	isListed := slices.ContainsFunc(f.Listed, func(listed Peer) bool { return listed.Address == p.Address })
-	return isListed && (p.Member == nil || p.Shown != nil)
+// isUnlisted reports whether a peer's API server works and is missing from the cluster's list. Each enters itself into
+// that list through its own etcd, so such a server has other data.
+func (f *Facts) isUnlisted(p Peer) bool {
+	isSame := func(listed Peer) bool { return listed.Address == p.Address }
+	return p.Server.Serves() && f.IsListed && !slices.ContainsFunc(f.Listed, isSame)
 }
+
+func (f *Facts) serves(p Peer) bool { return p.Server.Serves() && !f.isUnlisted(p) }
 
 // othersServe reports whether the cluster is known to work without this machine's API server.
 func (f *Facts) othersServe() bool {
-	return slices.ContainsFunc(f.peers(), f.serves) || (f.Cluster.Shared.Serves() && f.Cluster.Own.IsDown())
+	sharedIsAnother := f.Cluster.Shared.Serves() && f.Cluster.Own.IsDown()
+	return sharedIsAnother || slices.ContainsFunc(slices.Concat(f.Cluster.Peers, f.Listed), f.serves)
 }
 
 // faultOf says what keeps a peer from doing its share, or returns "".
 func (f *Facts) faultOf(p Peer) string {
 	switch fault := f.faultOfMember(p); {
+	case f.isUnlisted(p):
+		return fmt.Sprintf("the API server of %s answers, but this cluster does not list it: unless it is just starting, "+
+			"it serves other data (split brain)", p)
 	case fault != "":
 		return fault
-	case f.serves(p) || !p.Server.IsDown():
+	case !p.Server.IsDown():
 		return ""
 	case p.Server.fails(kube.OutOfDate):
 		return fmt.Sprintf("the API server of %s has a certificate that is out of date", p)
@@ -115,8 +113,10 @@ func (f *Facts) goOnTo(peers []Peer, isDone bool) []report.Step {
 
 // describeVisit returns the end of a step, which says what to do on those machines.
 func (f *Facts) describeVisit(peers []Peer) string {
-	if slices.ContainsFunc(peers, func(p Peer) bool { return p.Member != nil && p.Shown == nil }) {
-		return "; start a machine that is off, check that no firewall drops its etcd's peer port, and run doctor there"
+	isSilent := func(p Peer) bool { return (p.Member != nil && p.Shown == nil) || p.Server.fails(kube.Unreachable) }
+	if slices.ContainsFunc(peers, isSilent) {
+		return "; start a machine that is off, check that no firewall blocks the ports of its etcd and its API server, " +
+			"and run doctor there"
 	}
 	return ", and run doctor there"
 }
@@ -130,13 +130,19 @@ func (f *Facts) deadEndpoint() *report.Finding {
 	}
 	message := fmt.Sprintf("the shared endpoint in %s does not work from this machine, though its own API server does: %v",
 		AdminKubeconfig, shared.Err)
-	steps := []report.Step{report.OnNode(fmt.Sprintf("repair the load balancer, the virtual IP or the DNS name of %s; "+
-		"no kubeconfig and no certificate needs to change", shared.URL), "")}
+	return report.Because(message,
+		report.OnNode(fmt.Sprintf("repair the load balancer, the virtual IP or the DNS name of %s; "+
+			"no kubeconfig and no certificate needs to change", shared.URL), ""),
+		report.OnNode("until then, kubectl can go around it", f.kubectl()+" get nodes"))
+}
+
+// kubectl returns the start of a command that goes to this machine's API server, and not through a load balancer.
+func (f *Facts) kubectl() string {
+	command := "kubectl --kubeconfig " + AdminKubeconfig
 	if address := f.advertisedAddress(); address != "" {
-		steps = append(steps, report.OnNode("until then, kubectl can go around it", fmt.Sprintf(
-			"kubectl --kubeconfig %s --server %s get nodes", AdminKubeconfig, report.ShellQuote(f.serverURLAt(address)))))
+		command += " --server " + report.ShellQuote(f.serverURLAt(address))
 	}
-	return report.Because(message, steps...)
+	return command
 }
 
 // EndpointStopsKubelet reports whether the kubelet cannot reach its server because that is a dead shared endpoint.

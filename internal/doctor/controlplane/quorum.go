@@ -112,12 +112,14 @@ func (f *Facts) describeLostQuorum(run *Run) *report.Finding {
 	}
 	missing := f.peersThat(func(p Peer) bool { return !f.isSound(p) })
 	voters, quorum, answering := f.countVotes(func(p Peer) bool { return p.Shown != nil })
-	verb := "answer"
-	if answering == 0 {
-		verb = "answers"
+	count := fmt.Sprintf("%d of the %d members answer, and a quorum needs %d", answering+1, voters, quorum)
+	switch {
+	case answering == 0:
+		count = strings.Replace(count, "answer", "answers", 1)
+	case answering+1 >= quorum:
+		count = fmt.Sprintf("%d of the %d members answer, but too few of them work together", answering+1, voters)
 	}
-	faults := []string{fmt.Sprintf("%s: %d of its %d members %s, and it needs %d that work together",
-		message, answering+1, voters, verb, quorum)}
+	faults := []string{message + ": " + count}
 	for _, p := range missing {
 		faults = append(faults, f.faultOfMember(p))
 	}

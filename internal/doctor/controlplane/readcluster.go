@@ -39,7 +39,7 @@ type Cluster struct {
 // A Peer is another control plane.
 type Peer struct {
 	Address string
-	// Member is nil where etcd is external. Shown is the certificate at its peer port, or nil if that did not answer.
+	// Member is nil if only its API server is known. Shown is the certificate at its peer port, or nil if that did not answer.
 	Member *etcd.Member
 	Shown  *x509.Certificate
 	// Server is nil if the address of its API server is not known.
@@ -225,7 +225,7 @@ func hostOf(address string) string {
 	return u.Hostname()
 }
 
-// AskServer fills in Listed, as far as that can be told.
+// AskServer fills in Listed and IsListed, as far as that can be told.
 func (f *Facts) AskServer(ctx context.Context) {
 	if f.Files == nil || !f.Kubelet.Credential.LeaseIsInDate() {
 		return
@@ -244,9 +244,7 @@ func (f *Facts) AskServer(ctx context.Context) {
 			f.Listed = append(f.Listed, Peer{Address: address})
 		}
 	}
-	if f.hasEtcd() || !f.Kubelet.Credential.Files.Options.CanSeeKubelet() {
-		return // AskCluster asks the members' machines.
-	}
+	f.IsListed = len(f.Listed) < len(addresses)
 	var asking sync.WaitGroup
 	for i := range f.Listed {
 		asking.Go(func() { f.Listed[i].Server = f.askServerAt(ctx, f.Listed[i].Address) })

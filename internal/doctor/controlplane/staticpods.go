@@ -17,8 +17,8 @@ import (
 // yet.
 func (f *Facts) whyPodIsDown(p Pod) (_ *report.Finding, starting bool) {
 	found, starting := f.stateOfPod(p)
-	if found != nil && p.Name == Etcd && p.Err == nil && f.lostData() != nil {
-		return f.lostData(), false
+	if found != nil && p.Name == Etcd && p.Err == nil && f.lostMember() != nil {
+		return f.lostMember(), false
 	}
 	if lost := f.addressIsLost(p); lost != nil && (found != nil || f.ownServerIsUnreachable()) {
 		if found != nil {
@@ -161,7 +161,8 @@ func (f *Facts) describeCrash(p Pod, run *Run) *report.Finding {
 		}
 		correct = "check --etcd-servers in " + p.Manifest + ", and that etcd has a quorum"
 		if f.hasLeader() {
-			correct = "etcd has a quorum now, so the next step may be enough; if not, check --etcd-servers in " + p.Manifest
+			correct = "check --etcd-servers in " + p.Manifest + "; if that is right, the next step is enough, " +
+				"since etcd has a quorum now"
 		}
 		if !f.hasEtcd() {
 			message += ", which has no manifest on this machine"
