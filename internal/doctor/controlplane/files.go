@@ -3,6 +3,7 @@ package controlplane
 import (
 	"errors"
 	"io/fs"
+	"net/netip"
 	"slices"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
@@ -44,7 +45,7 @@ type Files struct {
 	// CA holds the cluster's CAs. Endpoint is the server in admin.conf, unless that file names a proxy.
 	CA       []byte
 	Endpoint string
-	// AwaitsEtcd is set if kubeadm has issued the certificates of an etcd member, which has no manifest and no data.
+	// AwaitsEtcd is set if the API server is set up for an etcd on this machine, which has no manifest and no data.
 	AwaitsEtcd bool
 	// Ignored is set if the kubelet does not read the manifests' directory.
 	Ignored bool
@@ -64,7 +65,9 @@ func ReadManifests(m host.Machine, manifestDir, kubeletClientCA string) *Files {
 	}
 	c.Pods = slices.DeleteFunc(c.Pods, func(p Pod) bool { return p.Name == Etcd && p.IsMissing() })
 	c.readCertificates(m, kubeletClientCA)
-	c.AwaitsEtcd = c.Pod(Etcd).Name == "" && m.IsFile(c.CertDir+"/etcd/peer.crt") && m.Lacks(etcdDataDir+"/member")
+	server, _ := netip.ParseAddr(hostOf(c.Pod(APIServer).Flags["etcd-servers"]))
+	isStacked := server.IsLoopback() && m.IsFile(c.CertDir+"/etcd/peer.crt")
+	c.AwaitsEtcd = isStacked && c.Pod(Etcd).Name == "" && m.Lacks(etcdDataDir+"/member")
 	return c
 }
 

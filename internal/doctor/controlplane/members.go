@@ -49,7 +49,9 @@ func stepsToJoinAgain(guard string) []report.Step {
 
 // JoinIsUnfinished reports whether kubeadm has prepared this machine as a control plane, and got no further.
 func (f *Facts) JoinIsUnfinished() bool {
-	return f.Files != nil && f.Files.AwaitsEtcd && !f.Kubelet.HasRotatingCert && !f.Kubelet.Credential.Authenticated()
+	pair := f.Kubelet.Credential.Files.Sent.Certificate
+	hasCertificate := f.Kubelet.HasRotatingCert || (pair != nil && pair.Leaf != nil)
+	return f.Files != nil && f.Files.AwaitsEtcd && !hasCertificate
 }
 
 func (f *Facts) describeUnfinishedJoin() *report.Finding {

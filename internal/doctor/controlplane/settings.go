@@ -38,5 +38,6 @@ func (f *Facts) probesAreRejected() *report.Finding {
 	message := fmt.Sprintf("%s makes %s reject the kubelet's probes, which have no credential, "+
 		"so the kubelet keeps restarting it", setting, APIServer)
 	return report.Because(message, report.OnNode(fmt.Sprintf("in %s, take that setting out, or let anonymous callers "+
-		"reach /livez and /readyz alone with --authentication-config; the kubelet then replaces the pod", p.Manifest), ""))
+		"reach /livez and /readyz alone with --authentication-config; the kubelet then replaces the pod, and this API "+
+		"server is down until it is back", p.Manifest), ""))
 }
