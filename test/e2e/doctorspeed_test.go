@@ -108,7 +108,7 @@ func BenchmarkSpeedOfDoctorOnASite(b *testing.B) {
 	b.Run("healthy", func(b *testing.B) { compareSpeeds(b, *rounds, doctor, kubectl) })
 	for name, m := range map[string]*cluster.Machine{"hung peer": s.ControlPlanes[2], "hung etcd": first} {
 		b.Run(name, func(b *testing.B) {
-			etcd := pid(m, "etcd")
+			etcd := etcdPID(m)
 			m.Run("kill -STOP " + etcd)
 			if median := compareSpeeds(b, 3, doctor, kubectl)[0]; median > 3300 {
 				b.Errorf("the median is %.0f ms, want at most 3 s more than a healthy look", median)

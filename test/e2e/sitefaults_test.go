@@ -22,7 +22,7 @@ func TestSite(t *testing.T) {
 	part := siteParts(t)
 	part("one alert at 20 days", site.alertOnce)
 	part("47 hours left", site.warnEverywhere)
-	part("two expired, and the third serves", site.repairOthersFirst)
+	part("the third serves beside two expired", site.repairOthersFirst)
 	part("one off, and another to renew", site.renewBesideDeadMember)
 	part("one off, and etcd's CA to renew", site.keepLastMemberRunning)
 	part("a firewall before two API servers", site.dropServerPorts)
@@ -42,8 +42,8 @@ func commandsOf(steps []probe.Step) (commands string) {
 	return commands
 }
 
-// pid returns that of a static pod's program.
-func pid(m *cluster.Machine, program string) string { return m.Run("pgrep -x -o " + program) }
+// etcdPID returns that of the machine's member.
+func etcdPID(m *cluster.Machine) string { return m.Run("pgrep -f '^etcd .*--name=" + m.Name + "'") }
 
 func (s site) awaitNodes(what string, holds func(fleet.Report) bool) (r fleet.Report) {
 	s.t.Helper()
@@ -103,29 +103,21 @@ func (s site) warnEverywhere() {
 		s.cp(number).Age(end)
 	}
 	r := s.awaitNodes("ExpiresSoon", func(r fleet.Report) bool { return r.Warnings != nil })
-	if r.Verdict != probe.VerdictWorks || r.Warnings[0].Reason != probe.ExpiresSoon || !r.ServerCertificate.NotAfter.Equal(end) {
+	warns := r.Verdict == probe.VerdictWorks && r.Warnings[0].Reason == probe.ExpiresSoon
+	if !warns || !r.ServerCertificate.NotAfter.Equal(end) {
 		s.t.Errorf("nodes says %+v", r)
 	}
 	s.awaitWarning(s.worker(), probe.ExpiresSoon, "the certificate of an API server expires in 46h")
 	fixture.Contains(s.t, s.worker().Run("kubelet-ready check --output=json"), end.UTC().Format(time.RFC3339))
 	fixture.Contains(s.t, s.cp(1).Run("kubelet-ready doctor"), "its control plane's first certificate expires in 46h")
 
-	// Each machine also runs another etcd and another API server on its network, which no step may end.
-	var others []string
-	for number := 1; number <= 3; number++ {
-		others = append(others, s.cp(number).Run(`for name in etcd kube-apiserver; do
-			bash -c "exec -a '$name' sleep inf" >/dev/null 2>&1 & echo $!; done | xargs`))
-	}
-	etcd := pid(s.cp(2), "etcd")
+	etcd := etcdPID(s.cp(2))
 	steps := s.awaitWarning(s.cp(2), probe.ExpiresSoon, "expire in 46h", "other control planes serve the API").Steps
 	s.whileWriting(true, func() {
 		s.follow(s.cp(2), steps, 0)
 		s.follow(s.cp(2), steps, 0)
 	})
-	for i, processes := range others {
-		s.cp(i + 1).Run("kill " + processes)
-	}
-	if pid(s.cp(2), "etcd") != etcd {
+	if etcdPID(s.cp(2)) != etcd {
 		s.t.Error("etcd was restarted")
 	}
 }
@@ -154,21 +146,33 @@ func (s site) renewBesideDeadMember() {
 	})
 }
 
+// otherEtcd is a pod that no step may end, though it has the program, the container's name, the namespace and the
+// network of cp-1's member.
+const otherEtcd = `{apiVersion: v1, kind: Pod, metadata: {name: other-etcd, namespace: kube-system}, spec: {
+  nodeName: cp-1, hostNetwork: true, automountServiceAccountToken: false, terminationGracePeriodSeconds: 0,
+  containers: [{name: etcd, image: "localhost/etcd:3.5.16", command: [etcd, --name=other, --data-dir=/data,
+    "--listen-peer-urls=http://127.0.0.1:3380", "--listen-client-urls=http://127.0.0.1:3379",
+    "--advertise-client-urls=http://127.0.0.1:3379"]}]}}`
+
 // keepLastMemberRunning needs a restart of etcd, which reads its CA only at its start.
 func (s site) keepLastMemberRunning() {
 	const ca = "/etc/kubernetes/pki/etcd/ca"
+	kubectl := "kubectl --kubeconfig " + cluster.AdminKubeconfigPath + " -n kube-system "
+	s.cp(1).Run("echo '---\n" + otherEtcd + "' | " + kubectl + "create -f -")
+	other := s.cp(1).Run("timeout 1m sh -c 'until pgrep -f \"^etcd --name=other\"; do sleep 0.2; done'")
 	s.switchOff(s.cp(3))
 	s.awaitWarning(s.cp(1), probe.ControlPlaneDown, "with 2 of its 3 members")
-	etcd := pid(s.cp(1), "etcd")
+	etcd := etcdPID(s.cp(1))
 	s.cp(1).Run(strings.Replace(codeBlock(s.t, expiryPage, "## If a CA expires"), "/etc/kubernetes/pki/ca", ca, 1))
 	steps := s.awaitWarning(s.cp(1), probe.ExpiresSoon, "old ones: etcd", "lose its quorum", "first repair cp-3").Steps
 	if commandsOf(steps) != "" {
 		s.t.Fatal("a member that holds the quorum has commands to run")
 	}
 	s.whileWriting(true, func() { s.operate(s.cp(1), 0) })
-	if pid(s.cp(1), "etcd") == etcd {
+	if etcdPID(s.cp(1)) == etcd {
 		s.t.Error("etcd was not restarted")
 	}
+	s.cp(1).Run("kill -0 " + other + "; " + kubectl + "delete pod other-etcd")
 }
 
 func (s site) dropServerPorts() {
@@ -184,7 +188,8 @@ func (s site) dropServerPorts() {
 func (s site) loseQuorum() {
 	s.switchOff(s.cp(1))
 	s.switchOff(s.cp(3))
-	s.awaitFault(s.cp(2), probe.ControlPlaneDown, "no quorum: 1 of the 3 members answers", s.cp(1).Address, s.cp(3).Address)
+	s.awaitFault(s.cp(2), probe.ControlPlaneDown, "no quorum: 1 of the 3 members answers",
+		s.cp(1).Address, s.cp(3).Address)
 	onWorker := s.awaitFault(s.worker(), probe.ServerUnreachable, "a load balancer does when it has no API server")
 	if strings.Contains(fmt.Sprint(onWorker), "MTU") {
 		s.t.Error("a closed connection is blamed on the MTU")
@@ -193,7 +198,7 @@ func (s site) loseQuorum() {
 }
 
 func (s site) hangEtcd() {
-	etcd := pid(s.cp(3), "etcd")
+	etcd := etcdPID(s.cp(3))
 	s.cp(3).Run("kill -STOP " + etcd)
 	s.awaitWarning(s.cp(1), probe.ControlPlaneDown, "the etcd member cp-3 (203.0.113.13) does not answer")
 	s.awaitFault(s.cp(3), probe.ControlPlaneDown, "etcd runs, but does not answer")

@@ -34,8 +34,8 @@ func (s site) whileOff(m *cluster.Machine, script string) {
 	m.SwitchOn()
 }
 
-// joinAgain takes the steps that reset a control plane and join it again, with yes to each question. helper is a control
-// plane that works.
+// joinAgain takes the steps that reset a control plane and join it again, with yes to each question. helper is a
+// control plane that works.
 func (s site) joinAgain(m, helper *cluster.Machine, steps []probe.Step) {
 	s.t.Helper()
 	var join, reset string
@@ -100,8 +100,8 @@ func (s site) removeStaleMember() {
 	s.ControlPlanes[2] = s.NewControlPlane(4)
 	m := s.cp(3)
 	output, _ := m.Try("timeout 20 " + s.JoinCommand(s.cp(1), true))
-	if lines := strings.Split(output, "\n"); !strings.Contains(output, "[check-etcd]") || strings.Contains(output, "[kubelet-start]") {
-		s.t.Fatalf("the join has got to: %s", lines[len(lines)-1])
+	if !strings.Contains(output, "[check-etcd]") || strings.Contains(output, "[kubelet-start]") {
+		s.t.Fatalf("the join has not stopped at check-etcd:\n%s", output)
 	}
 	steps := s.awaitFault(m, probe.ControlPlaneDown, "kubeadm join --control-plane has not finished").Steps
 	s.whileWriting(true, func() { s.joinAgain(m, s.cp(1), steps) })

@@ -126,7 +126,9 @@ func TestRestartsThatTheClusterCannotSpare(t *testing.T) {
 		c := &f.ControlPlane.Files.Certificates[given.OfEtcd]
 		c.IsCA, c.IsEtcdCA, c.Renewable = true, true, false
 	})
-	membersUnknown := func(f *doctor.Facts) { f.ControlPlane.Cluster.Members.Value, f.ControlPlane.Cluster.Peers = nil, nil }
+	membersUnknown := func(f *doctor.Facts) {
+		f.ControlPlane.Cluster.Members.Value, f.ControlPlane.Cluster.Peers = nil, nil
+	}
 	warns := func(says, omits string, changes ...func(*doctor.Facts)) given.Case {
 		return given.Case{
 			Change: given.All(changes...), Status: report.StatusFailed, Reason: report.ExpiresSoon, Says: says, Omits: omits,

@@ -89,11 +89,12 @@ func (f *Facts) lostMember() *report.Finding {
 	if !f.othersServe() {
 		return report.Because(message, f.stepsToRestore()...)
 	}
-	return joinAgain(message, "other control planes hold the data, so "+replace+"; if its disk has failed, replace that first")
+	return joinAgain(message,
+		"other control planes hold the data, so "+replace+"; if its disk has failed, replace that first")
 }
 
-// splitBrain returns the warning for an etcd that members of another cluster are calling, or nil. Only a person knows which
-// of the two has the data that is wanted, so no step has a command.
+// splitBrain returns the warning for an etcd that members of another cluster are calling, or nil. Only a person knows
+// which of the two has the data that is wanted, so no step has a command.
 func (f *Facts) splitBrain() *report.Finding {
 	run := f.StaticPods.Value[Etcd].Last
 	if run == nil || !f.hasLeader() {

@@ -36,8 +36,8 @@ func (f *Facts) faultOfMember(p Peer) string {
 	return ""
 }
 
-// isConnected is true where etcd's metrics do not tell. They can go on showing a peer as lost after it is back, so an API
-// server that works with that peer counts too.
+// isConnected is true where etcd's metrics do not tell. They can go on showing a peer as lost after it is back, so
+// an API server that works with that peer counts too.
 func (f *Facts) isConnected(p Peer) bool {
 	state := f.Cluster.Etcd.Value
 	return state == nil || slices.Contains(state.Connected, p.Member.ID.String()) || (state.HasLeader && f.serves(p))

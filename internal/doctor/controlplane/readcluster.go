@@ -39,9 +39,10 @@ type Cluster struct {
 // A Peer is another control plane.
 type Peer struct {
 	Address string
-	// Member is nil if only its API server is known. Shown is the certificate at its peer port, or nil if that did not answer.
+	// Member is nil if only its API server is known.
 	Member *etcd.Member
-	Shown  *x509.Certificate
+	// Shown is the certificate at that member's peer port, or nil if it did not answer.
+	Shown *x509.Certificate
 	// Server is nil if the address of its API server is not known.
 	Server *Server
 }

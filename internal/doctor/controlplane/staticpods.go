@@ -81,7 +81,7 @@ func (f *Facts) stateOfPod(p Pod) (_ *report.Finding, starting bool) {
 		report.OnNode("look for the reason in the kubelet's log", f.Kubelet.Distro().Log)), false
 }
 
-// stateOfRunningServer judges an API server by whether it answers. It may be between two crashes, or may not listen yet.
+// stateOfRunningServer judges an API server by whether it answers. It may be between two crashes, or not listen yet.
 func (f *Facts) stateOfRunningServer(p Pod, runs Runs, fresh time.Time) (_ *report.Finding, starting bool) {
 	last, before := runs.Last, runs.Before
 	switch young := f.isRecent(last.Created); {

@@ -107,7 +107,8 @@ func (f *Facts) failOnHungRead() report.Result {
 	return report.Fail("", Unusable, message, f.Kubelet.ThenWaitForDoctor(
 		report.OnNode("read what the kernel says of it", "dmesg | tail -n 50"),
 		report.OnNode(fmt.Sprintf("bring back the disk or the server behind %s; "+
-			"if that cannot be done, reboot or replace the node, and a control plane only while all others work", where), ""))...)
+			"if that cannot be done, reboot or replace the node, but a control plane only while all others work",
+			where), ""))...)
 }
 
 // StepsToMakeRoom returns the steps for a file system that is full or nearly so. They delete nothing, since only

@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	// SiteBalancerIP is the test's own address on a Site's network. SiteEndpoint is the cluster's controlPlaneEndpoint.
+	// SiteBalancerIP is the test's own address on a Site's network.
 	SiteBalancerIP = "203.0.113.100"
-	SiteEndpoint   = SiteBalancerIP + ":6443"
+	// SiteEndpoint is the cluster's controlPlaneEndpoint.
+	SiteEndpoint = SiteBalancerIP + ":6443"
 
 	bridge = "site"
 )
@@ -111,11 +112,11 @@ func (s *Site) NewControlPlane(number int) *Machine {
 // JoinCommand has kubeadm on a working control plane print one. The native node fails several of kubeadm's checks.
 func (s *Site) JoinCommand(from *Machine, asControlPlane bool) string {
 	from.tb.Helper()
-	print := "kubeadm token create --print-join-command"
+	script := "kubeadm token create --print-join-command"
 	if asControlPlane {
-		print += ` --certificate-key "$(kubeadm init phase upload-certs --upload-certs | tail -n 1)"`
+		script += ` --certificate-key "$(kubeadm init phase upload-certs --upload-certs | tail -n 1)"`
 	}
-	lines := strings.Split(from.Run("export KUBECONFIG="+AdminKubeconfigPath+"; "+print), "\n")
+	lines := strings.Split(from.Run("export KUBECONFIG="+AdminKubeconfigPath+"; "+script), "\n")
 	return lines[len(lines)-1] + " --ignore-preflight-errors=all"
 }
 
