@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor/check"
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor/controlplane"
@@ -33,14 +34,20 @@ func gather(ctx context.Context, opts Options, restarts int) *Facts {
 			fromServices, hung = host.UnlessHung(opts.HostRoot, check.AnswerTime, func() *Facts { return f.askServices(ctx) })
 		})
 	}
+	forServer, stopWaiting := context.WithCancel(ctx)
+	defer stopWaiting()
 	if f.Kubelet.Process.Value != nil && f.ControlPlane.Exists() && !f.skips(controlplane.Check) {
+		deadline := time.Now().Add(check.AnswerTime)
 		asking.Go(func() {
 			fromCluster, _ = host.UnlessHung(opts.HostRoot, check.AnswerTime, func() *Facts { return f.askCluster(ctx) })
+			if fromCluster != nil && fromCluster.ControlPlane.EtcdStallsKubelet() {
+				time.AfterFunc(time.Until(deadline), stopWaiting)
+			}
 		})
 	}
 	// A read that hangs on the other side must not cut the server's time short.
 	limit := max(opts.RequestTimeout, check.AnswerTime)
-	fromServer, lateHung := host.UnlessHung(opts.HostRoot, limit, func() *Facts { return f.askServer(ctx) })
+	fromServer, lateHung := host.UnlessHung(opts.HostRoot, limit, func() *Facts { return f.askServer(forServer) })
 	asking.Wait()
 
 	all := *cmp.Or(fromServer, f)

@@ -102,7 +102,7 @@ func BenchmarkSpeedOfDoctorOnASite(b *testing.B) {
 			return time.Since(start)
 		}}
 	}
-	doctor := timed("doctor", "kubelet-ready doctor --request-timeout=3s")
+	doctor := timed("doctor", "kubelet-ready doctor")
 	kubectl := timed("kubectl version", "kubectl --kubeconfig "+cluster.AdminKubeconfigPath+" version")
 	first.Run("until kubelet-ready doctor --strict; do sleep 1; done; sleep 15")
 	b.Run("healthy", func(b *testing.B) { compareSpeeds(b, *rounds, doctor, kubectl) })

@@ -78,11 +78,24 @@ func (f *Facts) describeQuorumKept() string {
 	return fmt.Sprintf("; etcd keeps its quorum, with %d of its %d members, and needs %d", others+1, voters, quorum)
 }
 
+// etcdIsSilent is false while this machine's API server works, which shows that only etcd's metrics fail.
+func (f *Facts) etcdIsSilent() bool {
+	err := f.Cluster.Etcd.Err
+	return err != nil && !errors.Is(err, errNotOffered) && !f.Cluster.Own.Serves()
+}
+
+// EtcdStallsKubelet reports whether the running kubelet uses this machine's API server, whose etcd does not work. A
+// request for the Node then hangs for as long as it may, and shows nothing more.
+func (f *Facts) EtcdStallsKubelet() bool {
+	lacksLeader := f.Cluster.Etcd.Value != nil && !f.hasLeader()
+	usesOwn := f.Kubelet.Credential.Files.Server() == f.serverURLAt(f.advertisedAddress())
+	return f.Kubelet.Runs() && usesOwn && f.Cluster.Own.IsDown() && (lacksLeader || f.etcdIsSilent())
+}
+
 // stateOfRunningEtcd returns why an etcd that runs does not work. If there is no such cause, starting says that it does
 // not work yet.
 func (f *Facts) stateOfRunningEtcd(run *Run) (_ *report.Finding, starting bool) {
-	young, state := f.isRecent(run.Created), f.Cluster.Etcd
-	isSilent := state.Err != nil && !errors.Is(state.Err, errNotOffered) && !f.Cluster.Own.Serves()
+	young, state, isSilent := f.isRecent(run.Created), f.Cluster.Etcd, f.etcdIsSilent()
 	_, quorum, answering := f.countVotes(func(p Peer) bool {
 		return p.Shown != nil && !f.Kubelet.Now().After(p.Shown.NotAfter)
 	})
