@@ -78,10 +78,12 @@ func (f *Facts) describeQuorumKept() string {
 	return fmt.Sprintf("; etcd keeps its quorum, with %d of its %d members, and needs %d", others+1, voters, quorum)
 }
 
-// etcdIsSilent is false while this machine's API server works, which shows that only etcd's metrics fail.
+// etcdIsSilent is false where this machine's API server shows that only etcd's metrics fail. That server goes on
+// saying for a moment that it is ready after etcd has begun to hang.
 func (f *Facts) etcdIsSilent() bool {
 	err := f.Cluster.Etcd.Err
-	return err != nil && !errors.Is(err, errNotOffered) && !f.Cluster.Own.Serves()
+	hangs := errors.Is(err, context.DeadlineExceeded) && !f.Kubelet.Credential.LeaseIsInDate()
+	return hangs || (err != nil && !errors.Is(err, errNotOffered) && !f.Cluster.Own.Serves())
 }
 
 // EtcdStallsKubelet reports whether the running kubelet uses this machine's API server, whose etcd does not work. A
@@ -89,7 +91,7 @@ func (f *Facts) etcdIsSilent() bool {
 func (f *Facts) EtcdStallsKubelet() bool {
 	lacksLeader := f.Cluster.Etcd.Value != nil && !f.hasLeader()
 	usesOwn := f.Kubelet.Credential.Files.Server() == f.serverURLAt(f.advertisedAddress())
-	return f.Kubelet.Runs() && usesOwn && f.Cluster.Own.IsDown() && (lacksLeader || f.etcdIsSilent())
+	return f.Kubelet.Runs() && usesOwn && (lacksLeader || f.etcdIsSilent())
 }
 
 // stateOfRunningEtcd returns why an etcd that runs does not work. If there is no such cause, starting says that it does
