@@ -211,7 +211,7 @@ func (s site) repairInTurn() {
 		s.bootAfterExpiry(s.cp(number))
 	}
 	steps := s.awaitFault(s.cp(1), probe.ControlPlaneCertificateExpired,
-		"hook may block this command for a minute", "with ECDSA-P256 keys and for 2y as before").Steps
+		"hook may block this command for a minute", "with ECDSA-P256 keys and for 2y").Steps
 	pause := slices.IndexFunc(steps, func(step probe.Step) bool { return strings.Contains(step.Text, "no quorum") })
 	s.whileWriting(false, func() {
 		s.follow(s.cp(1), steps[:pause], 0)

@@ -49,7 +49,7 @@ func (f *Facts) renewCommand(name string) (command, terms string) {
 		`"kubernetesVersion: $(kubeadm version -o short)" %s 'encryptionAlgorithm: %s' 'certificateValidityPeriod: %dh' | `+
 		"%s --config /dev/stdin",
 		report.ShellQuote("certificatesDir: "+f.Files.CertDir), algorithm, int(validity.Hours()), command)
-	return command, fmt.Sprintf(", with %s keys and for %s as before", algorithm, duration.HumanDuration(validity))
+	return command, fmt.Sprintf(", with %s keys and for %s", algorithm, duration.HumanDuration(validity))
 }
 
 // termsOfOldCertificates returns the settings with which kubeadm has issued the first that it can renew. A lifetime of
