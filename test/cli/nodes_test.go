@@ -323,8 +323,8 @@ func TestNodesAsksOnlyBrokenNodesAndAFewAtATime(t *testing.T) {
 	}
 	fixture.Contains(t, f.screen(1), "50 OF 1200 NODES NOT WORKING", "and 30 more", "1150 nodes are Ready",
 		"50 nodes stopped sending heartbeats within a minute of 2041-03-01T11:00:00Z")
-	const pages, forEachBroken = 3 + 3 + 1 + 1, 2
-	if got := f.server.Requests.Load(); got != pages+50*forEachBroken {
+	const pages, leaders, forEachBroken = 3 + 3 + 1 + 1, 2, 2
+	if got := f.server.Requests.Load(); got != pages+leaders+50*forEachBroken {
 		t.Errorf("there were %d requests", got)
 	}
 }

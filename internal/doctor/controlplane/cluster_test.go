@@ -169,7 +169,7 @@ func TestRenewalKeepsTheOldTerms(t *testing.T) {
 	})
 }
 
-// The lines are as etcd 3.4.16 and 3.5.16 printed them, without their JSON.
+// The lines are as etcd 3.4.16 and 3.5.16 printed them, with less of their JSON.
 func TestLostData(t *testing.T) {
 	cases := map[string]given.Case{}
 	for _, line := range []string{
@@ -178,6 +178,7 @@ func TestLostData(t *testing.T) {
 		"2027-01-02 07:25:04.634433 C | etcdmain: walpb: crc mismatch",
 		"2027-01-02 07:25:04.753074 C | etcdmain: wal: max entry size limit exceeded",
 		"panic: cannot use none as id",
+		`{"level":"fatal","caller":"etcdmain/etcd.go:204","msg":"discovery failed","error":"walpb: crc mismatch"}`,
 		"panic: tocommit(1208) is out of range [lastIndex(0)]. Was the raft log corrupted, truncated, or lost?",
 	} {
 		crashed := given.All(given.Crashes(controlplane.Etcd, line), given.ServerDown)
@@ -190,9 +191,13 @@ func TestLostData(t *testing.T) {
 			Status: report.StatusFailed, Reason: controlplane.Down, Says: "kubeadm reset", Omits: "snapshot restore",
 		}
 	}
-	cases["a full disk"] = given.Case{
-		Change: given.All(members(3), given.ServerDown, given.Crashes(controlplane.Etcd, "wal: no space left on device")),
-		Status: report.StatusFailed, Reason: controlplane.Down, Omits: "kubeadm reset",
+	for name, line := range map[string]string{
+		"a full disk": "panic: wal: no space left on device", "a warning": "W | wal: sync duration of 2s",
+	} {
+		cases[name] = given.Case{
+			Change: given.All(members(3), given.ServerDown, given.Crashes(controlplane.Etcd, line)),
+			Status: report.StatusFailed, Reason: controlplane.Down, Omits: "kubeadm reset",
+		}
 	}
 	given.Run(t, "control-plane", cases)
 }

@@ -82,7 +82,7 @@ func (f *Facts) lostMember() *report.Finding {
 	case run.hasLogged(memberRemoved):
 		return joinAgain("this machine's etcd was removed from its cluster, as by etcdctl member remove",
 			"a removed member cannot come back with its data; if this machine is to stay a control plane, "+replace)
-	case !run.hasLogged(dataIsLost) || run.hasLogged(diskIsUnusable):
+	case !run.hasLogged(dataIsLost) || run.hasLogged(machineFails):
 		return nil
 	}
 	message := "etcd's data on this machine is damaged or lost" + f.quoteRun(run)

@@ -10,13 +10,13 @@ const (
 	keyMismatch      = `tls: private key (type )?does not match public key|tls: .* in key input`
 	leaseLost        = `(?i)leaderelection lost`
 	noEtcd           = `storage factory|storage backend`
-	// etcd says these things when it cannot use its data. It crashes in many ways in bbolt, which holds that data.
-	dataIsLost = `invalid database|go\.etcd\.io/bbolt\.|crc mismatch|wal: |cannot use none as id|` +
-		`has already been bootstrapped|Was the raft log corrupted|snapshot file doesn't exist`
-	memberRemoved  = `has been permanently removed`
-	diskIsUnusable = `(?i)no space left|permission denied|read-only file system|cannot allocate memory`
-	unknownCaller  = `cluster ID mismatch|failed to find (remote peer|member \w+) in cluster`
-	awaitsQuorum   = `failed to publish local member|publish error`
+	// etcd ends with one of these when it cannot use its data, or crashes in one of many ways in bbolt, which holds that.
+	dataIsLost = `(?:` + fatalLine + `).*(?:invalid database|crc mismatch|wal: |cannot use none as id|` +
+		`has already been bootstrapped|Was the raft log corrupted)|go\.etcd\.io/bbolt\.`
+	memberRemoved = `has been permanently removed`
+	machineFails  = `(?i)no space left|permission denied|read-only file system|cannot allocate memory|out of memory`
+	unknownCaller = `cluster ID mismatch|failed to find (remote peer|member \w+) in cluster`
+	awaitsQuorum  = `failed to publish local member|publish error`
 	// afterLogHeader has a line without the header of klog or of etcd as its group.
 	afterLogHeader = `^(?:[IWEF]\d{4} [^\]]*\] |\S+ \S+ [A-Z] \| )?(?s)(.*)`
 )
