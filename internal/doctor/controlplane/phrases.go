@@ -10,7 +10,7 @@ const (
 	keyMismatch      = `tls: private key (type )?does not match public key|tls: .* in key input`
 	leaseLost        = `(?i)leaderelection lost`
 	noEtcd           = `storage factory|storage backend`
-	// etcd ends with one of these when it cannot use its data, or crashes in one of many ways in bbolt, which holds that.
+	// etcd ends with one of these when it cannot use its data, or crashes in bbolt, which holds that data.
 	dataIsLost = `(?:` + fatalLine + `).*(?:invalid database|crc mismatch|wal: |cannot use none as id|` +
 		`has already been bootstrapped|Was the raft log corrupted)|go\.etcd\.io/bbolt\.`
 	memberRemoved = `has been permanently removed`
