@@ -66,7 +66,7 @@ func TestNodesReadsOnlyTheNodesThatAreNamed(t *testing.T) {
 		r = runNodes(t, user, "a", "b")
 		return len(r.Nodes) == 2
 	})
-	if r.Verdict != probe.VerdictWorks || strings.Contains(fmt.Sprint(r.Notes), "leases") ||
+	if r.Verdict != probe.VerdictWorks || strings.Contains(fmt.Sprint(r.Notes), "kube-node-lease") ||
 		runNodes(t, user).Error == nil {
 		t.Errorf("got %+v", r)
 	}
