@@ -84,7 +84,9 @@ func (f *Facts) askServer(ctx context.Context) *Facts {
 	f.Kubelet.AskServer(ctx)
 	f.Auth.ReadJoin(ctx)
 	f.Node.AskServer(ctx)
-	f.ControlPlane.AskServer(ctx)
+	if !f.skips(controlplane.Check) {
+		f.ControlPlane.AskServer(ctx)
+	}
 	return f
 }
 

@@ -51,7 +51,7 @@ func (m Machine) Unit(ctx context.Context, name string) (Unit, error) {
 	const properties = "LoadState,ActiveState,SubState,Result,ConditionResult,ConditionTimestampMonotonic,NRestarts," +
 		"ExecMainStartTimestampMonotonic,ExecMainExitTimestampMonotonic," +
 		"MainPID,ExecMainStatus,ExecStart,ExecStartPost,WorkingDirectory,FragmentPath,DropInPaths,UnitFileState," +
-		"Environment,EnvironmentFiles,EnvironmentFile"
+		"Transient,Environment,EnvironmentFiles,EnvironmentFile"
 	var text cappedBuffer
 	if err := m.run(ctx, &text, "systemctl", "show", "--property="+properties, "--", name); err != nil {
 		return Unit{}, err

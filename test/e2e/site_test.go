@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
-	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
 )
@@ -69,14 +67,9 @@ func (s site) showStateOnFailure() {
 	}
 }
 
-func (s site) doctor(m *cluster.Machine) (r probe.Report) {
+func (s site) doctor(m *cluster.Machine) probe.Report {
 	s.t.Helper()
-	output, _ := m.In(s.t).Try(program.RaceSettings + " " + raceBinary + " doctor --request-timeout=3s --output=json")
-	program.WantNoRace(s.t, output)
-	if err := json.Unmarshal([]byte(output), &r); err != nil {
-		s.t.Fatalf("%v: %s", err, output)
-	}
-	return r
+	return runDoctor(s.t, m.In(s.t).Try)
 }
 
 // findingsOf returns a report's faults, or else its warnings.

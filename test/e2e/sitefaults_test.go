@@ -30,6 +30,8 @@ func TestSite(t *testing.T) {
 	part("a hung etcd", site.hangEtcd)
 	part("all booted after their expiry", site.repairInTurn)
 	part("a bad flag in every scheduler", site.breakSchedulers)
+	part("pods that the runtime has lost", site.loseContainers)
+	part("a port that a service has taken", site.takePort)
 	part("a dead balancer", site.stopBalancer)
 	part("another staticPodPath", site.moveStaticPodPath)
 	part("no anonymous probes", site.rejectProbes)
@@ -259,6 +261,43 @@ func (s site) breakSchedulers() {
 			s.follow(s.cp(i+1), steps[len(steps)-1:], 0)
 		}
 	})
+}
+
+// loseContainer leaves a pod as a start that was cut short can: its process runs, and the runtime takes it for exited.
+func loseContainer(m *cluster.Machine, pod string) {
+	m.Run(`export CONTAINER_RUNTIME_ENDPOINT=unix:///run/containerd/containerd.sock; systemctl stop kubelet
+		id=$(crictl ps -q --name ` + pod + `); crictl stop --timeout 10 $id; ctr -n k8s.io tasks start --null-io --detach $id
+		sleep 2; systemctl start --no-block kubelet`)
+}
+
+func (s site) loseContainers() {
+	const leftOver = "left over from an earlier run"
+	m := s.cp(3)
+	loseContainer(m, "kube-controller-manager")
+	steps := s.awaitWarning(m, probe.ControlPlaneDown, "the port 10257 is held", leftOver).Steps
+	s.whileWriting(true, func() {
+		s.follow(m, steps, 0)
+		s.follow(m, steps, 0)
+	})
+
+	// The process that is left over is still a member.
+	loseContainer(m, "etcd")
+	s.awaitWarning(m, probe.ControlPlaneDown, "the port 2380 is held", leftOver, "the other members keep the quorum")
+	s.switchOff(s.cp(2))
+	steps = s.awaitWarning(m, probe.ControlPlaneDown, leftOver, "would lose its quorum", "first repair cp-2").Steps
+	if commands := commandsOf(steps); strings.Contains(commands, "kill") || strings.Contains(commands, "restart") {
+		s.t.Fatalf("a member that holds the quorum has the commands %s", commands)
+	}
+	s.whileWriting(true, func() { s.operate(m, 0) })
+}
+
+// takePort uses a transient service, which cannot be disabled.
+func (s site) takePort() {
+	m := s.cp(1)
+	m.Run(`systemctl stop kubelet; pkill -KILL -x kube-scheduler; while pgrep -x kube-scheduler; do sleep 0.1; done
+		systemd-run --unit=other busybox httpd -f -p 10259; systemctl start kubelet`)
+	steps := s.awaitWarning(m, probe.ControlPlaneDown, "the port 10259 is held", "of other.service").Steps
+	s.whileWriting(true, func() { s.follow(m, steps, 0) })
 }
 
 func (s site) stopBalancer() {

@@ -113,12 +113,18 @@ func (w worker) outsider() outsider {
 	return outsider{w.t, w.cluster.AdminKubeconfig, cluster.NodeName, eventually}
 }
 
-func (w worker) doctor() (r probe.Report) {
+func (w worker) doctor() probe.Report {
 	w.t.Helper()
-	output, _ := w.Try(program.RaceSettings + " " + raceBinary + " doctor --request-timeout=3s --output=json")
-	program.WantNoRace(w.t, output)
+	return runDoctor(w.t, w.Try)
+}
+
+// runDoctor runs doctor with the race detector, on the machine where try runs its scripts.
+func runDoctor(t testing.TB, try func(script string) (string, int)) (r probe.Report) {
+	t.Helper()
+	output, _ := try(program.RaceSettings + " " + raceBinary + " doctor --request-timeout=3s --output=json")
+	program.WantNoRace(t, output)
 	if err := json.Unmarshal([]byte(output), &r); err != nil {
-		w.t.Fatalf("%v: %s", err, output)
+		t.Fatalf("%v: %s", err, output)
 	}
 	return r
 }

@@ -54,6 +54,11 @@ func TestControlPlaneCertificates(t *testing.T) {
 			Status: report.StatusFailed, Reason: controlplane.CertificateExpired,
 			Says: "kubeadm certs renew all", Omits: "kubelet-renewal",
 		},
+		"no kubelet is starting a container when it is restarted": {
+			Change: expired,
+			Status: report.StatusFailed, Reason: controlplane.CertificateExpired,
+			Says: "systemctl stop kubelet; for pod in kube-apiserver",
+		},
 		"with the kubelet's": {
 			Change: given.All(expired, given.CertificateExpired, given.Crashing),
 			Status: report.StatusFailed, Reason: controlplane.CertificateExpired,

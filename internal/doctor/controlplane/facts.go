@@ -45,6 +45,9 @@ type Run struct {
 	runtime.Outcome
 	// Log is the end of its log, oldest first.
 	Log []kubeletinfo.LogEntry
+	// Port is one that it has crashed for want of. PortIsLeftOver is set if an earlier run of the same pod has it.
+	Port           *kubelet.TakenPort
+	PortIsLeftOver bool
 }
 
 // Runs holds the last run of a static pod, and the one before it of the same manifest. Each may be nil.
@@ -63,7 +66,7 @@ func (f *Facts) ReadFiles() {
 	if config.StaticPodPath != "" {
 		f.Files = ReadManifests(m, config.StaticPodPath, config.ClientCAFile)
 	}
-	if f.Files != nil && !f.Files.Pod(APIServer).IsMissing() {
+	if config.StaticPodPath == ManifestDir || (f.Files != nil && !f.Files.Pod(APIServer).IsMissing()) {
 		return
 	}
 	usual := ReadManifests(m, ManifestDir, config.ClientCAFile)
@@ -90,14 +93,15 @@ func (f *Facts) readRuns(ctx context.Context, client *runtime.Client) (map[strin
 	for _, container := range containers {
 		// A static pod's UID is a hash. That of any other pod, which may have the same name, has dashes.
 		isStatic := !strings.Contains(container.PodUID, "-") && strings.HasPrefix(container.Pod, container.Name+"-")
-		if !isStatic || f.Files.Pod(container.Name).Name == "" {
+		p := f.Files.Pod(container.Name)
+		if !isStatic || p.Name == "" {
 			continue
 		}
 		runs := pods[container.Name]
 		if runs.Last == nil {
-			runs.Last = readRun(ctx, client, container)
+			runs.Last = readRun(ctx, client, p, container)
 		} else if runs.Before == nil && container.PodUID == runs.Last.PodUID {
-			runs.Before = readRun(ctx, client, container)
+			runs.Before = readRun(ctx, client, p, container)
 		}
 		pods[container.Name] = runs
 	}
@@ -105,7 +109,7 @@ func (f *Facts) readRuns(ctx context.Context, client *runtime.Client) (map[strin
 }
 
 // readRun leaves out what it cannot read, since the kubelet may remove an old container and its log at any time.
-func readRun(ctx context.Context, client *runtime.Client, container runtime.Container) *Run {
+func readRun(ctx context.Context, client *runtime.Client, p Pod, container runtime.Container) *Run {
 	run := &Run{Container: container}
 	run.Outcome, _ = client.Outcome(ctx, container.ID)
 	lines, _ := host.Local.Tail(run.LogPath)
@@ -113,6 +117,9 @@ func readRun(ctx context.Context, client *runtime.Client, container runtime.Cont
 		if at, text, ok := runtime.ParseLogLine(line); ok {
 			run.Log = append(run.Log, kubeletinfo.LogEntry{Time: at, Text: text})
 		}
+	}
+	if run.crashed() {
+		run.readTakenPort(ctx, p)
 	}
 	return run
 }

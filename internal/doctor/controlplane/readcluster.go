@@ -113,7 +113,7 @@ func (f *Facts) ping(ctx context.Context, config *rest.Config) *Server {
 	return &Server{URL: client.String(), Err: err, Certificate: client.ServerCertificate()}
 }
 
-// errNotOffered is for an etcd that is not set up to be asked, as kubeadm's is.
+// errNotOffered is for an etcd that lacks a flag or a file by which doctor asks it. kubeadm sets all of those up.
 var errNotOffered = errors.New("it is not set up for that")
 
 // askEtcd is the one place where a key of the control plane is read. That key is used toward this machine's etcd alone.
@@ -226,7 +226,8 @@ func hostOf(address string) string {
 	return u.Hostname()
 }
 
-// AskServer fills in Listed and IsListed, as far as that can be told.
+// AskServer fills in Listed and IsListed, as far as that can be told. It asks the listed servers itself, since it runs
+// beside AskCluster, which finds no peer where etcd is external or down.
 func (f *Facts) AskServer(ctx context.Context) {
 	if f.Files == nil || !f.Kubelet.Credential.LeaseIsInDate() {
 		return
@@ -246,6 +247,9 @@ func (f *Facts) AskServer(ctx context.Context) {
 		}
 	}
 	f.IsListed = len(f.Listed) < len(addresses)
+	if f.Kubelet.Process.Value == nil { // This may be a container, whose network is not the node's.
+		return
+	}
 	var asking sync.WaitGroup
 	for i := range f.Listed {
 		asking.Go(func() { f.Listed[i].Server = f.askServerAt(ctx, f.Listed[i].Address) })

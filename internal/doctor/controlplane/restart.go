@@ -56,32 +56,47 @@ func (f *Facts) repairOthersFirst(withEtcd bool) []report.Step {
 	return []report.Step{
 		report.OnNode(fmt.Sprintf("restart nothing on this machine yet, since %s: first repair %s%s",
 			why, nameAll(first), f.describeVisit(first)), ""),
-		report.OnNode("then run doctor here again, for this machine's own steps", ""),
+		stepToComeBack,
 	}
 }
 
-// stepsToStopStaticPods ends their containers. Moving their manifests away would not do, since a kubelet stops no pod
-// before it has reached its server. Those without data are killed, since an API server without its etcd takes over a
-// minute to end.
+var stepToComeBack = report.OnNode("then run doctor here again, for this machine's own steps", "")
+
+// stepsToStopStaticPods ends their containers, and leaves the kubelet stopped. A kubelet that ran on would start new
+// ones at once, and its restart could then cut that short. Moving their manifests away would not do, since a kubelet
+// stops no pod before it has reached its server. Those without data are killed, since an API server without its etcd
+// takes over a minute to end.
 func (f *Facts) stepsToStopStaticPods(withEtcd bool) []report.Step {
-	const outage = "the cluster's API is down until it is back, usually within a minute"
-	cost := "other pods go on running, and " + outage
-	switch {
-	case f.othersServe():
-		cost = "other pods go on running, and other control planes serve the API meanwhile"
-	case f.Cluster.Own.IsDown():
-		cost = "other pods go on running, and this API server is of no use as it is"
+	stop := f.stopCommand(false, APIServer, ControllerManager, Scheduler)
+	if stop != "" {
+		stop = strings.Replace(f.Kubelet.Distro().Restart, "restart", "stop", 1) + "; " + stop
 	}
-	steps := []report.Step{report.OnNode("stop the API server, the controller manager and the scheduler, "+
-		"which still hold the old certificates; "+cost, f.stopCommand(false, APIServer, ControllerManager, Scheduler))}
+	steps := []report.Step{report.OnNode("stop the kubelet, and then the API server, the controller manager and the "+
+		"scheduler, which still hold the old certificates; "+f.costOfStoppingServer(), stop)}
 	if !withEtcd {
 		return steps
 	}
-	cost = "if no other members have a quorum, " + outage
-	if f.Cluster.Members.Value != nil && f.hasLeader() && !f.holdsQuorum() {
-		cost = "the other members keep the quorum, and writes may pause for some seconds"
+	return append(steps,
+		report.OnNode("stop etcd too, which still holds its old CA; "+f.costOfStoppingEtcd(), f.stopCommand(true, Etcd)))
+}
+
+const apiIsDown = "the cluster's API is down until it is back, usually within a minute of the kubelet's restart"
+
+func (f *Facts) costOfStoppingServer() string {
+	switch {
+	case f.othersServe():
+		return "other pods go on running, and other control planes serve the API meanwhile"
+	case f.Cluster.Own.IsDown():
+		return "other pods go on running, and this API server is of no use as it is"
 	}
-	return append(steps, report.OnNode("stop etcd too, which still holds its old CA; "+cost, f.stopCommand(true, Etcd)))
+	return "other pods go on running, and " + apiIsDown
+}
+
+func (f *Facts) costOfStoppingEtcd() string {
+	if f.Cluster.Members.Value != nil && f.hasLeader() && !f.holdsQuorum() {
+		return "the other members keep the quorum, and writes may pause for some seconds"
+	}
+	return "if no other members have a quorum, " + apiIsDown
 }
 
 // stopCommand has the runtime look the containers up by their pods, since they may have other IDs by the time that it

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -17,8 +18,8 @@ import (
 // yet.
 func (f *Facts) whyPodIsDown(p Pod) (_ *report.Finding, starting bool) {
 	found, starting := f.stateOfPod(p)
-	if found != nil && p.Name == Etcd && p.Err == nil && f.lostMember() != nil {
-		return f.lostMember(), false
+	if lost := f.lostMember(); lost != nil && found != nil && p.Name == Etcd && p.Err == nil {
+		return lost, false
 	}
 	if lost := f.addressIsLost(p); lost != nil && (found != nil || f.ownServerIsUnreachable()) {
 		if found != nil {
@@ -35,7 +36,10 @@ func (f *Facts) whyPodIsDown(p Pod) (_ *report.Finding, starting bool) {
 		move := fmt.Sprintf("mv --backup=numbered %s %s", report.ShellQuote(p.Copy), report.ShellQuote(path.Dir(dir)))
 		found.Steps = slices.Insert(found.Steps, 0, report.OnNode("move that copy out of "+dir, move))
 	}
-	return report.Because(found.Message, append(found.Steps, f.stepToRetryPods())...), false
+	if !slices.Contains(found.Steps, stepToComeBack) {
+		found.Steps = append(found.Steps, f.stepToRetryPods())
+	}
+	return found, false
 }
 
 func (f *Facts) stateOfPod(p Pod) (_ *report.Finding, starting bool) {
@@ -64,8 +68,9 @@ func (f *Facts) stateOfPod(p Pod) (_ *report.Finding, starting bool) {
 		return nil, false
 	case last != nil && last.crashed() && last.Created.After(fresh):
 		return f.describeCrash(p, last), false
-	case last != nil && p.Name == APIServer && f.probesAreRejected() != nil:
-		return f.probesAreRejected(), false
+	}
+	if rejected := f.probesAreRejected(); rejected != nil && last != nil && p.Name == APIServer {
+		return rejected, false
 	}
 	if said := f.kubeletErrorAbout(p, fresh); said != "" {
 		return report.Because(fmt.Sprintf("%s cannot be started; the kubelet says: %s", p.Name, said),
@@ -96,15 +101,14 @@ func (f *Facts) stateOfRunningServer(p Pod, runs Runs, fresh time.Time) (_ *repo
 		return nil, false
 	case p.Changed.After(last.Created) && f.isRecent(p.Changed): // It is shutting down, to make way for the new one.
 		return nil, true
-	case f.probesAreRejected() != nil:
-		return f.probesAreRejected(), false
 	case !f.ownServerIsUnreachable():
-		return f.describeUnreadyServer(last), false
+		return cmp.Or(f.probesAreRejected(), f.describeUnreadyServer(last)), false
 	}
 	message := fmt.Sprintf("%s runs, but does not answer at %s", p.Name, f.Kubelet.Credential.Files.Server())
 	compare := fmt.Sprintf("compare that address with --bind-address and --secure-port in %s, "+
 		"and check this machine's firewall", p.Manifest)
-	return report.Because(message+f.quoteRun(last), report.OnNode(compare, ""), last.stepToReadLog()), false
+	silent := report.Because(message+f.quoteRun(last), report.OnNode(compare, ""), last.stepToReadLog())
+	return cmp.Or(f.probesAreRejected(), silent), false
 }
 
 func (f *Facts) describeUnreadyServer(run *Run) *report.Finding {
@@ -143,6 +147,9 @@ func (f *Facts) describeCrash(p Pod, run *Run) *report.Finding {
 		return report.Because(message+found.Message+f.quoteRun(run), found.Steps...)
 	}
 	switch unmounted := run.unmountedFile(p); {
+	case run.Port != nil:
+		found := f.portConflict(p, run)
+		return report.Because(message+", since "+found.Message, found.Steps...)
 	case unmounted != "":
 		message += fmt.Sprintf(", since no hostPath volume mounts %s into the pod", unmounted)
 		correct = "add a volume and a volumeMount for it to " + p.Manifest

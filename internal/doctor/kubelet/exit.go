@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/distro"
@@ -19,11 +18,7 @@ import (
 // Exit holds the facts of the host that confirm what a failing kubelet says. Each is zero unless its error is about it.
 type Exit struct {
 	Swaps []string
-	// Port is one that is taken, and PortOwner the process that has it. PortUnit is the service whose main process
-	// that is.
-	Port      int
-	PortOwner host.Process
-	PortUnit  string
+	Port  *TakenPort
 	// Flag is one that the kubelet does not take, and FlagFile the unit's file that has it.
 	Flag, FlagFile string
 	// MissingProgram is the unit's, if it cannot be run.
@@ -35,16 +30,9 @@ func (f *Facts) readExit(ctx context.Context) (e Exit) {
 	if lastError.Matches(regexp.MustCompile(swapIsOn)) {
 		e.Swaps = host.Local.Swaps()
 	}
-	if port := lastError.Names(regexp.MustCompile(portIsTaken)); port != nil {
-		e.Port, _ = strconv.Atoi(port[0])
-		e.PortOwner = host.Local.PortOwner(e.Port)
-		if service := host.Local.ServiceOf(e.PortOwner.PID); service == k.Unit {
-			e.PortOwner = host.Process{} // The port has been freed, and the kubelet's next run has it.
-		} else if service != "" {
-			if u, _ := host.Local.Unit(ctx, service); u.Number("MainPID") == e.PortOwner.PID {
-				e.PortUnit = service
-			}
-		}
+	// If the port has been freed, the kubelet's next run has it.
+	if port := ReadTakenPort(ctx, lastError); port != nil && host.Local.ServiceOf(port.Owner.PID) != k.Unit {
+		e.Port = port
 	}
 	if flag := lastError.Names(regexp.MustCompile(badFlag)); flag != nil {
 		e.Flag, e.FlagFile = flag[0], k.FileThatSets(host.Local, flag[0])
@@ -69,8 +57,8 @@ func (f *Facts) ExitCause() *report.Finding {
 		return report.Because("swap is on: "+strings.Join(e.Swaps, ", "),
 			report.OnNode("turn swap off", f.Host.IfInstalled("swapoff -a")),
 			report.OnNode("keep it off after a boot: remove it from /etc/fstab, or from whatever turns it on", ""))
-	case e.PortOwner.PID != 0:
-		return e.portConflict()
+	case e.Port != nil:
+		return e.Port.Conflict("the kubelet")
 	case e.FlagFile != "":
 		return report.Because(fmt.Sprintf("the flag %s is set in %s", e.Flag, e.FlagFile),
 			report.OnNode(fmt.Sprintf("remove or correct %s in %s", e.Flag, e.FlagFile), ""), check.ReloadSystemd)
@@ -82,15 +70,6 @@ func (f *Facts) ExitCause() *report.Finding {
 			report.OnNode(fmt.Sprintf("copy %s from a working node", file), ""))
 	}
 	return f.kubeconfigFlagIsLost()
-}
-
-func (e Exit) portConflict() *report.Finding {
-	message := fmt.Sprintf("the port %d is held by the process %d, %s", e.Port, e.PortOwner.PID, e.PortOwner.Name)
-	if e.PortUnit == "" {
-		return report.Because(message, report.OnNode("stop that process, or give it another port", ""))
-	}
-	return report.Because(message+", of "+e.PortUnit, report.OnNode("unless this machine needs that service more than "+
-		"the kubelet, stop it and keep it from starting at boot", "systemctl disable --now "+check.UnitWord(e.PortUnit)))
 }
 
 // kubeadmsConfig is where kubeadm writes the kubelet's configuration.

@@ -3,14 +3,12 @@
 package cluster
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -85,7 +83,7 @@ func startMachine(tb testing.TB, name, address string) *Machine {
 		manager, _ = os.ReadFile(m.Path(managerPIDPath))
 		return len(manager) > 0
 	})
-	m.enter = []string{"--target", strconv.Itoa(m.pid), "--mount", "--net", "--pid", "--uts",
+	m.enter = []string{"nsenter", "--target", strconv.Itoa(m.pid), "--mount", "--net", "--pid", "--uts",
 		"nsenter", "--target", string(manager), "--mount", "--cgroup"}
 	Run(tb, "ip", "link", "add", name, "master", bridge, "up", "type", "veth",
 		"peer", "name", "eth0", "netns", strconv.Itoa(m.pid))
@@ -110,15 +108,7 @@ func (m *Machine) Path(file string) string { return fmt.Sprintf("/proc/%d/root%s
 // Try runs a script with sh -e as root, and returns all its output, trimmed, and its exit status.
 func (m *Machine) Try(script string) (string, int) {
 	m.tb.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), guestDeadline)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, "nsenter", append(m.enter, "sh", "-ec", script)...)
-	cmd.WaitDelay = time.Second
-	output, err := cmd.CombinedOutput()
-	if cmd.ProcessState == nil {
-		m.tb.Fatal(err)
-	}
-	return strings.TrimSpace(string(output)), cmd.ProcessState.ExitCode()
+	return tryCommand(m.tb, slices.Concat(m.enter, []string{"sh", "-ec", script}))
 }
 
 // Run is Try for a script that must succeed.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // Where a Worker keeps the files that tests change.
@@ -149,13 +150,19 @@ func (w *Worker) Try(script string) (string, int) {
 	const inSandbox = `mount() { nsenter --target %[1]d --mount mount "$@"; }
 		umount() { nsenter --target %[1]d --mount umount "$@"; }
 		`
+	return tryCommand(w.tb, w.Beside("sh", "-ec", fmt.Sprintf(inSandbox, os.Getpid())+script))
+}
+
+// tryCommand returns all of a command's output, trimmed, and its exit status.
+func tryCommand(tb testing.TB, command []string) (string, int) {
+	tb.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), guestDeadline)
 	defer cancel()
-	command := w.Beside("sh", "-ec", fmt.Sprintf(inSandbox, os.Getpid())+script)
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.WaitDelay = time.Second
 	output, err := cmd.CombinedOutput()
 	if cmd.ProcessState == nil {
-		w.tb.Fatal(err)
+		tb.Fatal(err)
 	}
 	return strings.TrimSpace(string(output)), cmd.ProcessState.ExitCode()
 }
