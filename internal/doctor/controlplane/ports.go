@@ -31,10 +31,17 @@ func (r *Run) readTakenPort(ctx context.Context, p Pod) {
 // ends while it starts that container, and the process then goes on serving.
 func (f *Facts) portConflict(p Pod, run *Run) *report.Finding {
 	found := run.Port.Conflict(p.Name)
-	if !run.PortIsLeftOver {
-		return found
+	if run.PortIsLeftOver {
+		found.Message += ", which is left over from an earlier run of this pod"
+		found.Steps = []report.Step{f.stepToEnd(p, run.Port.Owner)}
 	}
-	found.Message += ", which is left over from an earlier run of this pod"
+	if others := f.repairOthersFirst(p.Name == Etcd); others != nil && servesAPI(p) {
+		found.Steps = others
+	}
+	return found
+}
+
+func (f *Facts) stepToEnd(p Pod, leftOver host.Process) report.Step {
 	cost := "other pods go on running"
 	switch p.Name {
 	case Etcd:
@@ -43,11 +50,6 @@ func (f *Facts) portConflict(p Pod, run *Run) *report.Finding {
 		cost = f.costOfStoppingServer()
 	}
 	// The name is checked too, since another process may have that ID by the time that this is pasted.
-	owner := run.Port.Owner
-	kill := fmt.Sprintf("pgrep -x %s | grep -x %d | xargs -r kill -KILL", report.ShellQuote(owner.Name), owner.PID)
-	found.Steps = []report.Step{report.OnNode("end that process; "+cost, kill)}
-	if others := f.repairOthersFirst(p.Name == Etcd); others != nil && servesAPI(p) {
-		found.Steps = others
-	}
-	return found
+	return report.OnNode("end that process; "+cost,
+		fmt.Sprintf("pgrep -x %s | grep -x %d | xargs -r kill -KILL", report.ShellQuote(leftOver.Name), leftOver.PID))
 }
