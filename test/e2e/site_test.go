@@ -187,7 +187,7 @@ func (s site) follow(m *cluster.Machine, steps []probe.Step, depth int) {
 				s.t.Fatalf("on %s, %s exited %d: %s", m.Name, step.Command, status, output)
 			}
 		case strings.Contains(step.Text, "if it says that etcd has no quorum"):
-			if r := s.settledDoctor(m); strings.Contains(r.Message, "no quorum") {
+			if r := s.settledDoctor(m); strings.Contains(r.Message, "quorum") {
 				s.t.Logf("%s%s then says: %s", strings.Repeat("  ", depth), m.Name, r.Message)
 				s.follow(m, r.Steps[:1], depth)
 			}

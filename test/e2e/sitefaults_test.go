@@ -29,6 +29,7 @@ func TestSite(t *testing.T) {
 	part("two off", site.loseQuorum)
 	part("a hung etcd", site.hangEtcd)
 	part("all booted after their expiry", site.repairInTurn)
+	part("a boot beside an expired leader", site.bootBesideExpiredLeader)
 	part("a bad flag in every scheduler", site.breakSchedulers)
 	part("pods that the runtime has lost", site.loseContainers)
 	part("a port that a service has taken", site.takePort)
@@ -225,6 +226,22 @@ func (s site) repairInTurn() {
 		m.Run("test ! -e /run/kubelet-renewal; test ! -e " + cluster.BootstrapKubeconfigPath)
 		m.Run(fmt.Sprintf(`cd /etc/kubernetes/pki; for file in apiserver*.crt etcd/[hps]*.crt; do
 			openssl x509 -in $file -noout -text -checkend %d >/run/text; grep -q P-256 /run/text; done`, 729*86400))
+	}
+}
+
+// bootBesideExpiredLeader leaves a member that reaches a majority, but not the leader.
+func (s site) bootBesideExpiredLeader() {
+	for _, boot := range []func(*cluster.Machine){
+		func(m *cluster.Machine) { m.SwitchOff(); m.SwitchOn() }, s.bootAfterExpiry,
+	} {
+		number := slices.IndexFunc(s.ControlPlanes, func(m *cluster.Machine) bool {
+			return strings.Contains(m.In(s.t).Run("busybox wget -qO- 127.0.0.1:2381/metrics"), "\netcd_server_is_leader 1")
+		}) + 1
+		leader, follower := s.cp(number), s.cp(number%3+1)
+		s.expireWhileRunning(leader)
+		boot(follower)
+		s.whileWriting(true, func() { s.operate(follower, 0) })
+		s.awaitAllWell()
 	}
 }
 

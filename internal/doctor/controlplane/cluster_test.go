@@ -94,6 +94,11 @@ func TestQuorum(t *testing.T) {
 			Change: given.All(three, noLeader, justStarted, peer(2, hasExpired), peer(3, hasExpired)),
 			Status: report.StatusFailed, Reason: controlplane.Down, Says: "this machine is done: go on to cp-2",
 		},
+		"just started, with the leader among the expired": {
+			Change: given.All(three, noLeader, justStarted, peer(2, hasExpired),
+				peer(3, func(p *controlplane.Peer) { p.Server = &controlplane.Server{} })),
+			Status: report.StatusFailed, Reason: controlplane.Down, Says: "go on to cp-2", Omits: "network",
+		},
 		"members that cannot be read": {
 			Change: given.All(members(1), func(f *doctor.Facts) { f.ControlPlane.Cluster.Members.Err = errors.New("reset") }),
 			Status: report.StatusBlocked, Reason: report.Undetermined, Says: "etcd did not tell its members: reset",

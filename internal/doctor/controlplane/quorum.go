@@ -21,19 +21,25 @@ func (f *Facts) hasLeader() bool {
 
 // faultOfMember says what is wrong with a peer's etcd, or returns "".
 func (f *Facts) faultOfMember(p Peer) string {
-	switch now := f.Kubelet.Now(); {
+	switch {
 	case p.Member == nil:
 		return ""
 	case p.Shown == nil && p.Member.Name == "":
 		return fmt.Sprintf("the etcd member at %s was added, and has never started", p)
 	case p.Shown == nil:
 		return fmt.Sprintf("the etcd member %s does not answer", p)
-	case now.After(p.Shown.NotAfter):
-		return fmt.Sprintf("the certificate of the etcd member %s %s", p, report.Expiry(p.Shown.NotAfter, now))
+	case f.hasExpired(p):
+		return fmt.Sprintf("the certificate of the etcd member %s %s", p, report.Expiry(p.Shown.NotAfter, f.Kubelet.Now()))
 	case !f.isConnected(p):
 		return fmt.Sprintf("the etcd member %s answers, but has no connection with this one", p)
 	}
 	return ""
+}
+
+// hasExpired reports whether a peer's etcd shows an expired certificate. It keeps the connections that it has, and may
+// even be the leader, but no member that starts can connect to it.
+func (f *Facts) hasExpired(p Peer) bool {
+	return p.Shown != nil && f.Kubelet.Now().After(p.Shown.NotAfter)
 }
 
 // isConnected is true where etcd's metrics do not tell. They can go on showing a peer as lost after it is back, so
@@ -98,9 +104,8 @@ func (f *Facts) EtcdStallsKubelet() bool {
 // not work yet.
 func (f *Facts) stateOfRunningEtcd(run *Run) (_ *report.Finding, starting bool) {
 	young, state, isSilent := f.isRecent(run.Created), f.Cluster.Etcd, f.etcdIsSilent()
-	_, quorum, answering := f.countVotes(func(p Peer) bool {
-		return p.Shown != nil && !f.Kubelet.Now().After(p.Shown.NotAfter)
-	})
+	_, quorum, answering := f.countVotes(func(p Peer) bool { return p.Shown != nil && !f.hasExpired(p) })
+	leaderMayHaveExpired := f.othersServe() && slices.ContainsFunc(f.Cluster.Peers, f.hasExpired)
 	switch {
 	case isSilent && young:
 		return nil, true
@@ -110,7 +115,7 @@ func (f *Facts) stateOfRunningEtcd(run *Run) (_ *report.Finding, starting bool) 
 				"the kubelet starts it again", "")), false
 	case state.Value == nil || state.Value.HasLeader:
 		return nil, false
-	case young && answering+1 >= quorum:
+	case young && answering+1 >= quorum && !leaderMayHaveExpired:
 		return nil, true
 	}
 	return f.describeLostQuorum(run), false
@@ -121,31 +126,36 @@ func (f *Facts) describeLostQuorum(run *Run) *report.Finding {
 	if f.othersServe() {
 		message = "this machine's etcd is cut off from the quorum, which other control planes still have"
 	}
-	if _, quorum, sound := f.countVotes(f.isSound); sound+1 >= quorum {
+	// One missing member is enough to keep the leader from this one, if it is that leader.
+	missing := f.peersThat(func(p Peer) bool { return !f.isSound(p) })
+	if len(missing) == 0 {
 		return report.Because(message+": it has not elected a leader", run.stepToReadLog(), report.OnNode(
 			"if that lasts, run doctor on each other control plane, and check the network and the disks of all", ""))
 	}
-	missing := f.peersThat(func(p Peer) bool { return !f.isSound(p) })
 	voters, quorum, answering := f.countVotes(func(p Peer) bool { return p.Shown != nil })
 	count := fmt.Sprintf("%d of the %d members answer, and a quorum needs %d", answering+1, voters, quorum)
 	switch {
 	case answering == 0:
 		count = strings.Replace(count, "answer", "answers", 1)
 	case answering+1 >= quorum:
-		count = fmt.Sprintf("%d of the %d members answer, but too few of them work together", answering+1, voters)
+		count = fmt.Sprintf("%d of the %d members answer, but not all of them work together", answering+1, voters)
 	}
 	faults := []string{message + ": " + count}
 	for _, p := range missing {
 		faults = append(faults, f.faultOfMember(p))
 	}
 	message = strings.Join(faults, "; ")
-	if f.othersServe() {
-		return report.Because(message, report.OnNode(fmt.Sprintf("repair the network between this machine and %s: "+
-			"its routes, and any firewall before etcd's peer port, in both directions", nameAll(missing)), ""))
+	goOn := f.goOnTo(missing, len(f.expiringCertificates()) == 0)
+	switch {
+	case !f.othersServe():
+		return report.Because(message, append(goOn,
+			report.OnNode("if they run and cannot be reached, repair this machine's own network; if most members are lost "+
+				"for good, only a snapshot of etcd or this member's data brings the cluster back", ""))...)
+	case slices.ContainsFunc(missing, f.hasExpired):
+		return report.Because(message, goOn...)
 	}
-	return report.Because(message, append(f.goOnTo(missing, len(f.expiringCertificates()) == 0),
-		report.OnNode("if they run and cannot be reached, repair this machine's own network; if most members are lost "+
-			"for good, only a snapshot of etcd or this member's data brings the cluster back", ""))...)
+	return report.Because(message, report.OnNode(fmt.Sprintf("repair the network between this machine and %s: "+
+		"its routes, and any firewall before etcd's peer port, in both directions", nameAll(missing)), ""))
 }
 
 // unaskedEtcd says what a running etcd has not told. That is no failure to read if it is not set up to tell, or if an

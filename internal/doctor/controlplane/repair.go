@@ -50,11 +50,12 @@ func (f *Facts) stepsToRenew(expiring []Certificate) []report.Step {
 // stepsToRegainQuorum comes before the steps that wait, which cannot end while other members are missing.
 func (f *Facts) stepsToRegainQuorum(restartsEtcd bool) []report.Step {
 	keepsQuorum := f.hasLeader() && !restartsEtcd
-	if !f.hasEtcd() || keepsQuorum || f.othersServe() || len(f.Cluster.Members.Value) == 1 {
+	othersLetItIn := f.othersServe() && f.Cluster.Members.Value != nil && !slices.ContainsFunc(f.Cluster.Peers, f.hasExpired)
+	if !f.hasEtcd() || keepsQuorum || othersLetItIn || len(f.Cluster.Members.Value) == 1 {
 		return nil
 	}
 	return []report.Step{report.OnNode("if the cluster has other control planes, run doctor again; if it says that etcd "+
-		"has no quorum, repair the machines that it names, and then come back for the remaining steps", "")}
+		"has no quorum or is cut off from it, take its first step, and then come back for the remaining steps here", "")}
 }
 
 // stepsToReplace puts what kubeadm cannot renew first, since a new CA changes what it issues.
