@@ -29,7 +29,7 @@ func TestSite(t *testing.T) {
 	part("two off", site.loseQuorum)
 	part("a hung etcd", site.hangEtcd)
 	part("all booted after their expiry", site.repairInTurn)
-	part("a boot beside an expired leader", site.bootBesideExpiredLeader)
+	part("a return to an expired leader", site.returnToExpiredLeader)
 	part("a bad flag in every scheduler", site.breakSchedulers)
 	part("pods that the runtime has lost", site.loseContainers)
 	part("a port that a service has taken", site.takePort)
@@ -229,17 +229,22 @@ func (s site) repairInTurn() {
 	}
 }
 
-// bootBesideExpiredLeader leaves a member that reaches a majority, but not the leader.
-func (s site) bootBesideExpiredLeader() {
-	for _, boot := range []func(*cluster.Machine){
-		func(m *cluster.Machine) { m.SwitchOff(); m.SwitchOn() }, s.bootAfterExpiry,
+// returnToExpiredLeader leaves a member that reaches a majority, but not the leader.
+func (s site) returnToExpiredLeader() {
+	for _, leave := range []func(*cluster.Machine){
+		func(m *cluster.Machine) { m.SwitchOff(); m.SwitchOn() },
+		s.bootAfterExpiry,
+		func(m *cluster.Machine) {
+			s.cutOff(m)
+			s.awaitFault(m, probe.ControlPlaneDown, "cut off", "repair the network")
+		},
 	} {
 		number := slices.IndexFunc(s.ControlPlanes, func(m *cluster.Machine) bool {
 			return strings.Contains(m.In(s.t).Run("busybox wget -qO- 127.0.0.1:2381/metrics"), "\netcd_server_is_leader 1")
 		}) + 1
 		leader, follower := s.cp(number), s.cp(number%3+1)
 		s.expireWhileRunning(leader)
-		boot(follower)
+		leave(follower)
 		s.whileWriting(true, func() { s.operate(follower, 0) })
 		s.awaitAllWell()
 	}

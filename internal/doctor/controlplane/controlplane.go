@@ -157,6 +157,9 @@ func (f *Facts) judgeStaticPods() (_ report.Result, failed Pod) {
 				return r, Pod{} // The later pods fail for that alone.
 			}
 		case down != nil:
+			if p.Name == Etcd && f.lostMember() == nil {
+				down.Steps = append(down.Steps, f.stepsToRegainQuorum(false)...)
+			}
 			failure := report.Fail(p.Name, Down, down.Message, f.thenWaitForControlPlane(down.Steps...)...)
 			failure.Warnings = r.Warnings
 			return failure, p

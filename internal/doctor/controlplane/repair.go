@@ -47,11 +47,13 @@ func (f *Facts) stepsToRenew(expiring []Certificate) []report.Step {
 	return steps
 }
 
-// stepsToRegainQuorum comes before the steps that wait, which cannot end while other members are missing.
+// stepsToRegainQuorum comes before the steps that wait, which cannot end while other members are missing. A
+// fault of this machine can hide theirs.
 func (f *Facts) stepsToRegainQuorum(restartsEtcd bool) []report.Step {
 	keepsQuorum := f.hasLeader() && !restartsEtcd
-	othersLetItIn := f.othersServe() && f.Cluster.Members.Value != nil && !slices.ContainsFunc(f.Cluster.Peers, f.hasExpired)
-	if !f.hasEtcd() || keepsQuorum || othersLetItIn || len(f.Cluster.Members.Value) == 1 {
+	voters, _, sound := f.countVotes(f.isSound)
+	othersLetItIn := f.Cluster.Members.Value != nil && sound+1 == voters
+	if !f.hasEtcd() || keepsQuorum || othersLetItIn {
 		return nil
 	}
 	return []report.Step{report.OnNode("if the cluster has other control planes, run doctor again; if it says that etcd "+
