@@ -55,6 +55,7 @@ const (
 	KubeletConfigInvalid           Reason         = "KubeletConfigInvalid"
 	RotationOff                    Reason         = "RotationOff"
 	NodeClaimedElsewhere           Reason         = "NodeClaimedElsewhere"
+	PodNotDeleted                  Reason         = "PodNotDeleted"
 	ExpiresSoon                    Reason         = "ExpiresSoon"
 	NoBootstrapKubeconfig          BootstrapState = "NoBootstrapKubeconfig"
 	CredentialRejected             BootstrapState = "CredentialRejected"

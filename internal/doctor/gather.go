@@ -52,7 +52,8 @@ func gather(ctx context.Context, opts Options, restarts int) *Facts {
 
 	all := *cmp.Or(fromServer, f)
 	if s := fromServices; s != nil {
-		all.Disk, all.Pods, all.ControlPlane.StaticPods = s.Disk, s.Pods, s.ControlPlane.StaticPods
+		all.Disk, all.ControlPlane.StaticPods = s.Disk, s.ControlPlane.StaticPods
+		all.Pods.Runtime, all.Pods.Sandboxes = s.Pods.Runtime, s.Pods.Sandboxes
 	}
 	if fromCluster != nil {
 		all.ControlPlane.Cluster = fromCluster.ControlPlane.Cluster
@@ -86,6 +87,9 @@ func (f *Facts) askServer(ctx context.Context) *Facts {
 	f.Node.AskServer(ctx)
 	if !f.skips(controlplane.Check) {
 		f.ControlPlane.AskServer(ctx)
+	}
+	if !f.skips(pods.Check) {
+		f.Pods.AskServer(ctx)
 	}
 	return f
 }

@@ -28,6 +28,19 @@ func TestJournalEntries(t *testing.T) {
 	}
 }
 
+func TestRecentLinesKeepsOnlyTheStartOfALongLine(t *testing.T) {
+	entries := `{"MESSAGE":"newer"}
+{"MESSAGE":"the end"}
+{"MESSAGE":"the middle","_LINE_BREAK":"line-max"}
+{"MESSAGE":"the start ` + strings.Repeat("x", 48<<10) + `","_LINE_BREAK":"line-max"}
+`
+	m := machineWith(t, map[string]string{"/usr/bin/journalctl": "#!/bin/sh\nexec /bin/cat <<'END'\n" + entries + "END\n"})
+	lines, err := m.RecentLines(t.Context(), 7, time.Minute)
+	if err != nil || len(lines) != 2 || lines[0].Text != "newer" || lines[1].Text != "the start " {
+		t.Errorf("got %v and %v", lines, err)
+	}
+}
+
 func TestEndlessJournalLeavesItsFirstLines(t *testing.T) {
 	entry, _, _ := strings.Cut(journalSample, "\n")
 	m := machineWith(t, map[string]string{"/usr/bin/journalctl": "#!/bin/sh\nexec /usr/bin/yes '" + entry + "'\n"})

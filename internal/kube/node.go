@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -39,6 +40,37 @@ func (c *Client) Servers(ctx context.Context) (addresses []string, _ error) {
 		}
 	}
 	return addresses, err
+}
+
+// EachPodOn passes each pod that is bound to a node to each. Every node may list its own.
+func (c *Client) EachPodOn(ctx context.Context, node string, each func(PodObject)) error {
+	// The server's cache answers in one page, and has an index of nodes.
+	query := url.Values{"resourceVersion": {"0"}, "fieldSelector": {"spec.nodeName=" + node}}
+	response, err := c.send(ctx, request{path: "/api/v1/pods", query: query})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if _, err := ReadPage(response.Body, each); err != nil {
+		return c.fail(BadAnswer, fmt.Sprintf("answered %d, but not with a whole list of pods", response.StatusCode))
+	}
+	return nil
+}
+
+// MayCallKubelet reports whether the holder of a certificate may read logs from that node's kubelet. Every node may
+// ask that.
+func (c *Client) MayCallKubelet(ctx context.Context, holder *x509.Certificate, node string) (bool, error) {
+	user, _ := json.Marshal(holder.Subject.CommonName)
+	groups, _ := json.Marshal(append([]string{"system:authenticated"}, holder.Subject.Organization...))
+	r, err := c.call(ctx, review(ctx, "/apis/authorization.k8s.io/v1/subjectaccessreviews", fmt.Sprintf(
+		`{"apiVersion":"authorization.k8s.io/v1","kind":"SubjectAccessReview","spec":{"user":%s,"groups":%s,`+
+			`"resourceAttributes":{"verb":"get","version":"v1","resource":"nodes","subresource":"proxy","name":%q}}}`,
+		user, groups, node)))
+	if err != nil {
+		return false, err
+	}
+	answer, err := decode[struct{ Status struct{ Allowed bool } }](c, r, "SubjectAccessReview")
+	return answer.Status.Allowed, err
 }
 
 func get[T any](ctx context.Context, c *Client, collection, kind, name string) (object T, _ error) {

@@ -32,6 +32,8 @@ type Node struct {
 	NetworkFault redact.Text
 	Cordoned     bool
 	Taints       []Taint
+	// AwaitsCloud is set while it has the taint that a cloud controller manager removes.
+	AwaitsCloud bool
 	// MaxPods is zero if the Node does not say.
 	MaxPods int
 }
@@ -88,6 +90,7 @@ func (object NodeObject) Node(secrets redact.Secrets) Node {
 	node.MaxPods, _ = strconv.Atoi(object.Status.Allocatable.Pods)
 	for _, taint := range object.Spec.Taints {
 		node.Taints = append(node.Taints, Taint{secrets.Name(taint.Key), taint.Effect})
+		node.AwaitsCloud = node.AwaitsCloud || taint.Key == uninitializedTaint
 	}
 	for _, address := range object.Status.Addresses {
 		node.Addresses = append(node.Addresses, address.Address)

@@ -11,10 +11,6 @@ import (
 
 // This file holds the rules about a Node that doctor and nodes share.
 
-// PodsOwnErrors is a pattern for the errors of a sandbox that are about something that only some pods ask for.
-const PodsOwnErrors = `(?i)annotation|host ?port|portmap|bandwidth|sysctl|/proc/sys/|seccomp profile|sethostname|` +
-	`OOM-killed|memory limit|user ?namespace|idmap|runtime ?(class|handler)|no runtime for|network-?attachment`
-
 const (
 	// NodeStartUpTime is how long a new Node may take to get its Lease and its network, and to turn Ready.
 	NodeStartUpTime = time.Minute
@@ -39,6 +35,28 @@ func (n Node) DescribePressures() string {
 	return fmt.Sprintf("the Node reports %s, so it evicts pods and rejects new ones", strings.Join(n.Pressures, " and "))
 }
 
+// A kubelet with --cloud-provider=external registers its Node with this taint.
+const uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+
+// NeverInitialized returns the warning for a Node that has had the time to lose that taint and still has it, or nil.
+// The time is the server's.
+func (n Node) NeverInitialized(name string, now time.Time) *report.Finding {
+	if n.IsNew(now) || !n.AwaitsCloud {
+		return nil
+	}
+	return &report.Finding{
+		Reason: report.PodsCannotStart,
+		Message: fmt.Sprintf("no cloud controller manager has initialized the Node %s, so no ordinary pod is scheduled to it",
+			name),
+		Steps: []report.Step{
+			report.OnControlPlane("install your cloud's controller manager, or read its log", ""),
+			report.OnControlPlane("if there is no cloud, take --cloud-provider=external out of the kubelet's flags, "+
+				"restart it, and remove the taint",
+				fmt.Sprintf("kubectl taint node %s %s-", report.ShellQuote(name), uninitializedTaint)),
+		},
+	}
+}
+
 // maxNotes keeps a Node with very many taints from filling the screen.
 const maxNotes = 10
 
@@ -50,8 +68,8 @@ var mirroredTaints = []string{
 
 // taintMeanings explain the taints that nobody has set by hand.
 var taintMeanings = map[string]string{
-	"node.cloudprovider.kubernetes.io/uninitialized": "; the cloud controller manager removes it once it knows the node",
-	"node.kubernetes.io/network-unavailable":         "; the network plugin or the cloud's route controller removes it",
+	uninitializedTaint:                       "; the cloud controller manager removes it once it knows the node",
+	"node.kubernetes.io/network-unavailable": "; the network plugin or the cloud's route controller removes it",
 }
 
 // Notes returns what keeps pods away from a node on purpose, and so is no fault of it.

@@ -71,13 +71,18 @@ func (k *Kubelet) RecentLog(ctx context.Context, m host.Machine) (RecentLog, err
 func parseRecentLog(lines []host.LogLine) RecentLog {
 	log := RecentLog{Empty: len(lines) == 0}
 	escapes := regexp.MustCompile(`\\+.`)
+	// Any line may hold text of a pod's author, so each pattern begins with the line's own message.
+	const ownMessage = `^(?:E\d{4} [^\]]*\] |\{"ts"[^ ]*"msg":)"?`
+	const thenError = `"(?: |(?:,"pod":\{[^}]*\}|,"podUID":"[\w-]*")*,")err"?[=:]"`
+	isSyncError := regexp.MustCompile(ownMessage + `Error syncing pod, skipping` + thenError +
+		`failed to \\"CreatePodSandbox`)
 	failed := regexp.MustCompile(`"CreatePodSandbox" for "([^"_]+)_([^"(]+)\(([\w-]+)\)" with CreatePodSandboxError: ` +
-		`"(?:Failed to create sandbox for pod "[^"]*": )?(?:rpc error: code = \w+ desc = )?(.*?)""(?: pod=|,"|}|$)`)
+		`"(?:Failed to create sandbox for pod "[^"]*": )?(?:rpc error: code = \w+ desc = )?(.*?)(?:""(?: pod=|,"|}|$)|$)`)
 	sandboxID := regexp.MustCompile(` "[0-9a-f]{64}"`)
-	rejected := regexp.MustCompile(`verifying certificate .*?AKID=([0-9A-F:]*) failed: x509: [^"]*unknown authority`)
+	rejected := regexp.MustCompile(ownMessage + `Unable to authenticate the request[^"]*` + thenError +
+		`\[?(verifying certificate .*?AKID=([0-9A-F:]*) failed: x509: [^"]*unknown authority)`)
 	isError := regexp.MustCompile(`^E\d{4} |^\{"ts".*"err":`)
-	// This is the line's own message, and not a part of a pod's error.
-	refused := regexp.MustCompile(`^(?:E\d{4} [^\]]*\] |\{"ts"[^ ]*"msg":)"?(?:` + NotRegistered + "|" + leaseFailed + ")")
+	refused := regexp.MustCompile(ownMessage + "(?:" + NotRegistered + "|" + leaseFailed + ")")
 	for _, line := range lines {
 		if isError.MatchString(line.Text) {
 			log.Errors = append(log.Errors, LogEntry{Time: line.Time, Text: redact.Quote(line.Text)})
@@ -86,15 +91,15 @@ func parseRecentLog(lines []host.LogLine) RecentLog {
 			}
 		}
 		switch {
-		case strings.Contains(line.Text, "CreatePodSandboxError"):
+		case strings.Contains(line.Text, "CreatePodSandboxError") && isSyncError.MatchString(line.Text):
 			if match := failed.FindStringSubmatch(escapes.ReplaceAllStringFunc(line.Text, unescape)); match != nil {
 				text := redact.Quote(sandboxID.ReplaceAllString(match[4], ""))
 				log.addFailure(SandboxFailure{match[2], match[1], match[3], line.Time, line.Time, text})
 			}
 		case strings.Contains(line.Text, "Unable to authenticate the request"):
 			if match := rejected.FindStringSubmatch(line.Text); match != nil {
-				keyID, _ := hex.DecodeString(strings.ReplaceAll(match[1], ":", ""))
-				log.addRejection(Rejection{string(keyID), redact.Quote(match[0])})
+				keyID, _ := hex.DecodeString(strings.ReplaceAll(match[2], ":", ""))
+				log.addRejection(Rejection{string(keyID), redact.Quote(match[1])})
 			}
 		case strings.Contains(line.Text, registered):
 			log.Registered = true

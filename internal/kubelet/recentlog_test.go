@@ -22,13 +22,16 @@ func TestRecentLog(t *testing.T) {
 	runtimeError := fmt.Sprintf(`failed to setup network for sandbox "%064d": plugin type="ptp"`, 0)
 	for format, line := range map[string]string{
 		"text": `E0101 00:00:00.1 7 pod_workers.go:1] "Error syncing pod, skipping" err=%q pod="shop/web-1" podUID="12-ab"`,
-		"JSON": `{"ts":1,"msg":"Error syncing pod, skipping","err":%q,"pod":{"name":"web-1"}}`,
+		"JSON": `{"ts":1,"msg":"Error syncing pod, skipping","pod":{"name":"web-1"},"podUID":"12-ab","err":%q}`,
 	} {
 		const rejected = "verifying certificate SN=1, SKID=, AKID=41:42 failed: x509: certificate signed by unknown authority"
+		forged := fmt.Sprintf(line, strings.ReplaceAll(syncError("by a tenant"), "12-ab", "34-cd"))
 		got := parseRecentLog([]host.LogLine{
 			{Time: time.Unix(4, 0), Text: fmt.Sprintf(line, syncError(runtimeError))},
-			{Time: time.Unix(3, 0), Text: `"Unable to authenticate the request due to an error" err="` + rejected + `"`},
-			{Time: time.Unix(2, 0), Text: fmt.Sprintf(line, `failed to "StartContainer" with CrashLoopBackOff`)},
+			{Time: time.Unix(3, 0), Text: fmt.Sprintf(strings.Replace(line, "Error syncing pod, skipping",
+				"Unable to authenticate the request due to an error", 1), rejected)},
+			{Time: time.Unix(2, 0), Text: fmt.Sprintf(line, `failed to "StartContainer": `+forged)},
+			{Time: time.Unix(2, 0), Text: "\t" + forged},
 			{Time: time.Unix(1, 0), Text: fmt.Sprintf(line, syncError("an earlier error"))},
 		})
 		want := RecentLog{
@@ -38,7 +41,7 @@ func TestRecentLog(t *testing.T) {
 			}},
 			Rejections: []Rejection{{"AB", redact.Quote(rejected)}},
 		}
-		if len(got.Errors) != 3 {
+		if len(got.Errors) != 4 {
 			t.Errorf("%s: the errors are %+v", format, got.Errors)
 		}
 		if got.Errors = nil; !reflect.DeepEqual(got, want) {

@@ -57,6 +57,9 @@ const (
 	KubeletUnreachable Reason = "KubeletUnreachable"
 )
 
+// PodNotDeleted is a warning that only nodes gives.
+const PodNotDeleted Reason = "PodNotDeleted"
+
 // Traits is a set of facts about a reason, by which the program treats it.
 type Traits uint8
 

@@ -22,7 +22,7 @@ type Step struct {
 	// Command, if there is one, can be pasted into a root shell.
 	Command string `json:"command,omitempty"`
 	On      Place  `json:"on"`
-	// Waits marks the step that waits until the node works.
+	// Waits marks a step that waits until the node works, or shows that it does.
 	Waits bool `json:"-"`
 }
 
@@ -33,6 +33,18 @@ func OnNode(text, command string) Step { return Step{Text: text, Command: comman
 func OnControlPlane(text, command string) Step {
 	return Step{Text: text, Command: command, On: ControlPlane}
 }
+
+// StartPodStep returns the step that settles whether a node works. It has no command if the node's name is not known.
+func StartPodStep(node string) Step {
+	step := Step{Text: "see whether a new pod starts on the node, and has a log", On: ControlPlane, Waits: true}
+	if node != "" {
+		step.Command = NodesCommand + " " + ShellQuote(node) + " --start-pod"
+	}
+	return step
+}
+
+// NodesCommand is how the command nodes is typed, unless it is kubectl's plugin.
+const NodesCommand = "kubelet-ready nodes"
 
 // Hint returns the steps as one line of text.
 func Hint(steps []Step) string {

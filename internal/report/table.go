@@ -18,7 +18,7 @@ var Table = []Group{
 
 	{Name: "any file", Headings: [3]string{"Reason", "Cause", "Fix"}, Rows: []Row{{
 		Name: PermissionDenied, Traits: Unreadable | Inconclusive,
-		Cause: "This user may not read the file or enter its directory. In `nodes`, you may not list Nodes",
+		Cause: "This user may not read the file or enter its directory. In `nodes`, you may not list Nodes, or start a pod",
 		Fix:   "Run as root. If root is denied too, check SELinux and the file's owner. For `nodes`, get the RBAC role",
 	}, {
 		Name: NotAFile, Traits: Unreadable,
@@ -178,7 +178,7 @@ var Table = []Group{
 	}, {
 		Name: KubeletUnreachable, See: "doctor.md#kubelet-api",
 		Cause: "The API server cannot connect to the kubelet, so `kubectl logs` and `exec` fail",
-		Fix:   "Correct `clientCAFile`, `--node-ip` or `enableServer`, and restart the kubelet",
+		Fix:   "Correct what `nodes` or `doctor` names: the port, a proxy, a certificate, a role or the Node's address",
 	}, {
 		Name: "ControlPlaneCertificateExpired", See: expired,
 		Cause: "A certificate of a kubeadm control plane has expired, on disk or in a static pod that still uses the old " +
@@ -249,12 +249,17 @@ var Table = []Group{
 		Fix:   "Correct it before then",
 	}, {
 		Name: PodsCannotStart, See: "doctor.md#pods",
-		Cause: "In `doctor`: a sign that sandboxes fail, without proof",
-		Fix:   "Start a pod on the node, which settles it",
+		Cause: "In `doctor` and `nodes`: a sign that sandboxes fail, without proof. Or no cloud controller manager has " +
+			"initialized the Node",
+		Fix: "Run `nodes NAME --start-pod`, which settles the first",
+	}, {
+		Name: PodNotDeleted, See: "nodes.md#start-a-pod",
+		Cause: "`nodes --start-pod` could not delete its pod",
+		Fix:   "Run the command that it prints",
 	}, {
 		Name: KubeletUnreachable, See: "doctor.md#kubelet-api",
 		Cause: "In `doctor`: a sign that `kubectl logs` fails, without proof",
-		Fix:   "Run `kubectl logs` for a pod on the node, which settles it",
+		Fix:   "Run `nodes NAME`, which settles it",
 	}, {
 		Name: ControlPlaneDown, See: "control-planes.md",
 		Cause: "In `doctor`: a static pod, another control plane or the load balancer fails while the node still works. " +

@@ -100,6 +100,7 @@ func TestEveryReasonOfTheGateHasARepair(t *testing.T) {
 	ofDoctor := []report.Reason{
 		report.Ready, report.Undetermined, report.ExpiresSoon, report.KubeletNotRunning, report.RuntimeNotReady,
 		report.NodeUnderPressure, report.PodsCannotStart, report.KubeletUnreachable, report.ControlPlaneDown,
+		report.PodNotDeleted,
 	}
 	source, err := os.ReadFile("../../report/reason.go")
 	fixture.Must(t, err)

@@ -62,6 +62,7 @@ func (f *Facts) checkControlPlane() report.Result {
 	r.Warnings = slices.Concat(signs.Warnings, r.Warnings)
 	if r.Passes() {
 		f.warnOfCluster(&r)
+		f.warnOfKubeletAccess(&r)
 	}
 	return r
 }

@@ -27,6 +27,8 @@ type Facts struct {
 	// Listed has the other API servers that the cluster lists as running. IsListed is set if it lists this machine's.
 	Listed   []Peer
 	IsListed bool
+	// LacksKubeletRole is set if the cluster says that this API server's certificate may not call the kubelet.
+	LacksKubeletRole bool
 	// StaticPods has the runs of each pod, by its name. It is read only if the runtime answers.
 	StaticPods check.Fact[map[string]Runs]
 }

@@ -226,8 +226,8 @@ func hostOf(address string) string {
 	return u.Hostname()
 }
 
-// AskServer fills in Listed and IsListed, as far as that can be told. It asks the listed servers itself, since it runs
-// beside AskCluster, which finds no peer where etcd is external or down.
+// AskServer fills in Listed, IsListed and LacksKubeletRole, as far as those can be told. It asks the listed servers
+// itself, since it runs beside AskCluster, which finds no peer where etcd is external or down.
 func (f *Facts) AskServer(ctx context.Context) {
 	if f.Files == nil || !f.Kubelet.Credential.LeaseIsInDate() {
 		return
@@ -240,6 +240,7 @@ func (f *Facts) AskServer(ctx context.Context) {
 	}
 	defer client.Close()
 	addresses, _ := client.Servers(ctx)
+	f.askKubeletRole(ctx, client)
 	own := f.advertisedAddress()
 	for _, address := range addresses {
 		if isOwn := address == own || (own == "" && f.Kubelet.Host.HasAddress(address)); !isOwn {

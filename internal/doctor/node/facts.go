@@ -48,7 +48,18 @@ func (f *Facts) Checks() []check.Check {
 			Applies: f.needsServingCertificate,
 		},
 		{Run: f.warnOfOtherMachine},
+		{Run: f.warnOfCloud},
 	}
+}
+
+func (f *Facts) warnOfCloud() report.Result {
+	r := report.Pass("")
+	if e := f.Kubelet.Credential; e.Authenticated() {
+		if found := e.Node().NeverInitialized(e.Answer.NodeName(), e.Now.Add(-e.Clock().Skew)); found != nil {
+			r.Warnings = append(r.Warnings, *found)
+		}
+	}
+	return r
 }
 
 // Notes returns what keeps pods away from the node on purpose.

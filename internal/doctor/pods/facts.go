@@ -28,6 +28,8 @@ type Facts struct {
 	Runtime *Runtime
 	// Sandboxes is read only if the runtime answers.
 	Sandboxes Sandboxes
+	// Specs has those of the pods whose sandboxes have failed, by their UIDs. It is read only if there are any.
+	Specs check.Fact[map[string]Spec]
 }
 
 // Checks returns this subject's checks.

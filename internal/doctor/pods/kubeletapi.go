@@ -29,7 +29,7 @@ func (f *Facts) checkKubeletAPI() report.Result {
 		switch found, proven := look(); {
 		case found != nil && proven:
 			message := "kubectl logs and exec fail: " + found.Message
-			return report.Fail("", report.KubeletUnreachable, message, f.Kubelet.ThenWaitForDoctor(found.Steps...)...)
+			return report.Fail("", report.KubeletUnreachable, message, f.thenStartPod(found.Steps)...)
 		case found != nil:
 			message := "kubectl logs and exec may fail: " + found.Message
 			r.Warn(report.KubeletUnreachable, message, found.Steps...)

@@ -17,27 +17,17 @@ const (
 	noCNIPlugin       = "failed to find plugin"
 )
 
-// These patterns match a sandbox's error. Their group holds one or more names.
+// These patterns tell at which stage a sandbox has failed, in the words of containerd, CRI-O and cri-dockerd.
+// They match only the start of an error, which no pod can write.
 const (
-	namesSandboxImage = `failed to get sandbox image "([\w.:/@-]+)"`
-	namesMissingFile  = `(/[\w./-]+): (?:connect: )?no such file or directory`
-	namesCNIPlugin    = noCNIPlugin + ` "([\w.-]+)" in path`
-	namesCNIDirs      = noCNIPlugin + ` "[\w.-]+" in path \[(/[^\]]*)\]`
+	// imageStage has the sandbox image as its group.
+	imageStage   = `^(?:failed to start sandbox: )?(?:failed to get sandbox image|failed pulling image) "([\w.:/@-]+)"`
+	networkStage = `^\[?(?:failed to setup network for sandbox|failed to create pod network sandbox|` +
+		`failed to set up sandbox container network)`
 )
 
-// These patterns sort the errors of sandboxes.
-const (
-	// networkErrors come from the network plugin, in the words of containerd, CRI-O and cri-dockerd.
-	networkErrors = `failed to setup network for sandbox|failed to create pod network sandbox|networkPlugin cni failed`
-	// settledErrors have causes that the runtime's answers show. If those show none, the cause has gone.
-	settledErrors = `cni plugin not initialized|failed to get sandbox image.*failed to pull|expected cgroupsPath|` +
-		`^connection error: desc|binary not installed|retrieve OCI runtime error.*(exec: |fork/exec .*permission denied)`
-	// ambiguousErrors come from a program that may serve all pods, or only those that ask for it.
-	ambiguousErrors = `(?i)multus|kata|runsc|nvidia|wasm`
-)
-
-// nodeErrors cannot come from what one pod asks for. Their advice has no command, since only a log line speaks for it.
-var nodeErrors = []struct{ pattern, advice string }{
+// repairs holds the advice for the errors of a plain pod. It has no command, since only a log line speaks for it.
+var repairs = []struct{ pattern, advice string }{
 	{`no IP addresses available`,
 		"the node has no IP address left for a pod: give it a larger pod CIDR, or free those that no sandbox holds, " +
 			"which host-local keeps as files in /var/lib/cni/networks or its dataDir"},
@@ -55,7 +45,7 @@ var nodeErrors = []struct{ pattern, advice string }{
 		"raise LimitNOFILE in the container runtime's unit or, for an error of inotify, fs.inotify.max_user_instances"},
 	{`disk quota exceeded`, "raise that quota or, for an error of a keyring, kernel.keys.maxkeys and maxbytes"},
 	{`failed to stat parent`,
-		"snapshots of the runtime's images are gone: drain the node, and pull or import its images again, " +
-			"or else replace it"},
-	{`sandbox hosts file`, "restore /etc/hosts, which the runtime copies into every pod"},
+		"snapshots of the runtime's images are gone, and it unpacks no image that it still lists: drain the node, stop " +
+			"the kubelet, run crictl rmp -fa and crictl rmi -a, and restart the runtime; then import any images that it " +
+			"cannot pull, start the kubelet, and uncordon the node"},
 }

@@ -1,9 +1,11 @@
 package pods
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 
+	kubeletinfo "github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
@@ -19,11 +21,11 @@ func (f *Facts) checkPods() report.Result {
 	}
 	proofs := []func() *report.Finding{
 		f.missingProgram, f.missingImage, f.driversThatCannotWork, f.missingNetworkPrograms, f.networkNotReady,
-		f.failureOfTheNode,
+		f.missingFile, f.failureOfTheNode,
 	}
 	for _, proof := range proofs {
 		if found := proof(); found != nil {
-			return report.Fail("", report.PodsCannotStart, found.Message, f.Kubelet.ThenWaitForDoctor(found.Steps...)...)
+			return report.Fail("", report.PodsCannotStart, found.Message, f.thenStartPod(found.Steps)...)
 		}
 	}
 	if !f.Kubelet.Runs() || !f.Runtime.Status.NetworkFault.IsEmpty() {
@@ -43,12 +45,35 @@ func (f *Facts) checkPods() report.Result {
 		unread = append(unread, "the container runtime did not say whether it has the sandbox image: "+
 			f.Kubelet.QuoteRuntimeError(err))
 	}
+	if len(f.stuckPods()) > 0 && f.Specs.Err != nil {
+		unread = append(unread, "the pods that get no sandbox cannot be read: "+f.Specs.Err.Error())
+	}
 	return f.Kubelet.UnlessLogUnread(r, unread...)
 }
 
-// failureWith returns the latest failure whose error holds the text, or nil.
-func (f *Facts) failureWith(text string) *Failure {
-	for _, failure := range f.Sandboxes.Failures {
+// thenStartPod ends a repair with a real pod, since doctor is also green once the stuck pods have merely gone.
+func (f *Facts) thenStartPod(steps []report.Step) []report.Step {
+	return append(f.Kubelet.ThenWaitForDoctor(steps...), f.startPodStep())
+}
+
+// startPodStep names the sandbox image, since a Node lists only its largest images, and those late.
+func (f *Facts) startPodStep() report.Step {
+	name := f.Kubelet.Credential.Files.Sent.NodeName
+	if e := f.Kubelet.Credential; e.Authenticated() {
+		name = e.Answer.NodeName()
+	}
+	step := report.StartPodStep(name)
+	if f.Runtime != nil && name != "" {
+		if image := cmp.Or(f.Runtime.Status.SandboxImage, f.Sandboxes.MissingImage); image != "" {
+			step.Command += " --image " + report.ShellQuote(image)
+		}
+	}
+	return step
+}
+
+// failureWith returns the latest failure of a plain pod whose error holds the text, or nil.
+func (f *Facts) failureWith(text string) *kubeletinfo.SandboxFailure {
+	for _, failure := range f.plainFailures() {
 		if failure.Error.Contains(text) {
 			return &failure
 		}
@@ -57,7 +82,7 @@ func (f *Facts) failureWith(text string) *Failure {
 }
 
 // quoteFailure returns the end of a message, with the failure's error. It returns "" for nil.
-func (f *Facts) quoteFailure(failure *Failure) string {
+func (f *Facts) quoteFailure(failure *kubeletinfo.SandboxFailure) string {
 	if failure == nil {
 		return ""
 	}
@@ -79,11 +104,36 @@ func (f *Facts) missingProgram() *report.Finding {
 func (f *Facts) missingImage() *report.Finding {
 	image := f.Sandboxes.MissingImage
 	failure := f.failureWith(image)
+	for _, stuck := range f.Sandboxes.Failures {
+		if failure == nil && matches(stuck, imageStage) {
+			failure = &stuck
+		}
+	}
 	if image == "" || failure == nil {
 		return nil
 	}
 	message := "the sandbox (pause) image " + image + ", which every pod needs, is not on the node and cannot be pulled"
 	return report.Because(message+f.quoteFailure(failure), f.stepsToGetImage()...)
+}
+
+// missingFile needs an error that names the file, since the kubelet may see other files than this process does.
+func (f *Facts) missingFile() *report.Finding {
+	for _, file := range f.Sandboxes.MissingFiles {
+		for _, failure := range f.stuckPods() {
+			switch {
+			case !failure.Error.Contains(file):
+			case file == hostsFile:
+				return report.Because(hostsFile+" does not exist"+f.quoteFailure(&failure),
+					report.OnNode("restore "+hostsFile+", which the runtime copies into every pod", ""))
+			default:
+				text := fmt.Sprintf("start the service that writes %s, or set %s to a file that exists and restart the kubelet",
+					file, f.Kubelet.Config.Value.Place("resolvConf"))
+				return report.Because(fmt.Sprintf("the kubelet's resolvConf, %s, does not exist", file)+f.quoteFailure(&failure),
+					report.OnNode(text, ""))
+			}
+		}
+	}
+	return nil
 }
 
 func (f *Facts) imageYetToBePulled() *report.Finding {

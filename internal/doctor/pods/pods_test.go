@@ -1,6 +1,8 @@
 package pods_test
 
 import (
+	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -14,13 +16,24 @@ import (
 
 const networkError = "failed to setup network for sandbox: "
 
-// sandboxFails adds a pod that has failed for a minute, and last did 5 s ago.
-func sandboxFails(pod, err string) func(*doctor.Facts) {
+// sandboxFails adds a plain pod that has failed for a minute, and last did 5 s ago.
+func sandboxFails(err string) func(*doctor.Facts) { return failsWith(pods.Spec{}, err) }
+
+func riskyPodFails(err string) func(*doctor.Facts) {
+	return failsWith(pods.Spec{OwnRisk: "sysctls"}, err)
+}
+
+func failsWith(spec pods.Spec, err string) func(*doctor.Facts) {
 	return func(f *doctor.Facts) {
-		f.Pods.Sandboxes.Failures = append(f.Pods.Sandboxes.Failures, pods.Failure{SandboxFailure: kubeletinfo.SandboxFailure{
-			Namespace: "shop", Pod: pod, First: given.Now.Add(-time.Minute), Last: given.Now.Add(-5 * time.Second),
+		uid := fmt.Sprint(len(f.Pods.Sandboxes.Failures))
+		f.Pods.Sandboxes.Failures = append(f.Pods.Sandboxes.Failures, kubeletinfo.SandboxFailure{
+			Namespace: "shop", Pod: "web", UID: uid, First: given.Now.Add(-time.Minute), Last: given.Now.Add(-5 * time.Second),
 			Error: redact.Quote(err),
-		}})
+		})
+		if f.Pods.Specs.Value == nil {
+			f.Pods.Specs.Value = map[string]pods.Spec{}
+		}
+		f.Pods.Specs.Value[uid] = spec
 	}
 }
 
@@ -54,18 +67,12 @@ func TestPods(t *testing.T) {
 			f.Pods.Sandboxes.NetworkConfigs = configs
 		}
 	}
-	twoWorkloads := func(err string) func(*doctor.Facts) {
-		return given.All(sandboxFails("web-1", err), sandboxFails("db-0", err))
-	}
+	startedOnHost := func(f *doctor.Facts) { f.Pods.Sandboxes.LastStart = given.Now }
 	started := func(ago time.Duration) func(*doctor.Facts) {
-		return func(f *doctor.Facts) { f.Pods.Sandboxes.LastStart = given.Now.Add(-ago) }
+		return func(f *doctor.Facts) { f.Pods.Sandboxes.LastStartWithNetwork = given.Now.Add(-ago) }
 	}
-	startedWithNetwork := func(f *doctor.Facts) {
-		f.Pods.Sandboxes.LastStartWithNetwork = given.Now.Add(-30 * time.Second)
-	}
-	lacks := func(file string) func(*doctor.Facts) {
-		return func(f *doctor.Facts) { f.Pods.Sandboxes.Failures[0].MissingFile = file }
-	}
+	noHosts := func(f *doctor.Facts) { f.Pods.Sandboxes.MissingFiles = []string{"/etc/hosts"} }
+	const noAddress = "no IP addresses available"
 
 	given.Run(t, "pods", map[string]given.Case{
 		"healthy":                     passes(),
@@ -78,7 +85,7 @@ func TestPods(t *testing.T) {
 		"network file broken":         fails("correct /a.conf", noNetwork("bad JSON", "/b.conf", "/a.conf")),
 		"CNI programs in no place":    fails("kubernetes-cni", noPrograms),
 		"image never asked for":       warns("the sandbox (pause) image", noImage),
-		"image that cannot be pulled": fails("cannot be pulled", noImage, sandboxFails("a", "failed to pull pause:3")),
+		"image that cannot be pulled": fails("cannot be pulled", noImage, sandboxFails("failed to pull pause:3")),
 
 		"drivers that cannot work":  fails("SystemdCgroup = true", drivers("cgroupfs", "systemd")),
 		"drivers of a 1.31 kubelet": passes(drivers("cgroupfs", "systemd"), runtimeTells("v1.31.0-eks")),
@@ -86,24 +93,39 @@ func TestPods(t *testing.T) {
 		"drivers of a later start":  passes(drivers("cgroupfs", "systemd"), given.ConfigChanged),
 		"drivers that work for now": warns("the cgroup drivers differ", drivers("systemd", "cgroupfs")),
 		"drivers corrected without a restart": fails("still uses",
-			drivers("systemd", "systemd"), sandboxFails("a", "expected cgroupsPath to be of format")),
+			drivers("systemd", "systemd"), sandboxFails("expected cgroupsPath to be of format")),
 
-		"one pod's network":       warns("a pod gets no sandbox", sandboxFails("web-1", networkError)),
-		"one workload's network":  warns("a pod", sandboxFails("web-1", networkError), sandboxFails("web-2", networkError)),
-		"two workloads' network":  fails("new pods get no sandbox", twoWorkloads(networkError)),
-		"beside the host network": fails("", twoWorkloads(networkError), started(time.Second)),
-		"while others start":      passes(twoWorkloads(networkError), startedWithNetwork),
-		"their second networks":   warns("a pod", twoWorkloads(networkError+`type="multus"`)),
-		"their runtime class":     passes(twoWorkloads(`no runtime for "kata" is configured`)),
-		"one unknown error":       fails("", sandboxFails("web-1", "task 1f: new"), sandboxFails("db-0", "task e2a: new")),
-		"two unknown errors":      warns("a pod", sandboxFails("web-1", "this"), sandboxFails("db-0", "that")),
-		"no addresses":            fails("larger pod CIDR", sandboxFails("a", "no IP addresses available")),
-		"a plugin's daemon":       fails("", twoWorkloads(networkError+"connection error: desc = refused")),
-		"an error that has ended": passes(sandboxFails("a", "too many open files"), started(time.Second)),
-		"a network that is back":  passes(twoWorkloads(networkError + "cni plugin not initialized")),
-		"an old error": passes(sandboxFails("a", "too many open files"),
+		"a risky pod's words about the drivers": warns("a pod",
+			drivers("systemd", "systemd"), riskyPodFails("expected cgroupsPath to be of format")),
+		"a risky pod's words about the image": warns("a pod", noImage, riskyPodFails("level: failed to pull pause:3")),
+		"a risky pod at the image's stage": fails("cannot be pulled",
+			noImage, riskyPodFails(`failed to get sandbox image "pause:3"`)),
+
+		"a plain pod's network":    fails("network plugin's pod", sandboxFails(networkError)),
+		"any error of a plain pod": fails("nodes node-1 --start-pod", sandboxFails("sysctl")),
+		"no addresses":             fails("larger pod CIDR", sandboxFails(noAddress)),
+		"beside a risky pod": fails("larger pod CIDR",
+			riskyPodFails("too many open files"), sandboxFails(noAddress)),
+		"one has started, and it fails again": fails("", sandboxFails(noAddress), started(30*time.Second)),
+		"beside the host network":             fails("", sandboxFails(networkError), startedOnHost),
+		"one has started since":               passes(sandboxFails(noAddress), started(time.Second)),
+		"on the host network":                 passes(failsWith(pods.Spec{HostNetwork: true}, "error"), startedOnHost),
+		"it is being deleted":                 passes(failsWith(pods.Spec{IsOver: true}, "context canceled")),
+		"an old error": passes(sandboxFails(noAddress),
 			func(f *doctor.Facts) { f.Pods.Sandboxes.Failures[0].Last = given.Now.Add(-time.Hour) }),
-		"the plugin's file": fails("needs /run/flannel/env", sandboxFails("a", networkError), lacks("/run/flannel/env")),
-		"the pod's file":    warns("a pod", sandboxFails("a", "cannot load"), lacks("/usr/bin/runsc")),
+		"an error from before the runtime's start": passes(sandboxFails("connection error"),
+			func(f *doctor.Facts) { f.Pods.Runtime.Process.Age = time.Second }),
+
+		"a risky pod": {
+			Change: given.All(riskyPodFails(noAddress), riskyPodFails(noAddress)), Status: report.StatusOK,
+			Says: "or that pod's own sysctls", Omits: "CIDR",
+		},
+		"a risky pod while others start":     passes(riskyPodFails(noAddress), started(30*time.Second)),
+		"a risky pod and a fact of the host": fails("restore /etc/hosts", riskyPodFails("open /etc/hosts"), noHosts),
+		"a spec that cannot be read": {
+			Change: given.All(sandboxFails(noAddress),
+				func(f *doctor.Facts) { f.Pods.Specs.Value, f.Pods.Specs.Err = nil, errors.New("reset") }),
+			Status: report.StatusBlocked, Reason: report.Undetermined, Says: "cannot be read: reset",
+		},
 	})
 }

@@ -19,11 +19,13 @@ type Sandboxes struct {
 	// Running counts the sandboxes that are ready. Its error is that of the list, without which Failures is empty.
 	Running check.Fact[int]
 	// Failures holds those of the kubelet's log whose pod is still waiting for its sandbox.
-	Failures []Failure
+	Failures []kubeletinfo.SandboxFailure
 	// LastStart is when the newest ready sandbox was made, and LastStartWithNetwork the same for one that does not use
 	// the host's network. They are read only if there are Failures.
 	LastStart, LastStartWithNetwork time.Time
 
+	// MissingFiles has those of the host's files that every sandbox needs. It is read only if there are Failures.
+	MissingFiles []string
 	// MissingImage is the sandbox image, if it is not on the node.
 	MissingImage string
 	// ImageErr is set if the runtime did not say whether it is.
@@ -39,13 +41,25 @@ type Sandboxes struct {
 	RuntimeTellsDriver bool
 }
 
-// Failure is a pod whose sandbox fails.
-type Failure struct {
-	kubeletinfo.SandboxFailure
+// retryTime is longer than the kubelet's pause between two tries of one sandbox, with a try that times out.
+const retryTime = 3 * time.Minute
 
-	// MissingFile is one that the error says is missing, and that still is.
-	MissingFile string
+// isStale reports whether the kubelet has stopped trying that pod, or has not tried it with this run of the runtime.
+func (f *Facts) isStale(failure kubeletinfo.SandboxFailure) bool {
+	age := f.Kubelet.Now().Sub(failure.Last)
+	return age > retryTime || (f.Runtime != nil && f.Runtime.Process.Age > 0 && age > f.Runtime.Process.Age)
 }
+
+// lastStartLike returns when a pod last got through all stages that this one has to.
+func (f *Facts) lastStartLike(failure kubeletinfo.SandboxFailure) time.Time {
+	if f.Specs.Value[failure.UID].HostNetwork {
+		return f.Sandboxes.LastStart
+	}
+	return f.Sandboxes.LastStartWithNetwork
+}
+
+// hostsFile is copied into every sandbox.
+const hostsFile = "/etc/hosts"
 
 // usualNetworkProgramDirs are where packages and network plugins put the CNI programs.
 var usualNetworkProgramDirs = []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}
@@ -82,6 +96,11 @@ func (f *Facts) ReadSandboxes(ctx context.Context, client *runtime.Client) {
 	p.Running = check.Read(len(ready), err)
 	if len(p.Failures) > 0 {
 		p.readLastStarts(ctx, client, ready)
+		for _, file := range []string{f.Kubelet.Config.Value.ResolvConf, hostsFile} {
+			if file != "" && host.Local.Lacks(file) {
+				p.MissingFiles = append(p.MissingFiles, file)
+			}
+		}
 	}
 }
 
@@ -113,7 +132,7 @@ func sandboxImage(r *Runtime, failures []kubeletinfo.SandboxFailure) string {
 	if r.Status.SandboxImage != "" {
 		return r.Status.SandboxImage
 	}
-	named := regexp.MustCompile(namesSandboxImage)
+	named := regexp.MustCompile(imageStage)
 	for _, failure := range failures {
 		if names := failure.Error.Names(named); names != nil {
 			return names[0]
@@ -122,35 +141,15 @@ func sandboxImage(r *Runtime, failures []kubeletinfo.SandboxFailure) string {
 	return ""
 }
 
-// stillFailing leaves out the pods that have gone from the node or have been given a sandbox since, and those whose
-// error names a missing file that is back.
-func (f *Facts) stillFailing(logged []kubeletinfo.SandboxFailure, sandboxes []runtime.Sandbox) (failures []Failure) {
-	noFile := regexp.MustCompile(namesMissingFile)
-	noPlugin, pluginDirs := regexp.MustCompile(namesCNIPlugin), regexp.MustCompile(namesCNIDirs)
-	for _, failure := range logged {
+// stillFailing leaves out the pods that have gone from the node, or have been given a sandbox since.
+func (f *Facts) stillFailing(logged []kubeletinfo.SandboxFailure, sandboxes []runtime.Sandbox,
+) []kubeletinfo.SandboxFailure {
+	return slices.DeleteFunc(slices.Clone(logged), func(failure kubeletinfo.SandboxFailure) bool {
 		started := slices.ContainsFunc(sandboxes, func(s runtime.Sandbox) bool {
 			return s.PodUID == failure.UID && (s.Ready || s.Created.After(failure.Last))
 		})
-		if started || host.Local.Lacks(string(f.Kubelet.Process.Value.RootDir.Join("pods").Join(failure.UID))) {
-			continue
-		}
-		var file string
-		if plugin, dirs := failure.Error.Names(noPlugin), failure.Error.Names(pluginDirs); plugin != nil && dirs != nil {
-			if !host.Local.LacksProgram(plugin[0], dirs) {
-				continue
-			}
-			file = path.Join(dirs[0], plugin[0])
-		} else if named := failure.Error.Names(noFile); named != nil {
-			// A program that exists fails with the same words if its loader is missing.
-			if host.Local.Lacks(named[0]) {
-				file = named[0]
-			} else if !failure.Error.Contains("fork/exec " + named[0]) {
-				continue
-			}
-		}
-		failures = append(failures, Failure{failure, file})
-	}
-	return failures
+		return started || host.Local.Lacks(string(f.Kubelet.Process.Value.RootDir.Join("pods").Join(failure.UID)))
+	})
 }
 
 func (p *Sandboxes) readLastStarts(ctx context.Context, client *runtime.Client, ready []runtime.Sandbox) {

@@ -1,113 +1,111 @@
 package pods
 
 import (
-	"fmt"
+	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/doctor/check"
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	kubeletinfo "github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
-// This file is the part of the check pods that goes by the errors of sandboxes, where no setting shows a fault.
+// This file is the part of the check pods that judges a pod without a sandbox by its spec. A pod's author can write
+// parts of its error, so the error of a pod that could fail by itself is only ever quoted.
 
-// retryTime is longer than the kubelet's pause between two tries of one sandbox, with a try that times out.
-const retryTime = 3 * time.Minute
+// A Spec is what matters of a pod whose sandbox has failed.
+type Spec struct {
+	HostNetwork, IsOver bool
+	// OwnRisk names a part of it that could cause a failure at the stage where it fails. It is empty if none could.
+	OwnRisk string
+}
 
-// nodeAdvice returns what to do about an error that is one of nodeErrors, and otherwise "".
-func (failure Failure) nodeAdvice() string {
-	for _, known := range nodeErrors {
-		if failure.matches(known.pattern) {
-			return known.advice
+// AskServer fills in Specs, if the kubelet has logged any failure.
+func (f *Facts) AskServer(ctx context.Context) {
+	f.Kubelet.FinishReadingLog()
+	e, failures := f.Kubelet.Credential, f.Kubelet.Log.Value.Failures
+	if len(failures) == 0 || f.isStale(failures[0]) || !e.Authenticated() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, check.AnswerTime)
+	defer cancel()
+	client, failed := e.Connect(ctx)
+	if failed != nil {
+		f.Specs.Err = errors.New(failed.Message)
+		return
+	}
+	defer client.Close()
+	specs := map[string]Spec{}
+	f.Specs = check.Read(specs, client.EachPodOn(ctx, e.Answer.NodeName(), func(pod kube.PodObject) {
+		for _, failure := range failures {
+			// The UID of a static pod is a hash without dashes, and its mirror pod has another.
+			hasUID := failure.UID == pod.Metadata.UID || !strings.Contains(failure.UID, "-")
+			if !hasUID || failure.Pod != pod.Metadata.Name || failure.Namespace != pod.Metadata.Namespace {
+				continue
+			}
+			spec := Spec{HostNetwork: pod.Spec.HostNetwork, IsOver: pod.IsOver(), OwnRisk: pod.OwnRisk()}
+			if matches(failure, networkStage) {
+				spec.OwnRisk = pod.OwnNetworkRisk()
+			}
+			specs[failure.UID] = spec
 		}
-	}
-	return ""
+	}))
 }
 
-// kind is the same for failures that may have one cause: all of the network, or those whose errors differ only in IDs.
-func (failure Failure) kind() string {
-	if failure.matches(networkErrors) {
-		return "network"
-	}
-	text := strings.NewReplacer(failure.Pod, "", failure.Namespace, "").Replace(failure.Error.String())
-	return regexp.MustCompile(`[0-9a-f-]*\d[0-9a-f-]*`).ReplaceAllString(text, "")
-}
-
-func (failure Failure) matches(pattern string) bool {
+func matches(failure kubeletinfo.SandboxFailure, pattern string) bool {
 	return failure.Error.Matches(regexp.MustCompile(pattern))
 }
 
-// workload is the same for the pods of one Deployment or Job. It errs on the side of taking two workloads for one.
-func (failure Failure) workload() string {
-	name, _, _ := strings.Cut(failure.Pod, "-")
-	return failure.Namespace + "/" + name
-}
-
-// harmlessErrors takes a millisecond to compile, which a node without failures does not pay.
-var harmlessErrors = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(settledErrors + "|" + kube.PodsOwnErrors)
-})
-
-// suspectFailures returns the failures that may be the node's: they go on, and no pod has got further since they began.
-func (f *Facts) suspectFailures() []Failure {
-	return slices.DeleteFunc(slices.Clone(f.Sandboxes.Failures), func(failure Failure) bool {
-		return f.Kubelet.Now().Sub(failure.Last) > retryTime || failure.Error.Matches(harmlessErrors()) ||
-			f.disproves(failure)
+// stuckPods returns the failures that go on, with the latest first.
+func (f *Facts) stuckPods() []kubeletinfo.SandboxFailure {
+	return slices.DeleteFunc(slices.Clone(f.Sandboxes.Failures), func(failure kubeletinfo.SandboxFailure) bool {
+		return f.isStale(failure) || f.Specs.Value[failure.UID].IsOver
 	})
 }
 
-// disproves reports whether another pod has got past the point at which this one fails, since it began to.
-func (f *Facts) disproves(failure Failure) bool {
-	if failure.matches(networkErrors) {
-		return f.Sandboxes.LastStartWithNetwork.After(failure.First)
-	}
-	return f.Sandboxes.LastStart.After(failure.First)
+// plainFailures returns those that nothing in the pod's own spec could cause. Their errors are the node's own words.
+func (f *Facts) plainFailures() []kubeletinfo.SandboxFailure {
+	return slices.DeleteFunc(f.stuckPods(), func(failure kubeletinfo.SandboxFailure) bool {
+		spec, isKnown := f.Specs.Value[failure.UID]
+		return !isKnown || spec.OwnRisk != ""
+	})
 }
 
-// failureOfTheNode needs one of three proofs: a missing file that every pod needs, an error that no pod can cause, or
-// one kind of failure in two workloads.
+// failureOfTheNode needs a plain pod that has failed since any pod like it last got a sandbox.
 func (f *Facts) failureOfTheNode() *report.Finding {
-	workloadOf := map[string]string{}
-	for _, failure := range f.suspectFailures() {
-		if failure.matches(ambiguousErrors) {
-			continue
-		}
-		kind := failure.kind()
-		shared := workloadOf[kind] != "" && workloadOf[kind] != failure.workload()
-		workloadOf[kind] = failure.workload()
-		switch file := failure.MissingFile; {
-		case file != "" && file == f.Kubelet.Config.Value.ResolvConf:
-			text := fmt.Sprintf("start the service that writes %s, or set %s to a file that exists and restart the kubelet",
-				file, f.Kubelet.Config.Value.Place("resolvConf"))
-			return report.Because(fmt.Sprintf("the kubelet's resolvConf, %s, does not exist", file)+f.quoteFailure(&failure),
-				report.OnNode(text, ""))
-		case file != "" && failure.matches(networkErrors) && !strings.HasPrefix(file, "/proc/"):
-			message := fmt.Sprintf("the network plugin needs %s, which does not exist", file)
-			return report.Because(message+f.quoteFailure(&failure), f.stepsAfterFailure(failure)...)
-		case shared || failure.nodeAdvice() != "":
+	for _, failure := range f.plainFailures() {
+		if failure.Last.After(f.lastStartLike(failure)) {
 			return report.Because("new pods get no sandbox"+f.quoteFailure(&failure), f.stepsAfterFailure(failure)...)
 		}
 	}
 	return nil
 }
 
+// unprovenFailure is for any other pod, unless one has got a sandbox since it began to fail.
 func (f *Facts) unprovenFailure() *report.Finding {
-	failures := f.suspectFailures()
-	if len(failures) == 0 {
-		return nil
+	for _, failure := range f.stuckPods() {
+		if f.lastStartLike(failure).After(failure.First) {
+			continue
+		}
+		message := "a pod gets no sandbox, and no other has started since; the cause may be the node"
+		if risk := f.Specs.Value[failure.UID].OwnRisk; risk != "" {
+			message += ", or that pod's own " + risk
+		}
+		return report.Because(message+f.quoteFailure(&failure), f.startPodStep())
 	}
-	const message = "a pod gets no sandbox, and no other has started since, so the fault may be the node's"
-	return report.Because(message+f.quoteFailure(&failures[0]), f.stepsAfterFailure(failures[0])...)
+	return nil
 }
 
-func (f *Facts) stepsAfterFailure(failure Failure) []report.Step {
-	if text := failure.nodeAdvice(); text != "" {
-		return []report.Step{report.OnNode(text, "")}
+func (f *Facts) stepsAfterFailure(failure kubeletinfo.SandboxFailure) []report.Step {
+	for _, known := range repairs {
+		if matches(failure, known.pattern) {
+			return []report.Step{report.OnNode(known.advice, "")}
+		}
 	}
-	if failure.matches(networkErrors) {
+	if matches(failure, networkStage) {
 		return []report.Step{
 			f.stepToListPods(),
 			report.OnControlPlane("if there is one, read its log, and then delete it, "+

@@ -85,6 +85,8 @@ func (s *Server) api(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprint(w, state.node())
 	case parent == "leases" && !state.Heartbeat.IsZero():
 		_, _ = fmt.Fprintf(w, `{"kind":"Lease","spec":{"leaseDurationSeconds":40,"renewTime":%s}}`, encode(state.Heartbeat))
+	case resource == "pods":
+		_, _ = fmt.Fprintf(w, `{"items":[%s]}`, state.Pods)
 	case resource == "certificatesigningrequests":
 		s.listRequests(w, r, state)
 	default:

@@ -3,6 +3,7 @@
 package standin
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -71,6 +72,8 @@ type State struct {
 	BootID, MachineID string
 	// Heartbeat is when the Lease was renewed, if it exists.
 	Heartbeat time.Time
+	// Pods holds the items of the list of pods, as JSON.
+	Pods string
 	// SigningRequests are listed in pages of PageSize, if that is set.
 	SigningRequests []SigningRequest
 	PageSize        int
@@ -230,7 +233,8 @@ func (s *Server) current() (State, <-chan struct{}) {
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	s.Requests.Add(1)
-	_, _ = io.Copy(io.Discard, r.Body) // until then, net/http does not notice a client leave
+	body, _ := io.ReadAll(r.Body) // Until then, net/http does not notice a client leave.
+	r.Body = io.NopCloser(bytes.NewReader(body))
 	if state, _ := s.current(); state.Fault != nil {
 		state.Fault(w, r, http.HandlerFunc(s.api))
 	} else {
