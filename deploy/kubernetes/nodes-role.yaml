@@ -1,5 +1,5 @@
-# The least permissions with which "kubelet-ready nodes" gives all its answers but one. See docs/nodes.md.
-# It leaves out nodes/proxy, since that permission lets its holder run commands in any container.
+# The least permissions with which "kubelet-ready nodes" gives its answers. None of them writes. See docs/nodes.md.
+# It allows logs in one namespace alone, since a log can hold secrets. Most nodes run a pod there.
 #
 # The permissions go to the group node-doctors. Put your own group or user in its place.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -38,7 +38,8 @@ rules:
     resourceNames: [kube-scheduler, kube-controller-manager]
     verbs: [get]
 ---
-# This one is for the chart's pods, and belongs in their namespace. It allows a GET to any port of any pod there.
+# This one is for the chart's pods, and belongs in their namespace. It allows any pod's log there, and a GET to any
+# of their ports.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -49,7 +50,7 @@ rules:
     resources: [pods]
     verbs: [list]
   - apiGroups: [""]
-    resources: [pods/proxy]
+    resources: [pods/log, pods/proxy]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -19,7 +19,7 @@ import (
 )
 
 const about = `kubelet-ready says whether a Kubernetes node and its kubelet's credential work, and why not.
-It only looks: it changes no file, and stores nothing in the cluster.
+It only looks: it changes no file, and only nodes --start-pod stores anything in the cluster.
 
 Each flag of doctor, check, wait, serve and boot-report has an environment variable, such as
 KUBELET_READY_HOST_ROOT. The flag wins.

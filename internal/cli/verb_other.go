@@ -5,7 +5,7 @@ package cli
 import "github.com/spf13/cobra"
 
 const about = `kubelet-ready says which nodes of a Kubernetes cluster do not work, and why.
-It only looks. Its other commands run on a node, and so only on Linux.
+It only looks, unless you give --start-pod. Its other commands run on a node, and so only on Linux.
 
 Bad usage exits 2, and signal N exits 128+N.`
 

@@ -2,96 +2,106 @@ package fleet
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
-	"path"
+	"net/url"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 )
 
 const (
 	// nodesAtOnce is how many nodes are asked side by side.
-	nodesAtOnce = 16
+	nodesAtOnce = 50
 	// askingTime is when the last node's turn may begin, so that thousands of dead nodes do not hold the answer up.
 	askingTime = 15 * time.Second
+	// sampleSize is through how many nodes a log is read, where they look healthy and are not named.
+	sampleSize = 100
 )
 
-// askSuspects asks more about each node that looks broken, where the answer could name the cause.
-func (c *client) askSuspects(ctx context.Context, s *cluster) {
-	// Nodes that are asked only about their pods come last, so that no number of events uses up the others' time.
-	var suspects, withSuspectPods []*machine
+// askNodes asks more about each node that looks broken, and tries a log through the others.
+func (c *client) askNodes(ctx context.Context, s *cluster) {
+	var suspects, ready, withSuspectPods []*machine
 	for _, m := range s.sortedMachines() {
-		if c.needsAsking(m, s.now) {
+		switch {
+		case m.node == nil || m.deleting:
+		case c.isSuspect(m, s.now):
 			suspects = append(suspects, m)
-		} else if len(m.suspectPods) > 0 {
+		case m.node.Ready:
+			ready = append(ready, m)
+		}
+	}
+	sample := spread(ready, sampleSize)
+	s.unsampled = len(ready) - len(sample)
+	for _, m := range ready {
+		if len(m.suspectPods) > 0 && !slices.Contains(sample, m) {
 			withSuspectPods = append(withSuspectPods, m)
 		}
 	}
-	suspects = append(suspects, withSuspectPods...)
+	// Nodes that are asked only about their pods come last, so that no number of events uses up the others' time.
 	deadline := time.Now().Add(askingTime)
-	turns := make(chan struct{}, nodesAtOnce)
-	var asked atomic.Int32
+	c.sideBySide(slices.Concat(suspects, sample, withSuspectPods), nodesAtOnce, "asking nodes", func(m *machine) {
+		if m.notAsked = time.Now().After(deadline); m.notAsked {
+			return
+		}
+		var questions sync.WaitGroup
+		if c.isSuspect(m, s.now) {
+			questions.Go(func() { m.chart = c.askChart(ctx, s, m) })
+		}
+		if c.isSuspect(m, s.now) || slices.Contains(sample, m) {
+			questions.Go(func() { m.log = c.tryLogs(ctx, s, m) })
+		}
+		m.stuckPod = c.findStuckPod(ctx, s, m)
+		questions.Wait()
+	})
+}
+
+func (c *client) isSuspect(m *machine, now time.Time) bool {
+	return len(c.Names) > 0 || m.isSilent(now) || len(m.servingCSRs) > 0
+}
+
+// answerTime is shorter for a node without a heartbeat, whose answer only adds to a verdict that already stands.
+func (m *machine) answerTime(now time.Time) time.Duration {
+	if m.isSilent(now) {
+		return 2 * time.Second
+	}
+	return 3 * time.Second
+}
+
+// listPodsOn reads from the server's cache, which has an index of nodes. Without it, each list would read all pods.
+func (c *client) listPodsOn(ctx context.Context, s *cluster, m *machine, namespace string, each func(kube.PodObject),
+) (listed bool) {
+	query := url.Values{"fieldSelector": {"spec.nodeName=" + m.name}, "resourceVersion": {"0"}}
+	_, err := list(ctx, c, podsPath(namespace), query, func(pod kube.PodObject) {
+		if pod.Spec.NodeName == m.name {
+			each(pod)
+		}
+	})
+	s.addGap(c.podList(namespace), err)
+	return err == nil
+}
+
+// spread returns at most that many machines, evenly spaced, since the names of one pool or zone lie together.
+func spread(machines []*machine, most int) (sample []*machine) {
+	size := min(most, len(machines))
+	for i := range size {
+		sample = append(sample, machines[i*len(machines)/size])
+	}
+	return sample
+}
+
+// sideBySide does the work for each machine, for that many at once, and shows how far it has come.
+func (c *client) sideBySide(machines []*machine, atOnce int, what string, work func(*machine)) {
+	turns := make(chan struct{}, atOnce)
 	var running sync.WaitGroup
-	for _, m := range suspects {
+	for i, m := range machines {
 		turns <- struct{}{}
+		c.showProgress(fmt.Sprintf("%s: %d of %d", what, i+1, len(machines)))
 		running.Go(func() {
 			defer func() { <-turns }()
-			c.showProgress(fmt.Sprintf("asking nodes: %d of %d", asked.Add(1), len(suspects)))
-			if m.notAsked = time.Now().After(deadline); !m.notAsked {
-				c.ask(ctx, s, m)
-			}
+			work(m)
 		})
 	}
 	running.Wait()
-}
-
-func (c *client) needsAsking(m *machine, now time.Time) bool {
-	named := len(c.Names) > 0
-	return m.node != nil && !m.deleting && (named || m.isSilent(now) || len(m.servingCSRs) > 0)
-}
-
-func (c *client) ask(ctx context.Context, s *cluster, m *machine) {
-	var questions sync.WaitGroup
-	if c.needsAsking(m, s.now) {
-		questions.Go(func() { m.kubelet = c.askKubelet(ctx, s, m.name) })
-		questions.Go(func() { m.chart = c.askChart(ctx, s, m) })
-	}
-	m.stuckPod = c.findStuckPod(ctx, s, m)
-	questions.Wait()
-}
-
-// A kubeletAnswer is how a request through the API server to the kubelet's port came out.
-type kubeletAnswer struct {
-	// code is zero if there was no answer.
-	code int
-	// fromKubelet is set if the answer is the kubelet's own, and not the API server's about it.
-	fromKubelet bool
-	// text is what either said, or why there was no answer.
-	text redact.Text
-}
-
-func (c *client) askKubelet(ctx context.Context, s *cluster, name string) *kubeletAnswer {
-	ignoreBody := func(*http.Response) error { return nil }
-	err := c.get(ctx, request{path: path.Join(nodesPath, name, "proxy/healthz"), toNode: true, read: ignoreBody})
-	refused, isRefusal := errors.AsType[*refusal](err)
-	switch {
-	case err == nil:
-		return &kubeletAnswer{code: http.StatusOK, fromKubelet: true}
-	case is[timeout](err):
-		return &kubeletAnswer{text: redact.Quote(err.Error())}
-	case !isRefusal || isAboutUser(refused):
-		s.addGap(kubelets, err)
-		return nil
-	}
-	return &kubeletAnswer{refused.code, !refused.isStatus, refused.text}
-}
-
-// isAboutUser reports whether the API server has turned a request away before it went to the node.
-func isAboutUser(r *refusal) bool {
-	turnedAway := r.code == http.StatusUnauthorized || r.code == http.StatusForbidden
-	return (r.isStatus && turnedAway) || r.code == http.StatusTooManyRequests
 }

@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
+	"net/http"
 	"path"
 	"slices"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
@@ -38,32 +39,24 @@ type chartAnswer struct {
 
 // askChart returns nil if the node has no pod of the chart, or if the user may not ask it.
 func (c *client) askChart(ctx context.Context, s *cluster, m *machine) *chartAnswer {
-	selectors := url.Values{
-		"labelSelector": {"app.kubernetes.io/name=" + chartName},
-		"fieldSelector": {"spec.nodeName=" + m.name},
-	}
 	var target string
 	var wasReady bool
-	_, err := list(ctx, c, podsPath(c.ChartNamespace), selectors, func(pod podObject) {
-		if status := pod.chartContainer(); status != nil && pod.chartPort() != 0 && pod.Spec.NodeName == m.name {
-			target, wasReady = fmt.Sprintf("%s:%d", pod.Metadata.Name, pod.chartPort()), status.Ready
+	listed := c.listPodsOn(ctx, s, m, c.ChartNamespace, func(pod kube.PodObject) {
+		if status := chartContainer(pod); status != nil && chartPort(pod) != 0 {
+			target, wasReady = fmt.Sprintf("%s:%d", pod.Metadata.Name, chartPort(pod)), status.Ready
 		}
 	})
-	if err != nil {
-		s.addGap(chartSource("list pods", c.ChartNamespace), err)
-		return nil
-	}
 	if target == "" {
-		m.hasNoChart = true
+		m.hasNoChart = listed
 		return nil
 	}
 
 	var status chartStatus
 	address := path.Join(podsPath(c.ChartNamespace), target, "proxy/status")
-	err = getObject(ctx, c, request{path: address, toNode: true}, maxStatus, &status)
+	err := getObject(ctx, c, request{path: address, toNode: true, timeout: m.answerTime(s.now)}, maxStatus, &status)
 	switch refused, isRefusal := errors.AsType[*refusal](err); {
 	case isRefusal && isAboutUser(refused):
-		s.addGap(chartSource("get pods/proxy", c.ChartNamespace), err)
+		s.addGap(source{"get pods/proxy in " + c.ChartNamespace, "the kubelet-ready pods were not asked"}, err)
 		return nil
 	case err != nil || !IsName(status.NodeName):
 		return &chartAnswer{said: "the kubelet-ready pod gives no report"}
@@ -86,6 +79,12 @@ func (c *client) askChart(ctx context.Context, s *cluster, m *machine) *chartAns
 	return answer
 }
 
+// isAboutUser reports whether the API server has turned a request away before it went to the pod.
+func isAboutUser(r *refusal) bool {
+	turnedAway := r.code == http.StatusUnauthorized || r.code == http.StatusForbidden
+	return (r.isStatus && turnedAway) || r.code == http.StatusTooManyRequests
+}
+
 type chartStatus struct {
 	NodeName, Message string
 	Reason            report.Reason
@@ -96,22 +95,23 @@ type chartStatus struct {
 
 // chartContainer returns the status of the running container, if the pod is the chart's. Labels alone prove nothing: a
 // kubelet can give them to a static pod in any namespace, but it cannot make a DaemonSet that pod's owner.
-func (pod podObject) chartContainer() *containerStatus {
+func chartContainer(pod kube.PodObject) *kube.ContainerStatus {
 	ownedByDaemonSet := false
 	for _, owner := range pod.Metadata.OwnerReferences {
 		if owner.Controller {
 			ownedByDaemonSet = owner.APIVersion == "apps/v1" && owner.Kind == "DaemonSet"
 		}
 	}
+	isCharts := ownedByDaemonSet && pod.Spec.HostNetwork && pod.Metadata.Labels["app.kubernetes.io/name"] == chartName
 	for _, status := range pod.Status.ContainerStatuses {
-		if ownedByDaemonSet && pod.Spec.HostNetwork && status.Name == chartName && status.State.Running != nil {
+		if isCharts && status.Name == chartName && status.State.Running != nil {
 			return &status
 		}
 	}
 	return nil
 }
 
-func (pod podObject) chartPort() int {
+func chartPort(pod kube.PodObject) int {
 	for _, container := range pod.Spec.Containers {
 		for _, port := range container.Ports {
 			if container.Name == chartName && port.Name == "http" {

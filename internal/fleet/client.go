@@ -24,9 +24,8 @@ import (
 )
 
 const (
-	// serverTimeout is for a request that the API server answers itself, and nodeTimeout for one that it passes on.
+	// serverTimeout is for a request that the API server answers itself.
 	serverTimeout = 20 * time.Second
-	nodeTimeout   = 3 * time.Second
 	// maxErrorBody is all that is read of an answer that is no success.
 	maxErrorBody = 16 << 10
 	// maxRetries is client-go's.
@@ -39,6 +38,8 @@ type client struct {
 	config *rest.Config
 	http   *http.Client
 	server *url.URL
+	// namespace is the one for --start-pod.
+	namespace string
 	// plugin names the user's credential plugin, if there is one.
 	plugin string
 	// loggedIn is called whenever a request goes out.
@@ -60,6 +61,7 @@ func connect(opts Options, start func()) (*client, error) {
 		return nil, err
 	}
 	c := &client{Options: opts, config: config.Config, secrets: kube.Secrets(config.Config)}
+	c.namespace = cmp.Or(opts.Namespace, config.namespace)
 	if config.ExecProvider != nil {
 		c.plugin = redact.Command(config.ExecProvider.Command)
 	}
@@ -95,13 +97,17 @@ func (c *client) showProgress(progress string) {
 	}
 }
 
-// A request is a GET.
+// A request is a GET unless it names a method.
 type request struct {
-	path  string
-	query url.Values
+	method, path string
+	query        url.Values
+	// body is JSON.
+	body string
 	// toNode is set if the API server passes the request on to a kubelet or a pod.
 	toNode bool
-	// read is given a successful answer.
+	// timeout is serverTimeout unless it is set.
+	timeout time.Duration
+	// read, if it is set, is given a successful answer.
 	read func(*http.Response) error
 }
 
@@ -109,8 +115,10 @@ type request struct {
 type refusal struct {
 	code int
 	// isStatus says that text came in the form that the API server uses.
-	text       redact.Text
-	isStatus   bool
+	text     redact.Text
+	isStatus bool
+	// about is the resource that such a status names.
+	about      string
 	retryAfter time.Duration
 }
 
@@ -121,9 +129,12 @@ func (r *refusal) Error() string {
 func (c *client) newRefusal(response *http.Response) *refusal {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody))
 	r := &refusal{code: response.StatusCode, text: c.quote(string(body))}
-	var status struct{ Kind, Message string }
+	var status struct {
+		Kind, Message string
+		Details       struct{ Kind string }
+	}
 	if json.Unmarshal(body, &status) == nil && status.Kind == "Status" {
-		r.text, r.isStatus = c.quote(status.Message), true
+		r.text, r.isStatus, r.about = c.quote(status.Message), true, status.Details.Kind
 	}
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 	r.retryAfter = time.Duration(seconds) * time.Second
@@ -151,45 +162,45 @@ func (t timeout) Error() string {
 	return "timed out after " + time.Duration(t).String()
 }
 
-// get makes the request again while a busy server asks for that. It never does so for a node.
-func (c *client) get(ctx context.Context, r request) error {
+// do makes the request again while a busy server asks for that. It never does so for a node.
+func (c *client) do(ctx context.Context, r request) error {
 	for retries := 0; ; retries++ {
-		err := c.getOnce(ctx, r)
+		err := c.doOnce(ctx, r)
 		busy, refused := errors.AsType[*refusal](err)
 		if !refused || busy.retryAfter <= 0 || r.toNode || retries == maxRetries {
 			return err
 		}
 		c.showProgress("waiting for a busy API server")
-		select {
-		case <-ctx.Done():
+		if !pause(ctx, min(busy.retryAfter, 10*time.Second)) {
 			return err
-		case <-time.After(min(busy.retryAfter, 10*time.Second)):
 		}
 	}
 }
 
-func (c *client) getOnce(ctx context.Context, r request) error {
-	limit := serverTimeout
-	if r.toNode {
-		limit = nodeTimeout
-	}
+func (c *client) doOnce(ctx context.Context, r request) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	state := &requestState{toNode: r.toNode, limit: cmp.Or(c.RequestTimeout, limit), cancel: cancel}
+	state := &requestState{toNode: r.toNode, limit: cmp.Or(c.RequestTimeout, r.timeout, serverTimeout), cancel: cancel}
 	address := c.server.JoinPath(r.path)
 	address.RawQuery = r.query.Encode()
 	outgoing, err := http.NewRequestWithContext(
-		context.WithValue(ctx, stateKey{}, state), http.MethodGet, address.String(), nil)
+		context.WithValue(ctx, stateKey{}, state), r.method, address.String(), strings.NewReader(r.body))
 	if err != nil {
 		return err
+	}
+	if r.body != "" {
+		outgoing.Header.Set("Content-Type", "application/json")
 	}
 	response, err := c.http.Do(outgoing)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), c.explain(state, errors.Unwrap(err)))
 	}
 	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
+	if response.StatusCode/100 != 2 {
 		return c.newRefusal(response)
+	}
+	if r.read == nil {
+		return nil
 	}
 	if err := r.read(response); err != nil {
 		return cmp.Or[error](context.Cause(ctx), badAnswer{err})
@@ -205,5 +216,5 @@ func getObject[T any](ctx context.Context, c *client, r request, limit int64, ob
 	r.read = func(response *http.Response) error {
 		return json.NewDecoder(io.LimitReader(response.Body, limit)).Decode(object)
 	}
-	return c.get(ctx, r)
+	return c.do(ctx, r)
 }

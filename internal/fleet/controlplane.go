@@ -35,7 +35,7 @@ func (c *client) readLeaders(ctx context.Context, s *cluster) error {
 	s.leaders = map[string]heartbeat{}
 	for _, role := range leaderRoles {
 		var object leaseObject
-		err := getObject(ctx, c, request{path: leaderLeasesPath + role.name}, maxObject, &object)
+		err := getObject(ctx, c, request{path: leaderLeasesPath + role.name}, kube.MaxObject, &object)
 		switch {
 		case err == nil:
 			s.leaders[role.name] = object.heartbeat(s.now)

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"crypto/x509"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/report"
 	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
@@ -31,6 +31,8 @@ type cluster struct {
 	listErr error
 	// denied holds the newest CSR of each name that has no Node, where that was denied.
 	denied []*openCSR
+	// unsampled counts the Ready nodes that the sample for logs has left out.
+	unsampled int
 
 	mu sync.Mutex
 	// gaps says why each of these could not be read.
@@ -41,16 +43,21 @@ type cluster struct {
 type source struct{ right, consequence string }
 
 var (
-	leases   = source{"list leases in kube-node-lease", "a heartbeat is judged by the Node's Ready condition alone"}
-	leaders  = source{"get leases in kube-system", "the scheduler and the controller manager were not seen"}
-	csrs     = source{"list certificatesigningrequests", "machines that wait for a certificate are not shown"}
-	events   = source{"list events", "pods that fail to start on a Ready node were not seen"}
-	pods     = source{"get pods", "events about pods that fail to start could not be confirmed"}
-	kubelets = source{"get nodes/proxy", "the kubelets' ports were not tried"}
+	leases  = source{"list leases in kube-node-lease", "a heartbeat is judged by the Node's Ready condition alone"}
+	leaders = source{"get leases in kube-system", "the scheduler and the controller manager were not seen"}
+	csrs    = source{"list certificatesigningrequests", "machines that wait for a certificate are not shown"}
+	events  = source{"list events", "pods that fail to start on a Ready node were not seen"}
+	pods    = source{"get pods", "events about pods that fail to start could not be confirmed"}
+	logs    = source{"get pods/log", "logs were not tried through every node"}
 )
 
-func chartSource(right, namespace string) source {
-	return source{fmt.Sprintf("%s in %s", right, namespace), "the kubelet-ready pods were not asked"}
+// podList returns the source that is the chart's namespace, or all namespaces for "".
+func (opts Options) podList(namespace string) source {
+	if namespace == "" {
+		missed := "no log was tried through a node without a pod in " + opts.ChartNamespace
+		return source{"list pods in all namespaces", missed}
+	}
+	return source{"list pods in " + namespace, "no log was tried, and no kubelet-ready pod was asked"}
 }
 
 func (s *cluster) addGap(from source, err error) {
@@ -85,12 +92,18 @@ type machine struct {
 	stuckPod    *suspectPod
 
 	// These two are nil if there was no such question, or no right to ask it.
-	kubelet *kubeletAnswer
-	chart   *chartAnswer
-	// hasNoChart is set if a pod of the chart was looked for, and there is none.
-	hasNoChart bool
+	log   *logAnswer
+	chart *chartAnswer
+	// hasNoChart is set if a pod of the chart was looked for and there is none, and runsNoPod the same for any pod.
+	hasNoChart, runsNoPod bool
 	// notAsked is set if the time ran out before this node's turn.
 	notAsked bool
+
+	// trial is how --start-pod came out. leftPod is set if its pod could not be deleted.
+	trial   *report.Result
+	leftPod *report.Finding
+	// result is set once the report is being made.
+	result report.Result
 }
 
 // heartbeat is what a node's Lease shows. It is zero if the Leases could not be listed.

@@ -1,5 +1,6 @@
 // Package fleet says which of a cluster's nodes do not work, and why, with nothing but a kubectl user's permissions. It
-// only reads. It lists what the API server holds, and asks more only about nodes that look broken.
+// lists what the API server holds, reads a log through the nodes, and asks more about those that look broken. It writes
+// only if it is told to start pods.
 package fleet
 
 import (
@@ -20,8 +21,13 @@ type Options struct {
 	Names []string
 	// ChartNamespace is the only namespace in which a pod is taken for the chart's.
 	ChartNamespace string
-	// RequestTimeout, if it is set, replaces the time for each request.
+	// RequestTimeout, if it is set, replaces the time for each request, and for a pod to start.
 	RequestTimeout time.Duration
+	// StartPod has a pod started on each node. Namespace and Image, if they are set, are that pod's.
+	StartPod         bool
+	Namespace, Image string
+	// TypedAs is how the user runs this command.
+	TypedAs string
 	// Progress, if it is set, is told how far the work has come. It is not called while the user logs in for the first
 	// request, and may be called from several goroutines.
 	Progress func(string)
@@ -35,7 +41,9 @@ type Report struct {
 	Error *report.Finding `json:"error,omitempty"`
 	// ControlPlane is set if the scheduler or the controller manager has no leader.
 	ControlPlane *report.Finding `json:"controlPlane,omitempty"`
-	// Warnings are about the whole cluster, and do not change the verdict.
+	// Logs is set if logs fail in the same way through all nodes that were tried. Each of those has that reason too.
+	Logs *report.Finding `json:"logs,omitempty"`
+	// Warnings do not change the verdict.
 	Warnings []report.Finding `json:"warnings,omitempty"`
 	// Nodes is in the order of their names.
 	Nodes []Node `json:"nodes"`
@@ -59,6 +67,9 @@ type Node struct {
 	Verdict  report.Verdict `json:"verdict"`
 	// The text and the command of each step are always this program's own.
 	report.Finding
+	// LogServed is set if its kubelet has served a request for a log, and PodStarted if that was a new pod's.
+	LogServed  bool `json:"logServed,omitempty"`
+	PodStarted bool `json:"podStarted,omitempty"`
 	// Unregistered is set for a machine that has no Node.
 	Unregistered bool `json:"unregistered,omitempty"`
 	// Deleting is set for a node that is being deleted. Its verdict does not count for the report's.
@@ -66,12 +77,13 @@ type Node struct {
 	Notes    []string `json:"notes,omitempty"`
 }
 
-// Diagnose looks at the cluster once. Whatever goes wrong is part of the report.
+// Diagnose looks at the cluster once. Whatever goes wrong is part of the report. If ctx ends, it still deletes the
+// pods that it has started.
 func Diagnose(ctx context.Context, opts Options) Report {
 	return diagnoseWithin(ctx, opts, max(wholeTime, 2*opts.RequestTimeout))
 }
 
-// wholeTime bounds the whole command from the end of the login, however many pages a list has.
+// wholeTime bounds all but the starting of pods, from the end of the login, however many pages a list has.
 const wholeTime = 2 * time.Minute
 
 func diagnoseWithin(ctx context.Context, opts Options, limit time.Duration) Report {
@@ -84,7 +96,10 @@ func diagnoseWithin(ctx context.Context, opts Options, limit time.Duration) Repo
 		return newReport(opts, &cluster{listErr: err, now: time.Now()})
 	}
 	seen := c.listCluster(ctx)
-	c.askSuspects(ctx, seen)
+	c.askNodes(ctx, seen)
+	if opts.StartPod && deadline.Stop() {
+		c.startPods(ctx, seen)
+	}
 	seen.secrets, seen.badBackend, seen.serverCertificate = c.knownSecrets(), c.badBackend, c.serverCertificate
 	return newReport(opts, seen)
 }

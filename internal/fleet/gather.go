@@ -125,6 +125,7 @@ func (c *client) newMachine(object kube.NodeObject) *machine {
 		ReportedAt:    node.ReportedAt,
 		Pressures:     node.Pressures,
 		NetworkFault:  node.NetworkFault,
+		AwaitsCloud:   node.AwaitsCloud,
 	}
 	for _, address := range node.Addresses {
 		if len(m.node.Addresses) < maxAddresses && len(address) <= 64 {

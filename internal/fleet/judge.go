@@ -2,9 +2,6 @@ package fleet
 
 import (
 	"fmt"
-	"net"
-	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -146,8 +143,8 @@ func (m *machine) judgeSilent(now time.Time) report.Result {
 	default:
 		reason = report.HeartbeatStale
 		seen = append(seen, "cannot tell why from here")
-		if m.kubelet != nil {
-			seen = append(seen, m.kubelet.describe())
+		if m.log != nil {
+			seen = append(seen, m.log.describeOnSilentNode())
 		}
 	}
 	if m.chart != nil {
@@ -183,47 +180,19 @@ func (m *machine) hasAnswered() bool {
 	if m.chart != nil && m.chart.nodeName != "" {
 		return m.chart.nodeName == m.name
 	}
-	return m.kubelet != nil && m.kubelet.fromKubelet
-}
-
-// portRefuses reports whether the node itself has refused a connection, and not a tunnel on the way to it.
-func (m *machine) portRefuses() bool {
-	a := m.kubelet
-	if a == nil || a.fromKubelet || !a.text.Matches(regexp.MustCompile(`connection refused["']*$`)) {
-		return false
-	}
-	return slices.ContainsFunc(m.node.Addresses, func(address string) bool {
-		return a.text.Contains("dial tcp " + net.JoinHostPort(address, ""))
-	})
-}
-
-func (a *kubeletAnswer) describe() string {
-	switch {
-	case a.code == 0:
-		return "the request to the kubelet's port " + a.text.String()
-	case a.code == http.StatusOK:
-		return "a kubelet answers at its address"
-	case a.fromKubelet && a.text.Contains("Authorization error"):
-		return "a kubelet answers at its address, but the API server rejects its credential or is out of its reach"
-	}
-	return fmt.Sprintf("the API server cannot connect to the kubelet: %d %s", a.code, quote(a.text))
+	return m.log != nil && m.log.fromKubelet
 }
 
 // judgeReady is for a Node that is Ready, with a live heartbeat.
 func (m *machine) judgeReady(now time.Time) report.Result {
 	const ready = "the Node is Ready, but "
-	kubelet := m.kubelet
 	switch {
+	case m.trial != nil:
+		return *m.trial
 	case m.chart.cause(now) != "":
 		return unsure(m.chart.cause(now), "the Node is still Ready, but "+m.chart.describe(now))
-	case kubelet != nil && kubelet.fromKubelet && kubelet.code == http.StatusUnauthorized:
-		return broken(report.KubeletUnreachable,
-			ready+"logs and exec fail: the kubelet rejects the API server's certificate")
-	case kubelet != nil && len(m.servingCSRs) > 0 && kubelet.text.Contains("tls: internal error"):
-		newest, _ := kube.NewestCSR(m.servingCSRs)
-		message := fmt.Sprintf("logs and exec fail: the kubelet has no serving certificate, and its CSR %s is pending",
-			word(newest.Name))
-		return broken(report.ServingCertificateNotReady, ready+message, servingApproval(m.name, newest)...)
+	case m.log.fails() && !m.log.fault.inDoubt:
+		return m.judgeLogs()
 	case m.heartbeat.expired:
 		return unsure(report.HeartbeatStale, ready+"its kubelet writes only its status, and does not renew its Lease")
 	case m.heartbeat.skew.Abs() > harmfulSkew:
@@ -231,20 +200,20 @@ func (m *machine) judgeReady(now time.Time) report.Result {
 	case !m.node.NetworkFault.IsEmpty():
 		return unsure(report.Undetermined, ready+"NetworkUnavailable keeps pods away: "+quote(m.node.NetworkFault),
 			m.findNetworkPlugin())
-	case kubelet != nil && kubelet.code != http.StatusOK:
-		return unsure(report.Undetermined, ready+kubelet.describe())
+	case m.log.fails():
+		return m.judgeLogs()
 	case m.chart.seesFault():
 		return unsure(report.Undetermined, ready+m.chart.describe(now))
-	case m.stuckPod != nil:
+	case m.stuckPod != nil && m.stuckPod.ownRisk == "":
 		pod := m.stuckPod
-		message := fmt.Sprintf("the pod %s/%s fails to start, which may be the node's fault or its own: %s",
+		message := fmt.Sprintf("the pod %s/%s gets no sandbox, and nothing in its spec explains that: %s",
 			pod.namespace, pod.name, quote(pod.said))
-		return unsure(report.Undetermined, ready+message)
+		return unsure(report.Undetermined, ready+message, report.StartPodStep(m.name))
 	case m.notAsked:
 		return unsure(report.Undetermined, ready+"there was no time to ask about it, so name it")
 	}
-	const works = "the Node is Ready and its heartbeat has not stopped; from outside, cannot tell whether a new pod starts"
-	return report.AllPass(works)
+	return report.AllPass("the Node is Ready and its heartbeat has not stopped; " +
+		"without --start-pod, cannot tell whether a new pod starts")
 }
 
 func (m *machine) describeSkew() string {

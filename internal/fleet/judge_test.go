@@ -40,8 +40,8 @@ func notReady(message string, since time.Duration) change {
 	}
 }
 
-func portSays(code int, fromKubelet bool, text string) change {
-	return func(m *machine) { m.kubelet = &kubeletAnswer{code, fromKubelet, redact.Quote(text)} }
+func logFails(fault *logFault, text string) change {
+	return func(m *machine) { m.log = &logAnswer{fault: fault, text: redact.Quote(text)} }
 }
 
 func chartSays(reason report.Reason, wasReady bool) change {
@@ -66,11 +66,13 @@ func TestJudge(t *testing.T) {
 		// want is the verdict and the reason.
 		want, says, omits string
 	}{
-		"healthy":                          {want: "works Ready"},
-		"silent":                           {set(silent), "broken HeartbeatStale", "no heartbeat for 10m", ""},
-		"silent, with a port that refuses": {set(silent, portSays(502, false, refused)), "broken KubeletNotRunning", "", ""},
+		"healthy": {want: "works Ready"},
+		"silent":  {set(silent), "broken HeartbeatStale", "no heartbeat for 10m", ""},
+		"silent, with a port that refuses": {
+			set(silent, logFails(&portIsClosed, refused)), "broken KubeletNotRunning", "", "",
+		},
 		"silent, with a tunnel that refuses": {
-			set(silent, portSays(502, false, strings.Replace(refused, "192.0.2.7", "127.0.0.1",
+			set(silent, logFails(&portIsClosed, strings.Replace(refused, "192.0.2.7", "127.0.0.1",
 				1))), "broken HeartbeatStale", "", "",
 		},
 		"silent, and rejected": {set(silent, chartSays(report.Unauthorized, false)), "broken Unauthorized", "", ""},
@@ -116,8 +118,8 @@ func TestJudge(t *testing.T) {
 		"pressure": {
 			set(func(m *machine) { m.node.Pressures = []string{"PIDPressure"} }), "broken NodeUnderPressure", "", "",
 		},
-		"logs are rejected":        {set(portSays(401, true, "")), "broken KubeletUnreachable", "", ""},
-		"a port that hangs":        {set(portSays(0, false, "timed out")), "unknown Undetermined", "port timed out", ""},
+		"logs are rejected":        {set(logFails(faultsOfKubelet[401], "")), "broken KubeletUnreachable", "", ""},
+		"a port that hangs":        {set(logFails(&noAnswer, "")), "broken KubeletUnreachable", "firewall", ""},
 		"a clock some minutes off": {set(func(m *machine) { m.heartbeat.skew = 5 * time.Minute }), "works Ready", "", ""},
 		"a clock hours off": {
 			set(func(m *machine) { m.heartbeat.skew = -2 * time.Hour }), "unknown ClockSkew", "behind", "",

@@ -49,6 +49,8 @@ type userConfig struct {
 	*rest.Config
 	// where names that context and its file, as the subject of a sentence.
 	where string
+	// namespace is the context's, or the default one.
+	namespace string
 }
 
 // refusal returns the configError for an error of client-go's about this context.
@@ -75,6 +77,7 @@ func (opts Options) loadConfig() (config userConfig, _ error) {
 			return config, invalid(config.where, problem)
 		}
 	}
+	config.namespace, _, _ = loader.Namespace() // It fails only where the next call does.
 	switch config.Config, err = loader.ClientConfig(); {
 	case clientcmd.IsEmptyConfig(err):
 		return config, configError{

@@ -2,22 +2,16 @@ package fleet
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 )
 
-const (
-	pageSize = "500"
-	// maxObject is more than etcd takes by default, even after JSON has escaped each byte.
-	maxObject = 16 << 20
-)
-
-var errNoList = errors.New("it is not a list of objects")
+const pageSize = "500"
 
 // list passes each object of a collection to each, and holds only one of them at a time. It returns the server's time
 // at the first page, whose state all later pages show too.
@@ -27,11 +21,11 @@ func list[T any](ctx context.Context, c *client, path string, selectors url.Valu
 	var now time.Time
 	for {
 		var next string
-		err := c.get(ctx, request{path: path, query: query, read: func(response *http.Response) (err error) {
+		err := c.do(ctx, request{path: path, query: query, read: func(response *http.Response) (err error) {
 			if now.IsZero() {
 				now = dateOf(response)
 			}
-			next, err = readPage(response.Body, each)
+			next, err = kube.ReadPage(response.Body, each)
 			return err
 		}})
 		if err != nil || next == "" {
@@ -50,63 +44,4 @@ func dateOf(response *http.Response) time.Time {
 		return date
 	}
 	return time.Now()
-}
-
-// readPage returns the token for the next page, or "".
-func readPage[T any](body io.Reader, each func(T)) (next string, _ error) {
-	room := &io.LimitedReader{R: body, N: maxObject}
-	page := json.NewDecoder(room)
-	if err := expect(page, '{'); err != nil {
-		return "", err
-	}
-	var metadata struct{ Continue string }
-	hasItems := false
-	for page.More() {
-		field, err := page.Token()
-		switch {
-		case err != nil:
-		case field == "metadata":
-			err = page.Decode(&metadata)
-		case field == "items":
-			hasItems = true
-			err = readItems(page, func(item T) {
-				room.N = maxObject
-				each(item)
-			})
-		default:
-			err = page.Decode(new(json.RawMessage))
-		}
-		if err != nil {
-			return "", err
-		}
-	}
-	if !hasItems {
-		return "", errNoList
-	}
-	return metadata.Continue, expect(page, '}')
-}
-
-func readItems[T any](page *json.Decoder, each func(T)) error {
-	switch start, err := page.Token(); {
-	case err != nil || start == nil: // An empty list may be spelled null.
-		return err
-	case start != json.Delim('['):
-		return errNoList
-	}
-	for page.More() {
-		var item T
-		if err := page.Decode(&item); err != nil {
-			return err
-		}
-		each(item)
-	}
-	return expect(page, ']')
-}
-
-func expect(page *json.Decoder, want json.Delim) error {
-	token, err := page.Token()
-	if err == nil && token != want {
-		return errNoList
-	}
-	return err
 }

@@ -29,12 +29,18 @@ func newReport(opts Options, s *cluster) Report {
 	r := Report{Nodes: []Node{}, Server: redact.Printable(s.server), CheckedAt: s.now.UTC().Truncate(time.Second)}
 	machines := s.sortedMachines()
 	counts := map[report.Verdict]int{}
+	var triedForLogs []*machine
 	for _, m := range machines {
-		result := m.judge(s.now)
+		m.result = m.judge(s.now)
+		if m.log != nil && m.node.Ready && !m.isSilent(s.now) {
+			triedForLogs = append(triedForLogs, m)
+		}
 		node := Node{
 			NodeName:     redact.Printable(m.name),
-			Verdict:      result.Status.Verdict(),
-			Finding:      opts.printable(result.Finding),
+			Verdict:      m.result.Status.Verdict(),
+			Finding:      opts.printable(m.result.Finding),
+			LogServed:    m.log.wasServed(),
+			PodStarted:   m.trial != nil && m.trial.Passes(),
 			Unregistered: m.node == nil,
 			Deleting:     m.deleting,
 			Notes:        printable(slices.Concat(m.notes, m.noteSkew())),
@@ -53,15 +59,20 @@ func newReport(opts Options, s *cluster) Report {
 	if fault := s.missingLeaders(); fault != nil {
 		r.ControlPlane = new(opts.printable(*fault))
 	}
-	if warning := s.expiryToWarnOf(); warning != nil {
-		r.Warnings = append(r.Warnings, opts.printable(*warning))
+	// A few chosen nodes say nothing of the rest.
+	if fault := sharedLogFault(triedForLogs); fault != nil && opts.Names == nil && opts.Selector == "" {
+		r.Logs = new(opts.printable(*fault))
+	}
+	for _, warning := range s.warnings(machines) {
+		r.Warnings = append(r.Warnings, opts.printable(warning))
 	}
 	if cert := s.serverCertificate; cert != nil {
 		r.ServerCertificate = &Validity{cert.NotBefore, cert.NotAfter}
 	}
 	gaps, serverFailed := s.noteGaps()
 	r.Notes = printable(slices.Concat(
-		noteSharedSilence(machines, s.now), s.noteBadBackend(), s.noteDenied(), gaps, opts.noteChart(machines, s.now)))
+		noteSharedSilence(machines, s.now), s.noteBadBackend(), s.noteDenied(), s.noteUntriedLogs(machines), gaps,
+		opts.noteChart(machines, s.now)))
 	switch {
 	case counts[report.Broken] > 0 || r.ControlPlane != nil:
 		r.Verdict = report.Broken
@@ -82,7 +93,8 @@ func (opts Options) noNodes() report.Finding {
 	return r
 }
 
-// printable also gives each command of kubectl the flags that chose the cluster, or it would go to another one.
+// printable also gives each command of kubectl, and this one, the flags that chose the cluster, or it would go to
+// another one.
 func (opts Options) printable(f report.Finding) report.Finding {
 	var flags string
 	if opts.Kubeconfig != "" {
@@ -93,7 +105,9 @@ func (opts Options) printable(f report.Finding) report.Finding {
 	}
 	f.Steps = slices.Clone(f.Steps)
 	for i, step := range f.Steps {
-		if strings.HasPrefix(step.Command, "kubectl ") {
+		if rest, isOwn := strings.CutPrefix(step.Command, report.NodesCommand); isOwn {
+			f.Steps[i].Command = cmp.Or(opts.TypedAs, report.NodesCommand) + rest + flags
+		} else if strings.HasPrefix(step.Command, "kubectl ") {
 			f.Steps[i].Command += flags
 		}
 	}
@@ -127,6 +141,24 @@ func (s *cluster) noteGaps() (notes []string, serverFailed bool) {
 	}
 	slices.Sort(notes)
 	return notes, serverFailed
+}
+
+func (s *cluster) noteUntriedLogs(machines []*machine) (notes []string) {
+	if s.unsampled > 0 {
+		notes = append(notes, fmt.Sprintf("logs were tried through a sample of %d of the %d Ready nodes; "+
+			"to try others, name them or use a selector", sampleSize, sampleSize+s.unsampled))
+	}
+	empty := slices.DeleteFunc(slices.Clone(machines), func(m *machine) bool {
+		return !m.runsNoPod || m.log != nil || !m.result.Passes()
+	})
+	if len(empty) > 0 {
+		where := empty[0].name
+		if len(empty) > 1 {
+			where += fmt.Sprintf(" and %d more", len(empty)-1)
+		}
+		notes = append(notes, fmt.Sprintf("no log was tried through %s, where no pod runs", where))
+	}
+	return notes
 }
 
 func (s *cluster) noteBadBackend() []string {

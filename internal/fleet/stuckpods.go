@@ -1,11 +1,11 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"time"
 
@@ -24,23 +24,25 @@ const (
 )
 
 type eventObject struct {
-	Metadata        struct{ Namespace string }
-	Reason, Message string
-	LastTimestamp   kube.ClientTime
-	Source          struct{ Host string }
-	InvolvedObject  struct{ Namespace, Name, UID string }
+	Metadata              struct{ Namespace string }
+	Type, Reason, Message string
+	Count                 int
+	LastTimestamp         kube.ClientTime
+	Source                struct{ Host string }
+	InvolvedObject        struct{ Namespace, Name, UID string }
 }
 
-// A suspectPod is one that an event says has failed before its first container, where the node may be at fault.
+// A suspectPod is one that an event says has failed before its first container.
 type suspectPod struct {
 	namespace, name, uid string
 	at                   time.Time
 	said                 redact.Text
+	// ownRisk names a part of its spec that could be the cause, once that has been read.
+	ownRisk string
 }
 
 // listEvents finds the suspect pods of each node.
 func (c *client) listEvents(ctx context.Context, s *cluster) error {
-	podsOwn := regexp.MustCompile(kube.PodsOwnErrors)
 	awaitsVolume := map[string]bool{}
 	const selector = "source=kubelet,type=Warning,involvedObject.kind=Pod,reason!=BackOff,reason!=Unhealthy"
 	_, err := list(ctx, c, eventsPath, url.Values{"fieldSelector": {selector}}, func(event eventObject) {
@@ -50,8 +52,10 @@ func (c *client) listEvents(ctx context.Context, s *cluster) error {
 		case !IsName(pod.Namespace) || !IsName(pod.Name) || len(pod.UID) > 64: // The names become a request's path.
 		case event.Reason == "FailedMount":
 			awaitsVolume[pod.Namespace+"/"+pod.UID] = true
-		case failsEarly(event.Reason, said) && !said.Matches(podsOwn):
-			m.addSuspect(suspectPod{pod.Namespace, pod.Name, pod.UID, event.LastTimestamp.Time, said})
+		case failsEarly(event.Reason, said):
+			m.addSuspect(suspectPod{
+				namespace: pod.Namespace, name: pod.Name, uid: pod.UID, at: event.LastTimestamp.Time, said: said,
+			})
 		}
 	})
 	// The kubelet tries no sandbox for a pod whose volumes are not there.
@@ -85,27 +89,31 @@ func (m *machine) addSuspect(pod suspectPod) {
 	})
 }
 
-// findStuckPod returns the first of a node's suspect pods that is still waiting there for its sandbox, or nil.
-func (c *client) findStuckPod(ctx context.Context, s *cluster, m *machine) *suspectPod {
+// findStuckPod returns the first of a node's suspect pods that is still waiting there for its sandbox, or nil. One
+// that could not fail by itself comes before the others.
+func (c *client) findStuckPod(ctx context.Context, s *cluster, m *machine) (stuck *suspectPod) {
 	for _, suspect := range m.suspectPods {
-		var pod podObject
+		var pod kube.PodObject
 		address := path.Join(podsPath(suspect.namespace), suspect.name)
-		switch err := getObject(ctx, c, request{path: address}, maxObject, &pod); {
+		switch err := getObject(ctx, c, request{path: address}, kube.MaxObject, &pod); {
 		case hasStatus(err, http.StatusNotFound):
 		case isForbidden(err): // The user may still read the pods of another namespace.
 			s.addGap(pods, err)
 		case err != nil:
 			s.addGap(pods, err)
-			return nil
-		case pod.Metadata.UID == suspect.uid && pod.Spec.NodeName == m.name && pod.lacksSandbox():
-			return &suspect
+			return stuck
+		case pod.Metadata.UID == suspect.uid && pod.Spec.NodeName == m.name && lacksSandbox(pod):
+			if suspect.ownRisk = pod.OwnRisk(); suspect.ownRisk == "" {
+				return &suspect
+			}
+			stuck = cmp.Or(stuck, &suspect)
 		}
 	}
-	return nil
+	return stuck
 }
 
 // lacksSandbox does not rely on the condition alone, which older kubelets do not write.
-func (pod podObject) lacksSandbox() bool {
+func lacksSandbox(pod kube.PodObject) bool {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == "PodReadyToStartContainers" && condition.Status == "True" {
 			return false

@@ -16,9 +16,11 @@ const maxRows = 20
 // Nodes returns the screen of the command nodes. It has the notes on each node only if the user has named them.
 func Nodes(r fleet.Report, named bool, t Terminal) string {
 	p := &page{Terminal: t}
-	var healthy, deleting, troubled []fleet.Node
+	var proven, healthy, deleting, troubled []fleet.Node
 	for _, node := range r.Nodes {
 		switch {
+		case node.PodStarted:
+			proven = append(proven, node)
 		case node.Verdict == report.Works:
 			healthy = append(healthy, node)
 		case node.Deleting:
@@ -35,8 +37,13 @@ func Nodes(r fleet.Report, named bool, t Terminal) string {
 	if fault := r.ControlPlane; fault != nil {
 		p.clusterFinding(red, string(fault.Reason), *fault)
 	}
+	if fault := r.Logs; fault != nil {
+		p.clusterFinding(red, string(fault.Reason), *fault)
+	}
 	for _, group := range groupByCause(troubled) {
-		p.nodeGroup(group)
+		if r.Logs == nil || group[0].Reason != r.Logs.Reason {
+			p.nodeGroup(group)
+		}
 	}
 	for _, warning := range r.Warnings {
 		p.clusterFinding(yellow, "Warning: "+string(warning.Reason), warning)
@@ -45,9 +52,12 @@ func Nodes(r fleet.Report, named bool, t Terminal) string {
 	if len(r.Nodes)+len(r.Notes) > 0 && hasFindings {
 		p.line("")
 	}
+	if proven != nil {
+		p.paragraph("", 0, count(len(proven), "node works", "nodes work")+": a new pod has started, and its log was read.")
+	}
 	if healthy != nil {
 		p.paragraph("", 0, count(len(healthy), "node is", "nodes are")+
-			" Ready, with no sign of a fault. From outside, cannot tell whether a new pod starts.")
+			" Ready, with no sign of a fault. Without --start-pod, cannot tell whether a new pod starts.")
 	}
 	if deleting != nil {
 		p.paragraph("", 0, count(len(deleting), "node is", "nodes are")+" being deleted, which is no fault.")
@@ -83,6 +93,8 @@ func (p *page) nodesHeadline(r fleet.Report, troubled []fleet.Node) string {
 	switch {
 	case r.ControlPlane != nil:
 		headline = p.paint(red, "CONTROL PLANE NOT WORKING")
+	case r.Logs != nil:
+		headline = p.paint(red, "LOGS AND EXEC NOT WORKING")
 	case broken > 0:
 		headline = p.paint(red, strings.ToUpper(ofAll(broken))+" NOT WORKING")
 	case waiting > 0:

@@ -89,10 +89,13 @@ var changes = map[string]func(*machine){
 	"no subnet file": func(m *machine) {
 		m.failSandbox("failed to setup network for sandbox: open /run/flannel/subnet.env: no such file or directory")
 	},
-	"subnet file is back": func(m *machine) { m.Write("/run/flannel/subnet.env", nil) },
-	"pod deleted":         func(m *machine) { m.Remove("/var/lib/kubelet/pods") },
-	"runtime skipped":     func(m *machine) { m.args = append(m.args, "--skip=runtime", "--skip", "disk,pressure") },
-	"host root":           func(m *machine) { m.Symlink("/", "/host"); m.args = append(m.args, "--host-root=/host") },
+	"pod has a runtime class": func(m *machine) {
+		m.server.Change(func(s *standin.State) { s.Pods = `{"spec": {"runtimeClassName": "kata"}, ` + s.Pods[1:] })
+	},
+	"pods not listed": func(m *machine) { m.server.Change(func(s *standin.State) { s.Pods = "}" }) },
+	"pod deleted":     func(m *machine) { m.Remove("/var/lib/kubelet/pods") },
+	"runtime skipped": func(m *machine) { m.args = append(m.args, "--skip=runtime", "--skip", "disk,pressure") },
+	"host root":       func(m *machine) { m.Symlink("/", "/host"); m.args = append(m.args, "--host-root=/host") },
 
 	// The files.
 	"never joined":       func(m *machine) { m.Remove("/etc/kubernetes"); m.Remove(fixture.CertDir) },
@@ -307,7 +310,8 @@ CRI-O stopped
 no sandbox image
 no sandbox image, pull fails
 no subnet file
-no subnet file, subnet file is back
+no subnet file, pod has a runtime class
+no subnet file, pods not listed
 no subnet file, pod deleted
 journalctl hangs
 server silent`

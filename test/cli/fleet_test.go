@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -57,15 +58,23 @@ func newFleet(t *testing.T) *testFleet {
 
 func (f *testFleet) ago(d time.Duration) metav1.Time { return metav1.NewTime(f.now.Add(-d)) }
 
-// add returns a new node that is healthy.
+// add returns a new node that is healthy, and runs one pod.
 func (f *testFleet) add(name string) *testNode {
 	n := &testNode{fleet: f, kubelet: says(http.StatusOK, "ok"), lease: &coordinationv1.Lease{}}
 	n.Name, n.CreationTimestamp = name, f.ago(24*time.Hour)
 	n.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "192.0.2.7"}}
 	n.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: "True", LastHeartbeatTime: f.ago(0)}}
 	n.lease.Name, n.lease.Spec.LeaseDurationSeconds = name, new(int32(40))
-	f.nodes = append(f.nodes, n)
+	pod := &corev1.Pod{Spec: corev1.PodSpec{NodeName: name}}
+	pod.Namespace, pod.Name, pod.Status.ContainerStatuses = "kube-system", "proxy-"+name, running("proxy")
+	n.pods, f.nodes = append(n.pods, pod), append(f.nodes, n)
 	return n.renewed(0)
+}
+
+func running(container string) []corev1.ContainerStatus {
+	return []corev1.ContainerStatus{
+		{Name: container, Ready: true, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}},
+	}
 }
 
 func (n *testNode) renewed(ago time.Duration) *testNode {
@@ -104,9 +113,7 @@ func (n *testNode) chart(reason probe.Reason, message string) *corev1.Pod {
 	pod.Spec = corev1.PodSpec{NodeName: n.Name, HostNetwork: true, Containers: []corev1.Container{
 		{Name: "kubelet-ready", Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: 10281}}},
 	}}
-	pod.Status.ContainerStatuses = []corev1.ContainerStatus{
-		{Name: "kubelet-ready", Ready: true, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}},
-	}
+	pod.Status.ContainerStatuses = running("kubelet-ready")
 	n.pods = append(n.pods, pod)
 	return pod
 }
@@ -155,12 +162,20 @@ func sends[T any](object T) http.HandlerFunc {
 
 func hangs(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 
-// These are what a real API server answers for a kubelet's port.
+// These are what a real API server answers for a log.
 var (
-	portRefuses = standin.Status(http.StatusServiceUnavailable,
-		"error trying to reach service: dial tcp 192.0.2.7:10250: connect: connection refused")
-	kubeletIsCutOff = says(http.StatusInternalServerError, "Authorization error (user=kube-apiserver-kubelet-client)")
+	portRefuses     = failsOnTheWay("dial tcp 192.0.2.7:10250: connect: connection refused")
+	kubeletIsCutOff = standin.Status(http.StatusInternalServerError,
+		"Internal error occurred: Authorization error (user=kube-apiserver-kubelet-client)")
 )
+
+func failsOnTheWay(err string) http.HandlerFunc {
+	return standin.Status(http.StatusInternalServerError, `Get "https://192.0.2.7:10250/containerLogs/a/b/c": `+err)
+}
+
+func kubeletAnswers(code int) http.HandlerFunc {
+	return says(code, `{"kind": "Status", "message": "no ( pods/log b)", "details": {"kind": "pods/log"}}`)
+}
 
 func sendPage[T any](w http.ResponseWriter, r *http.Request, items []T) {
 	first, _ := strconv.Atoi(r.FormValue("continue"))
@@ -175,7 +190,7 @@ func sendPage[T any](w http.ResponseWriter, r *http.Request, items []T) {
 	sends(page)(w, r)
 }
 
-// handler takes no notice of selectors, which the tests with a real server cover.
+// handler takes no notice of selectors but that of a pod's node. The tests with a real server cover the others.
 func (f *testFleet) handler() http.Handler {
 	var nodes []corev1.Node
 	var leases []*coordinationv1.Lease
@@ -187,10 +202,10 @@ func (f *testFleet) handler() http.Handler {
 		if n.lease != nil {
 			leases = append(leases, n.lease)
 		}
-		mux.Handle("GET /api/v1/nodes/"+n.Name+"/proxy/healthz", n.kubelet)
 		for _, pod := range n.pods {
 			address := fmt.Sprintf("GET /api/v1/namespaces/%s/pods/%s", pod.Namespace, pod.Name)
 			mux.Handle(address, sends(pod))
+			mux.Handle(address+"/log", n.kubelet)
 			mux.HandleFunc(address+":10281/proxy/status", func(w http.ResponseWriter, r *http.Request) { n.status(w, r) })
 		}
 	}
@@ -200,10 +215,14 @@ func (f *testFleet) handler() http.Handler {
 		func(w http.ResponseWriter, r *http.Request) { sendPage(w, r, leases) })
 	mux.HandleFunc("GET /apis/certificates.k8s.io/v1/certificatesigningrequests",
 		func(w http.ResponseWriter, r *http.Request) { sendPage(w, r, f.requests) })
-	mux.HandleFunc("GET /api/v1/namespaces/{namespace}/pods", func(w http.ResponseWriter, r *http.Request) {
-		elsewhere := func(pod *corev1.Pod) bool { return pod.Namespace != r.PathValue("namespace") }
-		sendPage(w, r, slices.DeleteFunc(slices.Clone(pods), elsewhere))
-	})
+	listPods := func(w http.ResponseWriter, r *http.Request) {
+		sendPage(w, r, slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
+			isOnNode := strings.HasPrefix(r.FormValue("fieldSelector")+",", "spec.nodeName="+pod.Spec.NodeName+",")
+			return !isOnNode || pod.Namespace != cmp.Or(r.PathValue("namespace"), pod.Namespace)
+		}))
+	}
+	mux.HandleFunc("GET /api/v1/pods", listPods)
+	mux.HandleFunc("GET /api/v1/namespaces/{namespace}/pods", listPods)
 	mux.Handle("/", standin.Status(http.StatusNotFound, "not found"))
 	return mux
 }
@@ -223,6 +242,9 @@ func (f *testFleet) command(name string, args ...string) *program.Process {
 	handler, intercept, token := f.handler(), f.intercept, f.server.Token
 	f.server.Change(func(s *standin.State) {
 		s.Fault = func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+			if r.Method != http.MethodGet && !slices.Contains(args, "--start-pod") {
+				f.t.Errorf("got a %s", r.Method)
+			}
 			w.Header().Set("Date", f.now.Format(http.TimeFormat))
 			if r.Header.Get("Authorization") != "Bearer "+token {
 				standin.Status(http.StatusUnauthorized, "Unauthorized")(w, r)

@@ -165,10 +165,11 @@ func (m *machine) log(line string) {
 	}
 }
 
-// failSandbox logs that a pod has got no sandbox just now. The pod stays on the node.
+// failSandbox logs that a plain pod has got no sandbox just now. The pod stays on the node.
 func (m *machine) failSandbox(runtimeError string) {
 	err := fmt.Sprintf(`failed to "CreatePodSandbox" for "web_shop(1)" with CreatePodSandboxError: %q`, runtimeError)
-	m.journal += fmt.Sprintf("err=%q pod=\"shop/web\"\n", err)
+	m.log(fmt.Sprintf(`"Error syncing pod, skipping" err=%q pod="shop/web"`, err))
+	m.server.Change(func(s *standin.State) { s.Pods = `{"metadata": {"namespace": "shop", "name": "web", "uid": "1"}}` })
 	m.Write("/var/lib/kubelet/pods/1/etc-hosts", nil)
 }
 

@@ -56,7 +56,7 @@ var nodeCases = map[string]struct {
 		want: "broken HeartbeatStale", says: "no heartbeat for 50s; cannot tell why from here; a kubelet answers",
 	},
 	"an expired Lease beside a fresh status": {
-		change: func(n *testNode) { n.renewed(time.Hour).kubelet = portRefuses }, want: "unknown HeartbeatStale",
+		change: func(n *testNode) { n.renewed(time.Hour) }, want: "unknown HeartbeatStale",
 	},
 	"silent, with no Lease to date that by": {
 		change: func(n *testNode) { cutOff(n).lease = nil }, want: "broken HeartbeatStale", says: "for at least 4m10s",
@@ -94,7 +94,7 @@ var nodeCases = map[string]struct {
 	},
 	"a tunnel that refuses": {
 		change: func(n *testNode) {
-			n.silent(time.Hour, standin.Status(503, "dial tcp 127.0.0.1:8131: connect: connection refused"))
+			n.silent(time.Hour, failsOnTheWay("dial tcp 127.0.0.1:8131: connect: connection refused"))
 		},
 		want: "broken HeartbeatStale", says: "cannot tell why",
 	},
@@ -102,10 +102,30 @@ var nodeCases = map[string]struct {
 		change: func(n *testNode) { cutOff(n) }, want: "broken HeartbeatStale", says: "rejects its credential or is out of",
 	},
 	"a kubelet that rejects the server": {
-		change: func(n *testNode) { n.kubelet = says(401, "Unauthorized") }, named: true, want: "broken KubeletUnreachable",
+		change: func(n *testNode) { n.kubelet = kubeletAnswers(401) }, want: "broken KubeletUnreachable",
 	},
 	"a Ready node whose port refuses": {
-		change: func(n *testNode) { n.kubelet = portRefuses }, named: true, want: "unknown Undetermined",
+		change: func(n *testNode) { n.kubelet = portRefuses }, want: "broken KubeletUnreachable", says: "a firewall",
+	},
+	"a tunnel without its agent": {
+		change: func(n *testNode) { n.kubelet = failsOnTheWay("No agent available") },
+		want:   "broken KubeletUnreachable", says: "konnectivity",
+	},
+	"a kubelet whose runtime hangs": {
+		change: func(n *testNode) {
+			n.kubelet = func(w http.ResponseWriter, r *http.Request) {
+				if r.FormValue("previous") == "" {
+					hangs(w, r)
+				}
+			}
+		},
+		want: "unknown Undetermined", says: "its runtime or its disk may hang",
+	},
+	"a cloud that never comes": {
+		change: func(n *testNode) {
+			n.Spec.Taints = []corev1.Taint{{Key: "node.cloudprovider.kubernetes.io/uninitialized", Effect: "NoSchedule"}}
+		},
+		want: "works Ready", says: "no cloud controller manager has initialized",
 	},
 
 	"the chart names a cause": {
@@ -180,7 +200,14 @@ var nodeCases = map[string]struct {
 	"that pod is on another node": {
 		change: func(n *testNode) { n.stuckPod("no IP addresses").Spec.NodeName = "other" }, want: "works Ready",
 	},
-	"that pod's own fault": {change: func(n *testNode) { n.stuckPod("no runtime for kata") }, want: "works Ready"},
+	"that pod could fail by itself": {
+		change: func(n *testNode) { n.stuckPod("no IP addresses").Spec.RuntimeClassName = new("kata") },
+		want:   "works Ready", says: "its own runtimeClassName may be the cause",
+	},
+	"a plain pod's error is about an annotation": {
+		change: func(n *testNode) { n.stuckPod("failed to get pod annotation") },
+		want:   "unknown Undetermined", says: "kubelet-ready nodes w --start-pod",
+	},
 
 	"a request in a working node's name": {
 		change: func(n *testNode) { n.fleet.request("csr-a", n.Name) }, want: "works Ready", omits: "approve",
@@ -193,7 +220,7 @@ var nodeCases = map[string]struct {
 		change: func(n *testNode) {
 			spec := &n.fleet.request("csr-a", n.Name).Spec
 			spec.SignerName, spec.Username = certificatesv1.KubeletServingSignerName, "system:node:"+n.Name
-			n.kubelet = standin.Status(503, "error trying to reach service: remote error: tls: internal error")
+			n.kubelet = failsOnTheWay("remote error: tls: internal error")
 		},
 		want: "broken ServingCertificateNotReady", says: "kubectl certificate approve csr-a",
 	},
@@ -210,8 +237,8 @@ func TestNodesJudgesOneNode(t *testing.T) {
 				args = []string{"node/w"}
 			}
 			verdict, _, _ := strings.Cut(tc.want, " ")
-			node := f.report(map[string]int{"broken": 1, "unknown": 3}[verdict], args...).Nodes[0]
-			text := fmt.Sprint(node)
+			r := f.report(map[string]int{"broken": 1, "unknown": 3}[verdict], args...)
+			node, text := r.Nodes[0], fmt.Sprint(r.Nodes, r.Warnings)
 			if fmt.Sprint(node.Verdict, " ", node.Reason) != tc.want || (tc.omits != "" && strings.Contains(text, tc.omits)) {
 				t.Errorf("got %s", text)
 			}
@@ -306,25 +333,26 @@ func TestPageShowsWhatNodesPrints(t *testing.T) {
 	fixture.Contains(t, fileText(t, "docs/nodes.md"), "$ kubectl node-doctor\n"+f.stableScreen(1)+"```")
 }
 
-func TestNodesAsksOnlyBrokenNodesAndAFewAtATime(t *testing.T) {
+func TestNodesAsksBrokenNodesAndASample(t *testing.T) {
 	f := newFleet(t)
 	var asking atomic.Int32
 	for i := range 1200 {
-		if n := f.add(fmt.Sprintf("n%04d", i)); i < 50 {
+		if n := f.add(fmt.Sprintf("n%04d", i)); i < 70 {
 			n.silent(time.Hour, func(w http.ResponseWriter, r *http.Request) {
 				defer asking.Add(-1)
-				if asking.Add(1) > 16 {
-					t.Error("more than 16 nodes are asked at once")
+				if asking.Add(1) > 50 {
+					t.Error("more than 50 nodes are asked at once")
 				}
 				time.Sleep(20 * time.Millisecond)
 				portRefuses(w, r)
 			})
 		}
 	}
-	fixture.Contains(t, f.screen(1), "50 OF 1200 NODES NOT WORKING", "and 30 more", "1150 nodes are Ready",
-		"50 nodes stopped sending heartbeats within a minute of 2041-03-01T11:00:00Z")
-	const pages, leaders, forEachBroken = 3 + 3 + 1 + 1, 2, 2
-	if got := f.server.Requests.Load(); got != pages+leaders+50*forEachBroken {
+	fixture.Contains(t, f.screen(1), "70 OF 1200 NODES NOT WORKING", "and 50 more", "1130 nodes are Ready",
+		"a sample of 100 of the 1130 Ready nodes",
+		"70 nodes stopped sending heartbeats within a minute of 2041-03-01T11:00:00Z")
+	const pages, leaders, forEachBroken, forEachSampled = 3 + 3 + 1 + 1, 2, 3, 2
+	if got := f.server.Requests.Load(); got != pages+leaders+70*forEachBroken+100*forEachSampled {
 		t.Errorf("there were %d requests", got)
 	}
 }
@@ -337,7 +365,7 @@ func TestNodesSaysWhichRightItLacks(t *testing.T) {
 		"/events":                     {"list events", "Unauthorized"},
 		"/pods/cart":                  {"get pods", "Unauthorized"},
 		"/certificatesigningrequests": {"list certificatesigningrequests", "Unauthorized"},
-		"/proxy/healthz":              {"get nodes/proxy", "Unauthorized"},
+		"/log":                        {"get pods/log", "Unauthorized"},
 		"/kube-system/pods":           {"list pods in kube-system", "HeartbeatStale"},
 		"/proxy/status":               {"get pods/proxy in kube-system", "HeartbeatStale"},
 	} {
