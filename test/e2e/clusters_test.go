@@ -96,21 +96,7 @@ func TestWebhookThatDeniesReviewsDoesNotHoldTheGate(t *testing.T) {
 	c, n := fileNode(t, cluster.Options{})
 	var code, denials atomic.Int64
 	code.Store(http.StatusForbidden)
-	webhook := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review struct{ Request struct{ UID string } }
-		_ = json.NewDecoder(r.Body).Decode(&review)
-		denials.Add(1)
-		const denial = `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
-			"response": {"uid": %q, "allowed": false, "status": {"code": %d, "message": "no"}}}`
-		w.Header().Set("Content-Type", "application/json")
-		_, _ = fmt.Fprintf(w, denial, review.Request.UID, code.Load())
-	}))
-	serving := c.CA.Issue(testca.Spec{Name: "webhook", Hosts: []string{"127.0.0.1"}})
-	webhook.TLS = &tls.Config{Certificates: []tls.Certificate{serving.TLS()}}
-	webhook.StartTLS()
-	defer webhook.Close()
-	withCA := `/", caBundle: ` + base64.StdEncoding.EncodeToString(c.CA.Cert) + "}"
-	apply(t, c, strings.Replace(fmt.Sprintf(deadWebhook, webhook.Listener.Addr()), `/"}`, withCA, 1))
+	apply(t, c, startDenyingWebhook(t, c, &code, &denials))
 	awaitFailingReviews(t, c)
 
 	for _, status := range []int64{400, 401, 403, 404, 405, 409, 429, 500, 503} {
@@ -123,6 +109,25 @@ func TestWebhookThatDeniesReviewsDoesNotHoldTheGate(t *testing.T) {
 			}
 		})
 	}
+}
+
+// startDenyingWebhook returns the configuration of one that denies all with that code, and counts how often.
+func startDenyingWebhook(t testing.TB, c *cluster.Cluster, code, denials *atomic.Int64) string {
+	webhook := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review struct{ Request struct{ UID string } }
+		_ = json.NewDecoder(r.Body).Decode(&review)
+		denials.Add(1)
+		const denial = `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
+			"response": {"uid": %q, "allowed": false, "status": {"code": %d, "message": "no"}}}`
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = fmt.Fprintf(w, denial, review.Request.UID, code.Load())
+	}))
+	serving := c.CA.Issue(testca.Spec{Name: "webhook", Hosts: []string{"127.0.0.1"}})
+	webhook.TLS = &tls.Config{Certificates: []tls.Certificate{serving.TLS()}}
+	webhook.StartTLS()
+	t.Cleanup(webhook.Close)
+	withCA := `/", caBundle: ` + base64.StdEncoding.EncodeToString(c.CA.Cert) + "}"
+	return strings.Replace(fmt.Sprintf(deadWebhook, webhook.Listener.Addr()), `/"}`, withCA, 1)
 }
 
 func awaitFailingReviews(t *testing.T, c *cluster.Cluster) {

@@ -141,7 +141,8 @@ func (w worker) becomeBusy(pods, lines int) {
 	for i := range lines {
 		failure := fmt.Sprintf(`failed to "CreatePodSandbox" for "gone-%d_shop(%[1]d)" with CreatePodSandboxError: %q`,
 			i, "failed to setup network for sandbox: "+strings.Repeat("and so on ", 10))
-		entry := fmt.Sprintf("MESSAGE=\"Error syncing pod, skipping\" err=%q pod=\"shop/gone\"\n", failure)
+		entry := fmt.Sprintf("MESSAGE=E0101 00:00:00.0 1 a.go:1] \"Error syncing pod, skipping\" err=%q pod=\"shop/gone\"\n",
+			failure)
 		_, _, err := conn.WriteMsgUnix([]byte(entry), asKubelet, journal)
 		fixture.Must(w.t, err)
 	}

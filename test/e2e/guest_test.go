@@ -31,6 +31,7 @@ type machine struct {
 // the repairs alone, name the join and the chart too:
 // -run 'WholeMachine/(^join|chart|swap)'.
 func TestWholeMachine(t *testing.T) {
+	installBinary(t)
 	c := cluster.Start(t, cluster.Options{Guests: true, Scheduler: true})
 	g := c.StartGuest()
 	machine{g, t, c}.install()

@@ -100,7 +100,7 @@ func (w worker) followToNodes() {
 	fixture.Contains(w.t, screen, "CANNOT TELL: Unauthorized", "kubelet-ready nodes")
 }
 
-// askWithTheShippedRole requires every answer but that of the kubelet's port, on a node with a rejected certificate.
+// askWithTheShippedRole requires every answer, on a node with a rejected certificate.
 func (w worker) askWithTheShippedRole() {
 	w.cluster.Kubectl("apply", "-f", "../../deploy/kubernetes/nodes-role.yaml")
 	user := userOf(w.t, w.cluster, "node-doctors")
@@ -111,12 +111,15 @@ func (w worker) askWithTheShippedRole() {
 		r = runNodes(w.t, user)
 		return len(r.Nodes) == 1 && r.Nodes[0].Reason == "Unauthorized"
 	})
-	if len(r.Notes) != 1 || !strings.Contains(r.Notes[0], "you may not get nodes/proxy") {
+	if r.Notes != nil {
 		w.t.Errorf("the notes are %q", r.Notes)
 	}
 	w.Write(link, []byte(good+"\n"))
 	restartKubelet(w)
 	w.awaitWorking()
+	if r = runNodes(w.t, user); !r.Nodes[0].LogServed || r.Notes != nil {
+		w.t.Errorf("got %+v", r)
+	}
 }
 
 // ignoreImpostors has pods with the chart's labels, in the chart's absence, at a port that blames the credential.

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
 	"sync"
@@ -26,12 +28,15 @@ const (
 	brokenNodes = 50
 	// Nothing listens at refusingPort. At hangingPort, a connection is taken and never answered.
 	refusingPort, hangingPort = 10248, 10249
+	// A stand-in for all healthy kubelets listens at servingPort.
+	servingPort = 10250
 )
 
 // realNode returns a Node with as much in it as that of a cloud's busy worker: 50 images, and 25 labels.
 func realNode(number int) *corev1.Node {
 	node := readyNode(fmt.Sprintf("ip-10-0-%d-%d.region.compute.internal", number/250, number%250), "web")
 	node.Annotations = map[string]string{}
+	node.Status.DaemonEndpoints.KubeletEndpoint.Port = servingPort
 	for i := range 24 {
 		node.Labels[fmt.Sprint("topology.example.com/label-", i)] = "some-usual-value"
 	}
@@ -65,6 +70,7 @@ func realNode(number int) *corev1.Node {
 
 // breakNode makes 10 nodes of every 50 report a fault, and the others silent. Of those, 10 have a port that hangs.
 func breakNode(node *corev1.Node, number int) {
+	node.Labels["broken"] = "yes"
 	ready := &node.Status.Conditions[0]
 	ready.Status, ready.LastTransitionTime = "Unknown", metav1.NewTime(time.Now().Add(time.Hour))
 	node.Status.DaemonEndpoints.KubeletEndpoint.Port = refusingPort
@@ -77,14 +83,26 @@ func breakNode(node *corev1.Node, number int) {
 	}
 }
 
-// BenchmarkNodes times nodes beside kubectl, on a real server with 500 and then 5,000 Nodes, of which 50 are broken.
+// BenchmarkNodes times nodes beside kubectl, on a real server with 150 and then 5,000 Nodes, of which 50 are broken.
+// Each has one pod in kube-system.
 func BenchmarkNodes(b *testing.B) {
 	c := cluster.Start(b, cluster.Options{NoControllers: true})
-	hanging, err := new(net.ListenConfig).Listen(b.Context(), "tcp", fmt.Sprintf("%s:%d", cluster.NodeIP, hangingPort))
-	fixture.Must(b, err)
+	listen := func(port int) net.Listener {
+		listener, err := new(net.ListenConfig).Listen(b.Context(), "tcp", fmt.Sprintf("%s:%d", cluster.NodeIP, port))
+		fixture.Must(b, err)
+		return listener
+	}
+	hanging := listen(hangingPort)
 	defer func() { _ = hanging.Close() }()
+	kubelets := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	fixture.Must(b, kubelets.Listener.Close())
+	kubelets.Listener = listen(servingPort)
+	kubelets.Config.SetKeepAlivesEnabled(false) // Each real kubelet needs a handshake of its own.
+	kubelets.StartTLS()
+	defer kubelets.Close()
+	c.Kubectl("create", "serviceaccount", "default", "-n", metav1.NamespaceSystem)
 	stored := 0
-	for _, size := range []int{500, 5000} {
+	for _, size := range []int{150, 5000} {
 		storeNodes(b, c, stored, size)
 		stored = size
 		b.Run(strconv.Itoa(size), func(b *testing.B) { compareWithKubectl(b, c, size) })
@@ -102,12 +120,26 @@ func storeNodes(b *testing.B, c *cluster.Cluster, first, end int) {
 				if number < brokenNodes {
 					breakNode(node, number)
 				}
-				errs[writer] = addNode(b, c, node, time.Now())
+				errs[writer] = errors.Join(addNode(b, c, node, time.Now()), addRunningPod(b, c, node.Name))
 			}
 		})
 	}
 	running.Wait()
 	fixture.Must(b, errors.Join(errs...))
+}
+
+func addRunningPod(b *testing.B, c *cluster.Cluster, node string) error {
+	pods, pod := c.Admin.CoreV1().Pods(metav1.NamespaceSystem), newPod("agent")
+	pod.Name, pod.Spec.NodeName = "agent-"+node, node
+	pod, err := pods.Create(b.Context(), pod, metav1.CreateOptions{})
+	if err != nil {
+		return err
+	}
+	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
+	pod.Status.Phase = corev1.PodRunning
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", State: running}}
+	_, err = pods.UpdateStatus(b.Context(), pod, metav1.UpdateOptions{})
+	return err
 }
 
 func compareWithKubectl(b *testing.B, c *cluster.Cluster, size int) {
@@ -130,7 +162,12 @@ func compareWithKubectl(b *testing.B, c *cluster.Cluster, size int) {
 	const kubectl, nodes = "kubectl get nodes -o json", "kubelet-ready nodes"
 	medians := compareSpeeds(b, 5,
 		timed(kubectl, 0, cluster.Bin("kubectl"), "get", "nodes", "-o", "json"), timed(nodes, 1, binary, "nodes"),
-		timed("the same, where no port hangs", 1, binary, "nodes", "-l", "!hangs"))
+		timed("the same, where no port hangs", 1, binary, "nodes", "-l", "!hangs"),
+		timed("the same, for the healthy ones", 0, binary, "nodes", "-l", "!broken"))
+	served := strings.Count(c.Shell(binary+" nodes -o json -l !broken"), "logServed")
+	if served != 100 || (size == 150 && medians[3] > 1000) {
+		b.Errorf("%d logs were served, or 100 healthy nodes take over 1 s", served)
+	}
 	b.ReportMetric(peaks[nodes], "peak-MiB")
 	b.ReportMetric(peaks[kubectl], "kubectl-MiB")
 	b.ReportMetric(float64(len(c.Kubectl("get", "--raw", "/api/v1/nodes/"+realNode(brokenNodes).Name))), "bytes/Node")

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,6 +30,7 @@ type oddity struct {
 func (o oddity) showAndUndo(w worker) {
 	o.show(w)
 	r := w.awaitWorking()
+	w.outsider().wantAgreement(true)
 	if notes := strings.Join(r.Notes, "\n"); !strings.Contains(notes, o.note) || (o.note == "" && notes != "") {
 		w.t.Errorf("want the note %q, got %q", o.note, notes)
 	}
@@ -55,10 +57,14 @@ var oddities = []oddity{
 		note: "cordoned",
 	},
 	{
-		name: "taint of a cloud provider",
-		show: kubectl("taint", "node", cluster.NodeName, uninitializedTaint+"=true:NoSchedule"),
-		undo: kubectl("taint", "node", cluster.NodeName, uninitializedTaint+"-"),
-		note: "cloud controller manager",
+		name: "a cloud provider that never comes",
+		show: awaitCloudInVain,
+		undo: func(w worker) {
+			steps := w.doctor().WarningSteps[probe.PodsCannotStart]
+			fixture.Must(w.t, w.follow(steps, each(noExtraArgs, restartKubelet)))
+			w.Run("kubelet-ready doctor --strict")
+		},
+		note: "cloud controller manager", warning: probe.PodsCannotStart,
 	},
 	{name: "pods that fail for their own reasons", show: startFailingPods, undo: kubectl("delete", "pods", "--all")},
 	{
@@ -113,6 +119,17 @@ var oddities = []oddity{
 	},
 }
 
+func awaitCloudInVain(w worker) {
+	w.Run("systemctl stop kubelet")
+	w.cluster.Kubectl("delete", "node", cluster.NodeName)
+	each(extraArgs("--cloud-provider=external"), restartKubelet)(w)
+	w.Run("kubelet-ready doctor --strict")
+	cluster.Eventually(w.t, "nodes to warn", func() bool {
+		time.Sleep(time.Second)
+		return strings.Contains(fmt.Sprint(runNodes(w.t, w.cluster.AdminKubeconfig).Warnings), "no cloud controller")
+	})
+}
+
 // respell gives the kubeconfig a very long comment, and writes the configuration as JSON with escaped slashes.
 func respell(w worker) {
 	w.replaceIn(cluster.KubeconfigPath, "\nusers:", "\n# "+strings.Repeat("-", 10_001)+"\nusers:")
@@ -125,9 +142,16 @@ func respell(w worker) {
 // must be green then too, before any other pod shows that the node works.
 func startFailingPods(w worker) {
 	apply(w.t, w.cluster, "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: absent}, handler: absent}")
+	groupAlone := func(spec *corev1.PodSpec) {
+		spec.SecurityContext = &corev1.PodSecurityContext{RunAsGroup: new(int64(1))}
+	}
 	for i, spoil := range []func(*corev1.PodSpec){
 		func(spec *corev1.PodSpec) { spec.RuntimeClassName = new("absent") },
-		func(spec *corev1.PodSpec) { spec.RuntimeClassName = new("absent") },
+		groupAlone, groupAlone,
+		func(spec *corev1.PodSpec) {
+			level := &corev1.SELinuxOptions{Level: "no IP addresses available"}
+			spec.SecurityContext = &corev1.PodSecurityContext{SELinuxOptions: level}
+		},
 		func(spec *corev1.PodSpec) {
 			bad := corev1.Sysctl{Name: "net.ipv4.ip_local_port_range", Value: "nonsense"}
 			spec.SecurityContext = &corev1.PodSecurityContext{Sysctls: []corev1.Sysctl{bad}}
@@ -145,5 +169,5 @@ func startFailingPods(w worker) {
 			return len(events.Items) > 0
 		})
 	}
-	w.Run("kubelet-ready doctor --strict")
+	w.wantTenantIgnored()
 }

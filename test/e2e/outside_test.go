@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/program"
 	"github.com/kubelet-ready/kubelet-ready/probe"
+	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
 )
 
 // This file says what the command nodes makes of each fault of the real nodes.
@@ -54,7 +56,10 @@ var views = map[string]view{
 	"CNI programs gone":                    always(inDoubt),
 	"CNI directory made again":             always(probe.PodsCannotStart),
 	"runc gone":                            always(inDoubt),
-	"CNI version too new":                  always(inDoubt),
+	"plugin awaits an annotation":          always(inDoubt),
+	"sysctl of the runtime's own":          always(inDoubt),
+	"snapshots gone":                       always(inDoubt),
+	cniTooNew:                              always(inDoubt),
 	"hosts file gone":                      always(inDoubt),
 	"resolvConf gone":                      always(inDoubt),
 	"runtime frozen":                       always(noSign),
@@ -62,8 +67,8 @@ var views = map[string]view{
 	"runtime's configuration broken":       always(inDoubt),
 	"endpoint of CRI-O":                    always(notListening),
 	"no endpoint and no runtime":           always(notListening),
-	"another client CA":                    whenNamed(probe.KubeletUnreachable),
-	"node IP on no interface":              whenNamed(inDoubt),
+	"another client CA":                    always(probe.KubeletUnreachable),
+	"node IP on no interface":              always(probe.KubeletUnreachable),
 	"port taken":                           always(silent),
 	"unit disabled":                        always(probe.KubeletNotRunning),
 	"unit file gone":                       always(probe.KubeletNotRunning),
@@ -126,15 +131,18 @@ func runNodes(t testing.TB, kubeconfig string, args ...string) (r fleet.Report) 
 
 // An outsider looks at a cluster's one node.
 type outsider struct {
-	t                testing.TB
-	kubeconfig, name string
-	eventually       func(what string, done func() bool)
+	t          testing.TB
+	cluster    *cluster.Cluster
+	name       string
+	eventually func(what string, done func() bool)
+	// startTime is how long a pod may take to start.
+	startTime time.Duration
 }
 
 // look returns the zero Node if there is none.
 func (o outsider) look(args ...string) (node fleet.Node) {
 	o.t.Helper()
-	for _, node = range runNodes(o.t, o.kubeconfig, args...).Nodes {
+	for _, node = range runNodes(o.t, o.cluster.AdminKubeconfig, args...).Nodes {
 		if node.NodeName != o.name {
 			o.t.Fatalf("got %+v", node)
 		}
@@ -167,7 +175,8 @@ func (o outsider) awaitReason(want, cause probe.Reason, args []string) {
 		reason := node.Reason
 		admitsDoubt := node.Verdict == probe.VerdictUnknown || strings.Contains(node.Message, "cannot tell")
 		namesNoCause := admitsDoubt && slices.Contains(noRootCause, reason)
-		if node.NodeName != "" && reason != cause && !namesNoCause {
+		// Logs fail as soon as a kubelet has stopped, and before its Lease has expired.
+		if node.NodeName != "" && reason != cause && !namesNoCause && reason != probe.KubeletUnreachable {
 			o.t.Fatalf("the cause is %s", cause)
 		}
 		return reason == want || reason == cause || want == noSign
@@ -180,4 +189,23 @@ func (o outsider) wantNotBroken() {
 	if node := o.look(); node.Verdict == probe.VerdictBroken {
 		o.t.Fatalf("a pod starts, and nodes says %s: %s", node.Reason, node.Message)
 	}
+}
+
+// wantAgreement requires --start-pod to give the verdict that the oracle has just given, and to leave no pod. Where
+// there is no Node, it has to say that. It takes the one advice that may come first, which is to name an image.
+func (o outsider) wantAgreement(works bool) {
+	o.t.Helper()
+	plain := o.look()
+	args := []string{o.name, "--start-pod", "--request-timeout=" + o.startTime.String()}
+	node := o.look(args...)
+	if strings.Contains(node.Message, "lists no pause image") {
+		node = o.look(append(args, "--image="+cluster.SandboxImage)...)
+	}
+	o.t.Logf("agreement: oracle=%t plain=%s start-pod=%s, %s: %s", works, plain.Verdict, node.Verdict, node.Reason,
+		node.Message)
+	fails := node.Verdict == probe.VerdictBroken || node.Reason == probe.NodeNotRegistered
+	if node.PodStarted != works || fails == works {
+		o.t.Error("--start-pod does not agree with the oracle")
+	}
+	wantNoTrialPod(o.t, o.cluster)
 }

@@ -67,7 +67,7 @@ func joinScriptFails(m machine) {
 func (m machine) oracle() oracle { return oracle{m.t, m.cluster, 100 * time.Second} }
 
 func (m machine) outsider() outsider {
-	return outsider{m.t, m.cluster.AdminKubeconfig, cluster.GuestName, m.Eventually}
+	return outsider{m.t, m.cluster, cluster.GuestName, m.Eventually, time.Minute}
 }
 
 func setDriver(name string) string {
@@ -257,6 +257,7 @@ func (f fault) causeAndRepair(m machine) {
 	}
 
 	m.outsider().await(f.name, f.reason)
+	m.outsider().wantAgreement(false)
 	repairCleanly(m.t, m.cluster, m.Run, func() { f.repair(m, screen) })
 }
 

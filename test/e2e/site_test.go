@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/fleet"
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/probe"
 	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
@@ -120,8 +121,13 @@ func (s site) awaitAllWell() {
 	}
 	cluster.Eventually(s.t, "nodes to find nothing", func() bool {
 		r := runNodes(s.t, s.AdminKubeconfig)
-		return r.Verdict == probe.VerdictWorks && len(r.Nodes) == 5 && r.Warnings == nil && r.Notes == nil
+		return r.Verdict == probe.VerdictWorks && len(r.Nodes) == 5 && r.Warnings == nil && !hasOtherNote(r)
 	})
+}
+
+// hasOtherNote is false for the note about a worker without a pod, since this cluster has no DaemonSet.
+func hasOtherNote(r fleet.Report) bool {
+	return slices.ContainsFunc(r.Notes, func(note string) bool { return !strings.HasSuffix(note, "where no pod runs") })
 }
 
 func (s site) switchOff(m *cluster.Machine) {

@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -110,7 +111,7 @@ func (w worker) oracle() oracle { return oracle{w.t, w.cluster, 5 * time.Second}
 
 func (w worker) outsider() outsider {
 	eventually := func(what string, done func() bool) { cluster.Eventually(w.t, what, done) }
-	return outsider{w.t, w.cluster.AdminKubeconfig, cluster.NodeName, eventually}
+	return outsider{w.t, w.cluster, cluster.NodeName, eventually, 10 * time.Second}
 }
 
 func (w worker) doctor() probe.Report {
@@ -142,13 +143,13 @@ func (w worker) awaitWorking() probe.Report {
 }
 
 // follow runs each command of the steps, on the machine that its step names. byHand is what the operator does at the
-// first step without a command. It goes on after a step that fails, as someone does who pastes them all.
+// first step without a command that repairs. It goes on after a step that fails, as someone does who pastes them all.
 func (w worker) follow(steps []probe.Step, byHand func(worker)) (err error) {
 	w.t.Helper()
 	var token string
 	for _, step := range steps {
 		switch command := strings.ReplaceAll(step.Command, "TOKEN", token); {
-		case command == "" && byHand != nil:
+		case byHand != nil && (command == "" || strings.HasPrefix(step.Text, "correct what that error names")):
 			byHand(w)
 			byHand = nil
 		case command == "":
@@ -200,6 +201,9 @@ func (f workerFault) awaitDiagnosis(w worker) (r probe.Report) {
 		w.t.Errorf("do not want %q", f.hides)
 	}
 	w.outsider().await(f.name, f.reason)
+	if !f.podsStart {
+		w.outsider().wantAgreement(false)
+	}
 	if views[f.name].alone == notListening && f.reason != notListening {
 		// A kubelet in a crash loop runs for a moment at each turn.
 		cluster.Eventually(w.t, "doctor to agree with nodes that the kubelet does not run", func() bool {
@@ -303,7 +307,10 @@ func (w worker) repairPair(pair []workerFault) {
 		for _, fault := range faultsOf(w.doctor()) {
 			w.t.Logf("%s: %s", fault.Reason, fault.Message)
 			if i := slices.IndexFunc(left, func(f workerFault) bool { return f.isNamedBy(fault) }); i >= 0 {
-				waits := func(step probe.Step) bool { return strings.HasPrefix(step.Text, "wait until the node works") }
+				waits := func(step probe.Step) bool {
+					return strings.Contains(step.Command, "--start-pod") ||
+						strings.HasPrefix(step.Text, "wait until the node works")
+				}
 				fixture.Must(w.t, w.follow(slices.DeleteFunc(fault.Steps, waits), left[i].byHand))
 				left = slices.Delete(left, i, i+1)
 			}
@@ -319,6 +326,11 @@ func (w worker) repairPair(pair []workerFault) {
 		}
 	}
 	w.awaitWorking()
+}
+
+func (w worker) crictl(args string) string {
+	w.t.Helper()
+	return w.Run(os.Getenv("E2E_CRICTL") + " -r unix:///run/containerd/containerd.sock " + args)
 }
 
 // replaceIn changes a file in which the old text must stand.

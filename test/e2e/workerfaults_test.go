@@ -67,8 +67,20 @@ var (
 		func(w worker) { w.oracle().awaitReadyNode() })
 	replaceKubelet = shell("systemctl restart kubelet")
 	noExtraArgs    = shell("rm -f " + cluster.ExtraArgsPath)
-	fillDisk       = func(dir string) func(worker) { return shell("cat /dev/zero >" + dir + "/filler || true") }
 )
+
+// wrapNetworkPlugin has the plugin run a script before it gives a pod an address.
+func wrapNetworkPlugin(script string) func(worker) {
+	return func(w worker) {
+		const wrapper = "#!/bin/sh\nif [ $CNI_COMMAND = ADD ]; then %s; fi\nexec %s\n"
+		w.Write("/run/wrapper", fmt.Appendf(nil, wrapper, script, networkPlugin))
+		w.Run("install /run/wrapper " + cluster.CNIProgramDir + "/ptp")
+	}
+}
+
+const networkPlugin = "/usr/lib/cni/ptp"
+
+var unwrapNetworkPlugin = shell("install " + networkPlugin + " " + cluster.CNIProgramDir)
 
 // threshold returns a fault in which the kubelet finds too little of something, since it is told to want nearly all.
 func threshold(name, signal, usual string, shows ...string) workerFault {
@@ -116,6 +128,7 @@ func dropping(name, match string, shows ...string) workerFault {
 const (
 	endpointLine = "containerRuntimeEndpoint: unix:///run/containerd/containerd.sock\n"
 	criOffLine   = `disabled_plugins = ["io.containerd.grpc.v1.cri"]` + "\n"
+	cniTooNew    = "CNI version too new"
 	serverName   = "api.e2e.example"
 	losingDropIn = "kubelet.service.d/20-tuning.conf"
 )
@@ -132,10 +145,12 @@ var workerFaults = []workerFault{
 	threshold("PID pressure", "pid.available", `"1"`, "PIDPressure", "--sort=-nlwp"),
 	{
 		name: "full disk of the logs", part: logDisk,
-		cause:  each(func(w worker) { w.oracle().clear() }, shell("rm -rf /var/log/pods/*"), fillDisk("/var/log/pods")),
+		// The filler keeps running, since the runtime closes the logs of earlier pods.
+		cause: shell(`cat /dev/zero >/var/log/pods/filler || true
+			systemd-run --unit=filler sh -c 'while :; do cat /dev/zero >>/var/log/pods/filler 2>&- || sleep 0.02; done'`),
 		reason: probe.DiskUnusable,
 		shows:  []string{"/var/log/pods, which holds the pods' logs", "is full"},
-		byHand: shell("rm /var/log/pods/filler"),
+		byHand: shell("systemctl stop filler; rm /var/log/pods/filler"),
 	},
 	{
 		name: "no inodes for the runtime",
@@ -194,11 +209,44 @@ var workerFaults = []workerFault{
 		byHand: shell("chmod +x " + runcOfWorker),
 	},
 	{
-		name:   "CNI version too new",
+		name:   cniTooNew,
 		cause:  replace(cluster.NetworkConfigPath, "0.4.0", "1.1.0"),
 		reason: probe.PodsCannotStart,
 		shows:  []string{"incompatible CNI versions", "set cniVersion"},
 		byHand: replace(cluster.NetworkConfigPath, "1.1.0", "0.4.0"),
+	},
+	{
+		// This and the next are stand-ins, for OVN-Kubernetes and for containerd 2 under a kernel without that sysctl.
+		name:   "plugin awaits an annotation",
+		cause:  wrapNetworkPlugin(`echo '{"code": 999, "msg": "failed to get pod annotation: timed out"}'; exit 1`),
+		reason: probe.PodsCannotStart,
+		shows:  []string{"failed to get pod annotation", "network plugin's pod"},
+		byHand: unwrapNetworkPlugin,
+	},
+	{
+		name: "sysctl of the runtime's own",
+		cause: shell(`sed -i '1a case "$*" in *" create "*) ` +
+			`echo "{\\"level\\": \\"error\\", \\"msg\\": \\"open /proc/sys/net/ipv4/ping_group_range: no such file\\"}" ` +
+			`>"$4"; exit 1; esac' ` + runcOfWorker),
+		reason: probe.PodsCannotStart,
+		shows:  []string{"ping_group_range"},
+		byHand: shell("sed -i 2d " + runcOfWorker),
+	},
+	{
+		name: "snapshots gone",
+		cause: shell(`ctr -n k8s.io images export /run/images.tar $(ctr -n k8s.io images ls -q | grep -v sha256:)
+			rm -r /var/lib/containerd/io.containerd.snapshotter.v1.*/snapshots/*`),
+		reason: probe.PodsCannotStart,
+		shows:  []string{"crictl rmp -fa and crictl rmi -a", "--start-pod"},
+		byHand: func(w worker) {
+			w.cluster.Kubectl("drain", cluster.NodeName, "--ignore-daemonsets", "--force")
+			w.Run("systemctl stop kubelet")
+			w.crictl("rmp -fa")
+			w.crictl("rmi -a")
+			w.Run("systemctl restart containerd; ctr -n k8s.io images import /run/images.tar; rm /run/images.tar")
+			w.Run("systemctl start kubelet")
+			w.cluster.Kubectl("uncordon", cluster.NodeName)
+		},
 	},
 	{
 		name:   "hosts file gone",

@@ -90,13 +90,16 @@ func ctr(tb testing.TB, args ...string) {
 	Run(tb, "ctr", append([]string{"--address", containerdSocket, "--namespace", "k8s.io"}, args...)...)
 }
 
-// busyboxArchive returns BusyboxImage in the format of `docker save`.
+// busyboxArchive returns BusyboxImage, which is also SandboxImage, in the format of `docker save`.
 func busyboxArchive(tb testing.TB) []byte {
 	tb.Helper()
 	path, err := exec.LookPath("busybox")
 	check(tb, err)
-	return imageArchive(tb, map[string]string{"bin/busybox": path}, BusyboxImage)
+	return imageArchive(tb, map[string]string{"bin/busybox": path}, BusyboxImage, SandboxImage)
 }
+
+// pauseScript stands in for the program of Kubernetes' pause image, which prints its version for -v and else sleeps.
+const pauseScript = `test "$0" = -v && echo pause stand-in || exec /bin/busybox sleep inf`
 
 // imageArchive returns an image with those names. The map gives the source of each file in it.
 func imageArchive(tb testing.TB, sources map[string]string, names ...string) []byte {
@@ -115,9 +118,9 @@ func imageArchive(tb testing.TB, sources map[string]string, names ...string) []b
 		"manifest.json": fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": %s, "Layers": ["layer.tar"]}]`, tags),
 		"config.json": fmt.Appendf(nil, `{
 			"os": "linux", "architecture": %q,
-			"config": {"Cmd": ["/bin/busybox", "sleep", "inf"], "Env": ["PATH=/bin"]},
+			"config": {"Entrypoint": ["/bin/busybox", "sh", "-c", %q], "Env": ["PATH=/bin"]},
 			"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}
-		}`, runtime.GOARCH, sha256.Sum256(layer)),
+		}`, runtime.GOARCH, pauseScript, sha256.Sum256(layer)),
 	})
 }
 

@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -79,6 +81,20 @@ func (c *Cluster) AwaitAPIServer() {
 
 // StopAPIServer kills the API server. Connections are refused once it returns.
 func (c *Cluster) StopAPIServer() { c.apiServer.kill() }
+
+// RestartAPIServerWith adds those variables and flags until its next start. Each flag replaces one of the same name.
+func (c *Cluster) RestartAPIServerWith(environment []string, flags ...string) {
+	c.tb.Helper()
+	args := c.apiServerArgs()
+	for _, flag := range flags {
+		if name, _, _ := strings.Cut(flag, "="); slices.Contains(args, name) {
+			args = slices.Delete(args, slices.Index(args, name), slices.Index(args, name)+2)
+		}
+	}
+	c.StopAPIServer()
+	c.apiServer.start("env", slices.Concat(environment, []string{c.bin("kube-apiserver")}, args, flags)...)
+	c.AwaitAPIServer()
+}
 
 // TrustClientCAs restarts the API server so that it accepts client certificates
 // from these authorities alone. TrustClientCAs(c.CA, c.ClientCA) undoes it.

@@ -121,7 +121,6 @@ func newMachine(tb testing.TB, roomForImages string) *Worker {
 	w.Ctl("daemon-reload")
 	w.Ctl("enable", "--now", "containerd")
 	ctr(tb, "images", "import", "--no-unpack", WriteFile(tb, filepath.Join(dir, "busybox.tar"), busyboxArchive(tb)))
-	ctr(tb, "images", "tag", BusyboxImage, SandboxImage)
 	ctr(tb, "images", "export", SandboxArchivePath, SandboxImage)
 	return w
 }
