@@ -38,6 +38,8 @@ type client struct {
 	config *rest.Config
 	http   *http.Client
 	server *url.URL
+	// backends is empty unless the server's address leads to several that can be told apart.
+	backends []*backend
 	// namespace is the one for --start-pod.
 	namespace string
 	// plugin names the user's credential plugin, if there is one.
@@ -107,6 +109,8 @@ type request struct {
 	toNode bool
 	// timeout is serverTimeout unless it is set.
 	timeout time.Duration
+	// via is nil if any backend will do.
+	via *backend
 	// read, if it is set, is given a successful answer.
 	read func(*http.Response) error
 }
@@ -191,7 +195,11 @@ func (c *client) doOnce(ctx context.Context, r request) error {
 	if r.body != "" {
 		outgoing.Header.Set("Content-Type", "application/json")
 	}
-	response, err := c.http.Do(outgoing)
+	sender := c.http
+	if r.via != nil {
+		sender = r.via.http
+	}
+	response, err := sender.Do(outgoing)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), c.explain(state, errors.Unwrap(err)))
 	}

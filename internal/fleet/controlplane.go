@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"crypto/x509"
 	"fmt"
 	"net/http"
 	"strings"
@@ -16,8 +15,6 @@ import (
 
 const (
 	leaderLeasesPath = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/"
-	// sampleTime keeps a backend that hangs from holding the command up.
-	sampleTime = time.Second
 	// electionTime is how long a Lease may stay expired while the next leader takes over, or the only one restarts.
 	electionTime = 30 * time.Second
 
@@ -44,18 +41,6 @@ func (c *client) readLeaders(ctx context.Context, s *cluster) error {
 		}
 	}
 	return nil
-}
-
-func (c *client) sampleServerCertificates(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, sampleTime)
-	defer cancel()
-	c.noteServerCertificate(kube.SampleServerCertificates(ctx, c.config))
-}
-
-func (c *client) noteServerCertificate(cert *x509.Certificate) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.serverCertificate = kube.FirstToExpire(c.serverCertificate, cert)
 }
 
 // missingLeaders returns the fault of a cluster in which a leader's Lease has expired, or nil.

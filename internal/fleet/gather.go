@@ -45,7 +45,7 @@ func (c *client) listCluster(ctx context.Context) *cluster {
 	var lists sync.WaitGroup
 	lists.Go(func() { s.addGap(leases, c.listLeases(ctx, s.machines)) })
 	lists.Go(func() { s.addGap(leaders, c.readLeaders(ctx, s)) })
-	lists.Go(func() { c.sampleServerCertificates(ctx) })
+	lists.Go(func() { c.meetBackends(ctx) })
 	lists.Go(func() { s.addGap(events, c.listEvents(ctx, s)) })
 	lists.Go(func() {
 		var err error

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
@@ -95,10 +96,10 @@ func explainLogRefusal(r *refusal) *logAnswer {
 	matches := func(pattern string) bool { return r.text.Matches(regexp.MustCompile(pattern)) }
 	switch {
 	case r.about == "pods/log", matches(`^Internal error occurred: Authorization error`):
-		return &logAnswer{cmp.Or(faultsOfKubelet[r.code], &kubeletFails), true, r.text}
+		return &logAnswer{fault: cmp.Or(faultsOfKubelet[r.code], &kubeletFails), fromKubelet: true, text: r.text}
 	case matches(`^(Get "?https?://|no preferred addresses found)`):
 		i := slices.IndexFunc(faultsOnTheWay, func(fault *logFault) bool { return matches(fault.pattern) })
-		return &logAnswer{faultsOnTheWay[i], false, r.text}
+		return &logAnswer{fault: faultsOnTheWay[i], text: r.text}
 	}
 	return nil
 }
@@ -125,7 +126,14 @@ func (fault *logFault) steps() []report.Step {
 	return []report.Step{report.OnControlPlane(fault.step, "")}
 }
 
-func (a *logAnswer) describe() string { return fmt.Sprintf("%s: %s", a.fault.cause, quote(a.text)) }
+func (a *logAnswer) describe() string {
+	text := fmt.Sprintf("%s: %s", a.fault.cause, quote(a.text))
+	if a.onlyThrough != nil {
+		servers := strings.Join(slices.Sorted(slices.Values(a.onlyThrough)), " and ")
+		text += fmt.Sprintf("; that is through the API server %s, while others work", servers)
+	}
+	return text
+}
 
 // describeOnSilentNode leaves out what a kubelet says of logs, since its heartbeat matters more.
 func (a *logAnswer) describeOnSilentNode() string {

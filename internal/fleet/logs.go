@@ -1,12 +1,15 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
@@ -26,6 +29,10 @@ type logAnswer struct {
 	fromKubelet bool
 	// text is what either said, or why there was no answer.
 	text redact.Text
+	// log is the start of what the kubelet has served.
+	log string
+	// onlyThrough names the API servers through which the request fails, if it works through others.
+	onlyThrough []string
 }
 
 func (a *logAnswer) fails() bool { return a != nil && a.fault != nil }
@@ -54,7 +61,7 @@ func (c *client) tryLogs(ctx context.Context, s *cluster, m *machine) *logAnswer
 			return nil
 		}
 		query.Set("tailLines", "0")
-		return c.askForLog(ctx, s, *source, query, io.Discard)
+		return c.askForLog(ctx, s, *source, query)
 	}
 	first := try(url.Values{})
 	if !first.fails() || m.isSilent(s.now) {
@@ -90,23 +97,46 @@ func (c *client) findRunningPod(ctx context.Context, s *cluster, m *machine) (fo
 	return nil
 }
 
-// askForLog returns nil if the request has not got as far as the way to the kubelet.
-func (c *client) askForLog(ctx context.Context, s *cluster, source logSource, query url.Values, log io.Writer,
-) *logAnswer {
-	const maxLog = 4 << 10
+// askForLog asks through each API server, and returns a failure if there is one. It returns nil if no request has got
+// as far as the way to the kubelet.
+func (c *client) askForLog(ctx context.Context, s *cluster, source logSource, query url.Values) *logAnswer {
 	query.Set("container", source.container)
+	if len(c.backends) < 2 || source.machine.isSilent(s.now) {
+		return c.askVia(ctx, s, nil, source, query)
+	}
+	answers := make([]*logAnswer, len(c.backends))
+	var asking sync.WaitGroup
+	for i, via := range c.backends {
+		asking.Go(func() { answers[i] = c.askVia(ctx, s, via, source, query) })
+	}
+	asking.Wait()
+	var failure *logAnswer
+	for i, answer := range answers {
+		if answer.fails() {
+			failure = cmp.Or(failure, answer)
+			if slices.ContainsFunc(answers, (*logAnswer).wasServed) {
+				failure.onlyThrough = append(failure.onlyThrough, c.nameOf(c.backends[i]))
+			}
+		}
+	}
+	return cmp.Or(failure, cmp.Or(answers...))
+}
+
+func (c *client) askVia(ctx context.Context, s *cluster, via *backend, source logSource, query url.Values) *logAnswer {
+	const maxLog = 4 << 10
+	var log []byte
 	err := c.do(ctx, request{
 		path: path.Join(podsPath(source.namespace), source.pod, "log"), query: query,
-		toNode: true, timeout: source.machine.answerTime(s.now),
-		read: func(response *http.Response) error {
-			_, err := io.Copy(log, io.LimitReader(response.Body, maxLog))
+		toNode: true, timeout: source.machine.answerTime(s.now), via: via,
+		read: func(response *http.Response) (err error) {
+			log, err = io.ReadAll(io.LimitReader(response.Body, maxLog))
 			return err
 		},
 	})
 	refused, isRefusal := errors.AsType[*refusal](err)
 	switch {
 	case err == nil, hasStatus(err, http.StatusBadRequest): // The kubelet says that of a container without such a run.
-		return &logAnswer{fromKubelet: true}
+		return &logAnswer{fromKubelet: true, log: string(log)}
 	case is[timeout](err):
 		return &logAnswer{fault: &noAnswer, text: redact.Quote(err.Error())}
 	case isRefusal && refused.isStatus:

@@ -156,7 +156,7 @@ func (s *cluster) noteUntriedLogs(machines []*machine) (notes []string) {
 		if len(empty) > 1 {
 			where += fmt.Sprintf(" and %d more", len(empty)-1)
 		}
-		notes = append(notes, fmt.Sprintf("no log was tried through %s, where no pod runs", where))
+		notes = append(notes, fmt.Sprintf("no log was tried through %s, where no container runs", where))
 	}
 	return notes
 }

@@ -19,6 +19,7 @@ import (
 
 const (
 	trialsAtOnce = 5
+	removalTries = 3
 	// usualStartTime gives a kubelet several tries. A healthy node takes a second or two.
 	usualStartTime = time.Minute
 	// A pod is read often for quickTime, and after that once a second, with its events.
@@ -43,13 +44,10 @@ type trial struct {
 func (c *client) startPods(ctx context.Context, s *cluster) {
 	var chosen []*machine
 	for _, m := range s.sortedMachines() {
-		switch seen := m.judge(s.now); {
+		switch {
 		case m.node == nil || m.deleting:
-		case seen.Failed() || !m.node.Ready || !m.node.NetworkFault.IsEmpty():
+		case m.judge(s.now).Failed() || !m.node.Ready || !m.node.NetworkFault.IsEmpty():
 			m.notes = append(m.notes, "no pod was started, since that fault comes first")
-		case !seen.Passes():
-			m.notes = append(m.notes, seen.Message)
-			fallthrough
 		default:
 			chosen = append(chosen, m)
 		}
@@ -59,8 +57,12 @@ func (c *client) startPods(ctx context.Context, s *cluster) {
 	}
 	lacking := c.checkTrialRights(ctx)
 	c.sideBySide(chosen, trialsAtOnce, "starting pods", func(m *machine) {
+		before := m.judge(s.now)
 		if m.trial = lacking; lacking == nil && ctx.Err() == nil {
 			m.trial = new((&trial{client: c, cluster: s, machine: m}).run(ctx))
+		}
+		if !before.Passes() && m.trial != nil && !m.trial.Failed() {
+			m.notes = append(m.notes, before.Message)
 		}
 	})
 }
@@ -121,8 +123,11 @@ func (t *trial) startPod(ctx context.Context) report.Result {
 	// An interrupt does not cut the request short, or the pod could be stored after its deletion.
 	lasting := context.WithoutCancel(ctx)
 	defer t.remove(lasting)
-	creation := request{method: http.MethodPost, path: podsPath(t.namespace), body: t.manifest()}
-	if err := t.do(lasting, creation); err != nil {
+	create := func(resources string) error {
+		return t.do(lasting, request{method: http.MethodPost, path: podsPath(t.namespace), body: t.manifest(resources)})
+	}
+	// A quota may demand requests and limits. A LimitRange may refuse these, and gives its own to a pod without any.
+	if err := create(trialResources); err != nil && (!isForbidden(err) || create("{}") != nil) {
 		return t.refusedTrial(err)
 	}
 	return t.await(ctx)
@@ -136,17 +141,26 @@ func (t *trial) needsImage(message string) report.Result {
 // remove does not wait for the kubelet, which may be dead. One that runs ends a pod whose object has gone.
 func (t *trial) remove(ctx context.Context) {
 	deletion := request{method: http.MethodDelete, path: t.path(), query: url.Values{"gracePeriodSeconds": {"0"}}}
-	err := t.do(ctx, deletion)
-	if err != nil && !hasStatus(err, http.StatusNotFound) && pause(ctx, secondTryPause) {
-		err = t.do(ctx, deletion)
-	}
-	if err != nil && !hasStatus(err, http.StatusNotFound) {
-		command := fmt.Sprintf("kubectl delete pod %s -n %s --ignore-not-found", t.name, report.ShellQuote(t.namespace))
-		t.machine.leftPod = &report.Finding{
-			Reason:  report.PodNotDeleted,
-			Message: fmt.Sprintf("the pod %s/%s may be left: %s", t.namespace, t.name, quote(t.quote(err.Error()))),
-			Steps:   []report.Step{report.OnControlPlane("delete it", command)},
+	var pod kube.PodObject
+	var err error
+	for range removalTries {
+		pod = kube.PodObject{}
+		err = getObject(ctx, t.client, deletion, kube.MaxObject, &pod)
+		if hasStatus(err, http.StatusNotFound) || (err == nil && pod.Metadata.Finalizers == nil) {
+			return
 		}
+		pause(ctx, secondTryPause)
+	}
+	why, text := "it waits for the finalizer "+quote(t.quote(strings.Join(pod.Metadata.Finalizers, ", "))),
+		"see that the controller of that finalizer runs; this waits until the pod has gone"
+	if err != nil {
+		why, text = quote(t.quote(err.Error())), "delete it"
+	}
+	command := fmt.Sprintf("kubectl delete pod %s -n %s --ignore-not-found", t.name, report.ShellQuote(t.namespace))
+	t.machine.leftPod = &report.Finding{
+		Reason:  report.PodNotDeleted,
+		Message: fmt.Sprintf("the pod %s/%s may be left: %s", t.namespace, t.name, why),
+		Steps:   []report.Step{report.OnControlPlane(text, command)},
 	}
 }
 
@@ -252,7 +266,7 @@ func (t *trial) judgeWaitingPod(pod kube.PodObject, events trialEvents) report.R
 	case pod.Status.ContainerStatuses == nil:
 		return broken(report.PodsCannotStart, late+": its kubelet has not reported on it, so it may be down or hang")
 	}
-	return failedTrial(pod, late)
+	return failedTrial(pod, late+", with no error, as when the network plugin or the runtime hangs")
 }
 
 // failedTrial blames the node only if the cluster has left the pod as harmless as it was sent.
@@ -261,16 +275,16 @@ func failedTrial(pod kube.PodObject, message string) report.Result {
 		return unsure(report.Undetermined, fmt.Sprintf("%s; the cluster has changed that pod's %s, which may be the cause",
 			message, added), report.OnControlPlane("with -n, name a namespace in which no webhook changes pods", ""))
 	}
-	return broken(report.PodsCannotStart, message)
+	return report.Fail("", report.PodsCannotStart, message, runDoctor, report.OnNode("if that finds nothing, look for "+
+		"kubelet-ready-trial in the container runtime's log, and check its configuration and the network plugin", ""))
 }
 
 // judgeLog is for a container that has started. It returns nil while that may yet print its version.
 func (t *trial) judgeLog(ctx context.Context, status kube.ContainerStatus) *report.Result {
 	t.started = cmp.Or(t.started, time.Now())
-	var log strings.Builder
 	m, source := t.machine, logSource{t.machine, t.namespace, t.name, trialContainer}
-	if m.log = t.askForLog(ctx, t.cluster, source, url.Values{}, &log); !m.log.wasServed() && pause(ctx, secondTryPause) {
-		m.log = t.askForLog(ctx, t.cluster, source, url.Values{}, &log)
+	if m.log = t.askForLog(ctx, t.cluster, source, url.Values{}); !m.log.wasServed() && pause(ctx, secondTryPause) {
+		m.log = t.askForLog(ctx, t.cluster, source, url.Values{})
 	}
 	const started = "a new pod has started, "
 	switch ended := status.State.Terminated; {
@@ -278,14 +292,14 @@ func (t *trial) judgeLog(ctx context.Context, status kube.ContainerStatus) *repo
 		return new(report.CouldNotLook(report.Undetermined, started+"but the API server gave no log", lookAgain))
 	case m.log.fails():
 		return new(m.judgeLogs())
-	case !t.asksVersion || strings.Contains(log.String(), "pause"):
+	case !t.asksVersion || strings.Contains(m.log.log, "pause"):
 	case ended == nil && time.Since(t.started) < lateStatusTime:
 		return nil
 	case ended == nil || ended.ExitCode != 0: // This image does not take -v as Kubernetes' own does.
-	case log.Len() == 0:
+	case m.log.log == "":
 		return new(broken(report.PodsCannotStart, started+"but its log is lost, as when the disk of logs is full"))
 	default:
-		return new(unsure(report.Undetermined, started+"but its log is not a pause image's: "+quote(t.quote(log.String()))))
+		return new(unsure(report.Undetermined, started+"but its log is not a pause image's: "+quote(t.quote(m.log.log))))
 	}
 	return new(report.AllPass(started + "and its log was read"))
 }

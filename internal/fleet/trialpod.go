@@ -14,8 +14,9 @@ import (
 
 const (
 	trialContainer = "trial"
-	// trialManifest passes the restricted Pod Security level, and a quota that wants requests and limits. Its label is
-	// not the chart's, whose DaemonSet would adopt it. It needs its deadline only if this program is killed.
+	trialResources = `{"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"cpu": "1", "memory": "64Mi"}}`
+	// trialManifest passes the restricted Pod Security level. Its label is not the chart's, whose DaemonSet would adopt
+	// it. It needs its deadline only if this program is killed.
 	trialManifest = `{
 	"apiVersion": "v1", "kind": "Pod",
 	"metadata": {
@@ -29,7 +30,7 @@ const (
 		"securityContext": {"runAsNonRoot": true, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
 		"containers": [{
 			"name": "` + trialContainer + `", "image": %q, "imagePullPolicy": %q, "args": [%s],
-			"resources": {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"cpu": "1", "memory": "64Mi"}},
+			"resources": %s,
 			"securityContext": {
 				"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}
 			}
@@ -67,7 +68,7 @@ func newTrialName() string { return "kubelet-ready-trial-" + strings.ToLower(ran
 
 // manifest can ask a pause image for its version, so that it has a log and ends. Otherwise the image runs its own
 // command.
-func (t *trial) manifest() string {
+func (t *trial) manifest(resources string) string {
 	policy, args := "Never", ""
 	if t.Image != "" {
 		policy = "IfNotPresent"
@@ -75,7 +76,8 @@ func (t *trial) manifest() string {
 	if t.asksVersion {
 		args = `"-v"`
 	}
-	return fmt.Sprintf(trialManifest, t.name, t.machine.name, int(2*t.startTime().Seconds())+1, t.image, policy, args)
+	deadline := int(2*t.startTime().Seconds()) + 1
+	return fmt.Sprintf(trialManifest, t.name, t.machine.name, deadline, t.image, policy, args, resources)
 }
 
 // describeChange says what the cluster has added to the pod that could keep it from starting, or returns "".

@@ -13,6 +13,7 @@ type PodObject struct {
 		Namespace, Name, UID string
 		DeletionTimestamp    time.Time
 		Labels, Annotations  map[string]string
+		Finalizers           []string
 		OwnerReferences      []struct {
 			APIVersion, Kind string
 			Controller       bool

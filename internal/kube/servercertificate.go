@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"slices"
 	"sync"
 
 	"k8s.io/client-go/rest"
@@ -38,19 +39,16 @@ func certificateShown(response *http.Response, err error) *x509.Certificate {
 	return nil
 }
 
-// SampleServerCertificates returns the first to expire of the certificates behind an address, or nil. It makes enough
-// connections to meet each backend of a load balancer, and sends no request and no credential over them.
-func SampleServerCertificates(ctx context.Context, config *rest.Config) (first *x509.Certificate) {
-	var shown [maxTries]*x509.Certificate
+// SampleServerCertificates returns the certificate of each connection that shows one. It makes enough connections to
+// meet each backend of a load balancer, and sends no request and no credential over them.
+func SampleServerCertificates(ctx context.Context, config *rest.Config) []*x509.Certificate {
+	shown := make([]*x509.Certificate, maxTries)
 	var handshakes sync.WaitGroup
 	for i := range shown {
 		handshakes.Go(func() { shown[i] = shakeHands(ctx, config) })
 	}
 	handshakes.Wait()
-	for _, cert := range shown {
-		first = FirstToExpire(first, cert)
-	}
-	return first
+	return slices.DeleteFunc(shown, func(cert *x509.Certificate) bool { return cert == nil })
 }
 
 func shakeHands(ctx context.Context, config *rest.Config) *x509.Certificate {

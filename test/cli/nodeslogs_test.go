@@ -48,7 +48,7 @@ func TestOneFailureOfALogIsNoFault(t *testing.T) {
 func TestNodesFindsAPodOutsideTheChartsNamespace(t *testing.T) {
 	f := newFleet(t)
 	f.add("empty").pods = nil
-	fixture.Contains(t, f.screen(0), "no log was tried through empty, where no pod runs")
+	fixture.Contains(t, f.screen(0), "no log was tried through empty, where no container runs")
 	n := f.add("w")
 	n.pods[0].Namespace, n.kubelet = "shop", portRefuses
 	fixture.Contains(t, f.screen(1), "KubeletUnreachable (1 node)")

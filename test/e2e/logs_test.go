@@ -159,3 +159,16 @@ func (s site) startPodEverywhere() {
 	}
 	wantNoTrialPod(s.t, s.Cluster)
 }
+
+// cutOneServerOff has a worker's firewall turn one control plane away. Each run must meet that one, whichever server
+// the balancer chooses.
+func (s site) cutOneServerOff() {
+	rule := " INPUT -p tcp --dport 10250 -j REJECT --reject-with tcp-reset -s " + s.cp(3).Address
+	s.worker().Run("iptables-legacy -A" + rule)
+	defer s.worker().Run("iptables-legacy -D" + rule)
+	for range 4 {
+		r := runNodes(s.t, s.AdminKubeconfig, "--start-pod", s.worker().Name)
+		fixture.Contains(s.t, fmt.Sprint(r.Nodes), "broken {KubeletUnreachable",
+			"through the API server cp-3, while others work")
+	}
+}

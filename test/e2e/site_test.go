@@ -127,7 +127,7 @@ func (s site) awaitAllWell() {
 
 // hasOtherNote is false for the note about a worker without a pod, since this cluster has no DaemonSet.
 func hasOtherNote(r fleet.Report) bool {
-	return slices.ContainsFunc(r.Notes, func(note string) bool { return !strings.HasSuffix(note, "where no pod runs") })
+	return slices.ContainsFunc(r.Notes, func(note string) bool { return !strings.HasSuffix(note, "no container runs") })
 }
 
 func (s site) switchOff(m *cluster.Machine) {

@@ -34,6 +34,7 @@ func TestSite(t *testing.T) {
 	part("pods that the runtime has lost", site.loseContainers)
 	part("a port that a service has taken", site.takePort)
 	part("start-pod on all", site.startPodEverywhere)
+	part("one API server that a firewall turns away", site.cutOneServerOff)
 	part("self-signed kubelets that are verified", site.verifySelfSignedKubelets)
 	part("no role for the kubelets", site.loseKubeletRole)
 	part("a dead balancer", site.stopBalancer)

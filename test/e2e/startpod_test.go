@@ -23,6 +23,9 @@ func TestWorkersPods(t *testing.T) {
 	part := workerParts(t)
 	part("start-pod under the restricted level", worker.startRestricted)
 	part("start-pod under a quota", worker.startUnderQuota)
+	part("start-pod under a LimitRange", worker.startUnderLimitRange)
+	part("start-pod and a finalizer", worker.startWithFinalizer)
+	part("start-pod and a plugin that hangs", worker.startPastHungPlugin)
 	part("start-pod and webhooks", worker.startPastWebhooks)
 	part("start-pod without a right", worker.startWithoutRights)
 	part("start-pod with other images", worker.startOtherImages)
@@ -107,6 +110,46 @@ func (w worker) startUnderQuota() {
 	w.awaitTrial("quota", "exceeded quota")
 	use(0)
 	w.awaitTrial("quota", trialWorks)
+}
+
+func (w worker) startUnderLimitRange() {
+	w.newNamespace("limits", "baseline")
+	apply(w.t, w.cluster, `{apiVersion: v1, kind: LimitRange, metadata: {name: limits, namespace: limits}, spec: {limits: [
+		{type: Container, min: {cpu: 50m, memory: 100Mi}, max: {cpu: 100m, memory: 1Gi}}]}}`)
+	cluster.Eventually(w.t, "the LimitRange to hold", func() bool {
+		return strings.Contains(w.cluster.Shell("kubectl run -n limits x --image=x --dry-run=server -o yaml"), "1Gi")
+	})
+	w.awaitTrial("limits", trialWorks)
+}
+
+// startWithFinalizer gives the pod a finalizer while the network plugin holds it up.
+func (w worker) startWithFinalizer() {
+	wrapNetworkPlugin("until test -e /run/go-on; do sleep 0.1; done; rm /run/go-on")(w)
+	p := program.Command(w.t, raceBinary, "nodes", "--kubeconfig", w.cluster.AdminKubeconfig, "--start-pod",
+		cluster.NodeName).Go()
+	cluster.Eventually(w.t, "the pod", func() bool { return trialPods(w.cluster) != "" })
+	pod := trialPods(w.cluster)
+	w.cluster.Kubectl("patch", pod, "--patch", `{"metadata": {"finalizers": ["e2e.example/hold"]}}`)
+	w.Run("touch /run/go-on")
+	<-p.Done
+	fixture.Contains(w.t, p.Exits(0).Out.String(), "PodNotDeleted", `waits for the finalizer "e2e.example/hold"`)
+	unwrapNetworkPlugin(w)
+	w.cluster.Kubectl("patch", pod, "--patch", `{"metadata": {"finalizers": null}}`)
+	wantNoTrialPod(w.t, w.cluster)
+}
+
+func (w worker) startPastHungPlugin() {
+	w.Run("touch /run/hang")
+	wrapNetworkPlugin("while test -e /run/hang; do sleep 0.1; done")(w)
+	w.oracle().await(false)
+	fixture.Contains(w.t, w.tryPod(w.cluster.AdminKubeconfig, cluster.NodeName, "--request-timeout=15s"),
+		"broken {PodsCannotStart", "as when the network plugin or the runtime hangs", "if that finds nothing")
+	cluster.Eventually(w.t, "doctor to name the plugin", func() bool {
+		return strings.Contains(fmt.Sprint(w.doctor().Warnings), "the CNI plugin ptp, the process")
+	})
+	w.Run("rm /run/hang")
+	unwrapNetworkPlugin(w)
+	w.awaitWorking()
 }
 
 func (w worker) startPastWebhooks() {
