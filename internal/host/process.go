@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -63,6 +66,21 @@ func (m Machine) PIDs() (pids []int) {
 		pids = append(pids, process.PID)
 	}
 	return pids
+}
+
+// Children returns the processes that a process has started, where the kernel lists them.
+func (m Machine) Children(pid int) (children []Process) {
+	lists, _ := filepath.Glob(m.Path("/proc", strconv.Itoa(pid), "task/*/children"))
+	for _, list := range lists {
+		text, _ := os.ReadFile(list)
+		for field := range strings.FieldsSeq(string(text)) {
+			id, _ := strconv.Atoi(field)
+			if child, err := m.Process(id); err == nil {
+				children = append(children, child)
+			}
+		}
+	}
+	return children
 }
 
 // NameIfHostRoot returns the name of a process whose user IDs are all root's, and that is in no PID namespace below

@@ -78,7 +78,7 @@ func parseRecentLog(lines []host.LogLine) RecentLog {
 		`failed to \\"CreatePodSandbox`)
 	failed := regexp.MustCompile(`"CreatePodSandbox" for "([^"_]+)_([^"(]+)\(([\w-]+)\)" with CreatePodSandboxError: ` +
 		`"(?:Failed to create sandbox for pod "[^"]*": )?(?:rpc error: code = \w+ desc = )?(.*?)(?:""(?: pod=|,"|}|$)|$)`)
-	sandboxID := regexp.MustCompile(` "[0-9a-f]{64}"`)
+	sandboxID := regexp.MustCompile(`(sandbox|container) "[0-9a-f]{64}"`)
 	rejected := regexp.MustCompile(ownMessage + `Unable to authenticate the request[^"]*` + thenError +
 		`\[?(verifying certificate .*?AKID=([0-9A-F:]*) failed: x509: [^"]*unknown authority)`)
 	isError := regexp.MustCompile(`^E\d{4} |^\{"ts".*"err":`)
@@ -93,7 +93,7 @@ func parseRecentLog(lines []host.LogLine) RecentLog {
 		switch {
 		case strings.Contains(line.Text, "CreatePodSandboxError") && isSyncError.MatchString(line.Text):
 			if match := failed.FindStringSubmatch(escapes.ReplaceAllStringFunc(line.Text, unescape)); match != nil {
-				text := redact.Quote(sandboxID.ReplaceAllString(match[4], ""))
+				text := redact.Quote(sandboxID.ReplaceAllString(match[4], "$1"))
 				log.addFailure(SandboxFailure{match[2], match[1], match[3], line.Time, line.Time, text})
 			}
 		case strings.Contains(line.Text, "Unable to authenticate the request"):

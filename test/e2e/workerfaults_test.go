@@ -202,6 +202,14 @@ var workerFaults = []workerFault{
 		shows:  []string{"has not noticed " + cluster.NetworkConfigPath, "systemctl restart containerd"},
 	},
 	{
+		// containerd does not notice a file that is moved in from another directory.
+		name: "CNI plugin that no file names any more",
+		cause: shell(`cd /etc/cni; cp net.d/* good; sed -i s/ptp/absent/ net.d/*
+			until kubelet-ready doctor | grep -q absent; do sleep 0.2; done; mv good ` + cluster.NetworkConfigPath),
+		reason: probe.PodsCannotStart,
+		shows:  []string{"absent", "names them any more", "systemctl restart containerd"},
+	},
+	{
 		name:   "runc gone",
 		cause:  shell("chmod -x " + runcOfWorker),
 		reason: probe.PodsCannotStart,

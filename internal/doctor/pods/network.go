@@ -25,6 +25,11 @@ func (f *Facts) missingNetworkPrograms() *report.Finding {
 	}
 	message := fmt.Sprintf("the pod network needs CNI plugins that are not in %s: %s",
 		strings.Join(dirs, " or "), strings.Join(missing, ", ")) + f.quoteFailure(f.failureWith(noCNIPlugin))
+	if f.Sandboxes.NetworkConfigsDropped {
+		message += fmt.Sprintf("; no file in %s names them any more, and %s has not noticed that",
+			f.Runtime.Status.NetworkConfigDir, f.Runtime.Name)
+		return report.Because(message, f.Runtime.stepToRestart())
+	}
 	if f.Sandboxes.NetworkProgramsAt == "" {
 		return report.Because(message, report.OnNode("reinstall them: the standard ones come in a package such as "+
 			"kubernetes-cni, and a network plugin's own are put there when its pod starts", ""), f.stepToListPods())
@@ -61,6 +66,18 @@ func (f *Facts) networkNotReady() *report.Finding {
 	return report.Because(message+"; it cannot load the configuration: "+f.Kubelet.Quote(status.NetworkError),
 		report.OnNode(fmt.Sprintf("correct %s, or delete the network plugin's pod so that a new one writes it again",
 			slices.Min(configs)), ""))
+}
+
+// slowPlugin proves nothing, since a plugin may wait for something that only one pod asks for.
+func (f *Facts) slowPlugin() *report.Finding {
+	plugin, now := f.Sandboxes.SlowPlugin, f.Kubelet.Now()
+	if plugin.PID == 0 {
+		return nil
+	}
+	message := fmt.Sprintf("the CNI plugin %s, the process %d, began to set a pod's network up %s, and has not finished",
+		plugin.Name, plugin.PID, report.Ago(now.Add(-plugin.Age), now))
+	return report.Because(message, f.stepToListPods(),
+		report.OnControlPlane("read that pod's log, since a plugin usually waits for it", ""), f.startPodStep())
 }
 
 func (f *Facts) stepToListPods() report.Step {

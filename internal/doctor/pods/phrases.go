@@ -37,6 +37,9 @@ var repairs = []struct{ pattern, advice string }{
 		"upgrade the CNI plugins, or set cniVersion in the CNI configuration to one that they support"},
 	{`connection is unauthorized`,
 		"the network plugin's token has expired: delete its pod on this node, so that a new one writes another"},
+	{`^failed to reserve sandbox name`,
+		"an earlier try of that sandbox has not ended, as when the network plugin or the runtime's disk hangs: " +
+			"find that try in the container runtime's log, and repair what it waits for"},
 	{`failed to locate iptables`, "install iptables"},
 	{`exec format error`, "replace that binary with one that was built for this machine's architecture"},
 	{`runc did not terminate successfully: exit status 127`,

@@ -32,7 +32,8 @@ func (f *Facts) checkPods() report.Result {
 		return report.Blocked()
 	}
 	r := report.Pass(fmt.Sprintf("%d running", f.Sandboxes.Running.Value))
-	for _, suspicion := range []func() *report.Finding{f.unprovenFailure, f.imageYetToBePulled, f.driversThatEndPods} {
+	suspicions := []func() *report.Finding{f.slowPlugin, f.unprovenFailure, f.imageYetToBePulled, f.driversThatEndPods}
+	for _, suspicion := range suspicions {
 		if found := suspicion(); found != nil {
 			r.Warn(report.PodsCannotStart, found.Message, found.Steps...)
 		}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor/check"
@@ -35,8 +36,12 @@ type Sandboxes struct {
 	// MissingNetworkPrograms are in none of the runtime's directories. NetworkProgramsAt is another that has them all.
 	MissingNetworkPrograms []string
 	NetworkProgramsAt      string
-	// NetworkConfigs are the files in the runtime's directory for them. They are read only if the network is not ready.
-	NetworkConfigs []string
+	// NetworkConfigs are the files in the runtime's directory for them. NetworkConfigsDropped is set if none of them
+	// still names a missing program. Both are read only if the network has a fault.
+	NetworkConfigs        []string
+	NetworkConfigsDropped bool
+	// SlowPlugin is a network plugin that has been setting a pod up for long, or zero.
+	SlowPlugin host.Process
 	// RuntimeTellsDriver is set if a kubelet can take its cgroup driver from the runtime.
 	RuntimeTellsDriver bool
 }
@@ -68,11 +73,7 @@ var usualNetworkProgramDirs = []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/lib
 func (f *Facts) ReadSandboxes(ctx context.Context, client *runtime.Client) {
 	p, r := &f.Sandboxes, f.Runtime
 	p.readPrograms(r)
-	if !r.Status.NetworkFault.IsEmpty() && r.Status.NetworkConfigDir != "" {
-		for _, pattern := range []string{"*.conf", "*.conflist", "*.json"} {
-			p.NetworkConfigs = append(p.NetworkConfigs, host.Local.Glob(path.Join(r.Status.NetworkConfigDir, pattern))...)
-		}
-	}
+	p.readNetwork(r)
 
 	// The log comes first, so that a sandbox which is made between the two clears its pod's failure.
 	f.Kubelet.FinishReadingLog()
@@ -121,6 +122,30 @@ func (p *Sandboxes) readPrograms(r *Runtime) {
 			return
 		}
 	}
+}
+
+func (p *Sandboxes) readNetwork(r *Runtime) {
+	const slow = 20 * time.Second
+	for _, child := range host.Local.Children(r.Process.PID) {
+		if child.Age > slow && host.Getenv(host.Local.Environment(child.PID), "CNI_COMMAND") == "ADD" {
+			p.SlowPlugin = child
+		}
+	}
+	missing := p.MissingNetworkPrograms
+	if r.Status.NetworkConfigDir == "" || (r.Status.NetworkFault.IsEmpty() && len(missing) == 0) {
+		return
+	}
+	for _, pattern := range []string{"*.conf", "*.conflist", "*.json"} {
+		p.NetworkConfigs = append(p.NetworkConfigs, host.Local.Glob(path.Join(r.Status.NetworkConfigDir, pattern))...)
+	}
+	// The runtime runs loopback for each pod, whatever the files say.
+	isNeeded := func(program string) bool {
+		return program == "loopback" || slices.ContainsFunc(p.NetworkConfigs, func(file string) bool {
+			text, err := host.Local.ReadFile(file)
+			return err != nil || strings.Contains(text, program)
+		})
+	}
+	p.NetworkConfigsDropped = len(p.NetworkConfigs) > 0 && !slices.ContainsFunc(missing, isNeeded)
 }
 
 func missingPrograms(names, dirs []string) []string {
