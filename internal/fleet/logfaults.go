@@ -60,7 +60,7 @@ var faultsOnTheWay = []*logFault{
 		pattern: `x509: `,
 		cause:   "the API server does not trust the kubelet's serving certificate",
 		step: "give the kubelet a valid one from the CA in the API server's --kubelet-certificate-authority: " +
-			"set serverTLSBootstrap: true, restart it, and approve its CSR",
+			"set serverTLSBootstrap: true, restart it, and approve its CSR; or take that flag out",
 	},
 	&noServingCertificate,
 	{

@@ -204,8 +204,8 @@ var workerFaults = []workerFault{
 	{
 		// containerd does not notice a file that is moved in from another directory.
 		name: "CNI plugin that no file names any more",
-		cause: shell(`cd /etc/cni; cp net.d/* good; sed -i s/ptp/absent/ net.d/*
-			until kubelet-ready doctor | grep -q absent; do sleep 0.2; done; mv good ` + cluster.NetworkConfigPath),
+		cause: shell(`file=` + cluster.NetworkConfigPath + `; cp $file /etc/cni/good; sed -i s/ptp/absent/ $file
+			until kubelet-ready doctor | grep -q absent; do sleep 0.2; done; mv /etc/cni/good $file`),
 		reason: probe.PodsCannotStart,
 		shows:  []string{"absent", "names them any more", "systemctl restart containerd"},
 	},
