@@ -194,7 +194,7 @@ var workerFaults = []workerFault{
 		shows:  []string{"not in " + cluster.CNIProgramDir, "ptp", "install -D"},
 	},
 	{
-		name: "CNI directory made again", part: podNetwork,
+		name: "CNI directory made again",
 		cause: shell(`cp -r /etc/cni/net.d /etc/cni/new; rm -r /etc/cni/net.d
 			until kubelet-ready doctor -o json | grep -q 'holds no CNI configuration'; do sleep 0.2; done
 			mv /etc/cni/new /etc/cni/net.d`),
