@@ -25,7 +25,10 @@ func (n Node) IsNew(now time.Time) bool { return now.Sub(n.Created) < NodeStartU
 // IsStarting reports whether a Node whose kubelet has a heartbeat, and has run for that long, is not Ready only because
 // that kubelet has just started. Some kubelets go on giving these causes for ever.
 func (n Node) IsStarting(kubeletAge time.Duration) bool {
-	phrases := []string{"may not have completed yet", "has yet to be successful", "not yet initialized"}
+	// The last is the error of a try from before the Node existed, which stays until the next try.
+	phrases := []string{
+		"may not have completed yet", "has yet to be successful", "not yet initialized", "failed to initialize CSINode",
+	}
 	awaitsStatus := !n.UnknownSince.IsZero() || slices.ContainsFunc(phrases, n.Message.Contains)
 	return !n.Ready && awaitsStatus && kubeletAge < KubeletStartUpTime
 }
