@@ -79,12 +79,13 @@ func (c *client) tryLogs(ctx context.Context, s *cluster, m *machine) *logAnswer
 	return second
 }
 
-// findRunningPod looks in the chart's namespace first, which most nodes have a pod of, and no tenant has.
+// findRunningPod looks in the chart's namespace first, which most nodes have a pod of, and no tenant has. For a node
+// without a heartbeat, any pod will do, since the question is only whether its port answers.
 func (c *client) findRunningPod(ctx context.Context, s *cluster, m *machine) (found *logSource) {
 	for _, namespace := range []string{c.ChartNamespace, ""} {
 		listed := c.listPodsOn(ctx, s, m, namespace, func(pod kube.PodObject) {
 			for _, status := range pod.Status.ContainerStatuses {
-				if found == nil && status.State.Running != nil && !pod.IsOver() {
+				if found == nil && ((status.State.Running != nil && !pod.IsOver()) || m.isSilent(s.now)) {
 					found = &logSource{m, pod.Metadata.Namespace, pod.Metadata.Name, status.Name}
 				}
 			}

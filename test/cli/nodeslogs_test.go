@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -184,4 +185,10 @@ func TestStartPodNeedsItsNodes(t *testing.T) {
 		p := f.command(raceBinary, append([]string{"nodes"}, strings.Fields(args)...)...).Go().Exits(2)
 		fixture.Contains(t, p.Log.String(), says)
 	}
+}
+
+func TestThePortOfASilentNodeIsTriedThoughNoContainerRuns(t *testing.T) {
+	f := newFleet(t)
+	f.add("w").silent(time.Hour, portRefuses).pods[0].Status.ContainerStatuses[0].State.Running = nil
+	fixture.Contains(t, f.screen(1), "KubeletNotRunning")
 }

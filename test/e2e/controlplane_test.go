@@ -143,6 +143,11 @@ func (c controlPlane) wantNoCauseFromOutside(cause probe.Reason) {
 	c.t.Logf("nodes: %s, with %+v and %+v", r.Verdict, r.Error, r.Nodes)
 	for _, node := range r.Nodes {
 		isRight := node.Reason == cause
+		if node.Reason == probe.KubeletUnreachable {
+			_, status := c.Try("kubectl --kubeconfig " + cluster.AdminKubeconfigPath +
+				" --request-timeout=3s logs -n kube-system kube-scheduler-" + cluster.NodeName)
+			isRight = status != 0
+		}
 		if node.Verdict == probe.VerdictBroken && !isRight && !strings.Contains(node.Message, "cannot tell") {
 			c.t.Errorf("nodes says %s: %s", node.Reason, node.Message)
 		}
