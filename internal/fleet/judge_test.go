@@ -121,6 +121,11 @@ func TestJudge(t *testing.T) {
 		"logs are rejected":        {set(logFails(faultsOfKubelet[401], "")), "broken KubeletUnreachable", "", ""},
 		"a port that hangs":        {set(logFails(&noAnswer, "")), "broken KubeletUnreachable", "firewall", ""},
 		"a clock some minutes off": {set(func(m *machine) { m.heartbeat.skew = 5 * time.Minute }), "works Ready", "", ""},
+		"a clock by which the API server's certificate has expired": {
+			set(func(m *machine) {
+				m.heartbeat.skew, m.log = 9000*time.Hour, &logAnswer{fault: faultsOfKubelet[401], fromKubelet: true}
+			}), "broken ClockSkew", "logs and exec fail", "",
+		},
 		"a clock hours off": {
 			set(func(m *machine) { m.heartbeat.skew = -2 * time.Hour }), "unknown ClockSkew", "behind", "",
 		},

@@ -113,6 +113,10 @@ func (m *machine) judgeLogs() report.Result {
 		message := fmt.Sprintf("%s%s, and its CSR %s is pending", fail, fault.cause, word(newest.Name))
 		return broken(report.ServingCertificateNotReady, message, servingApproval(m.name, newest)...)
 	}
+	// By such a clock, the API server's certificate is out of date.
+	if fault == faultsOfKubelet[http.StatusUnauthorized] && m.heartbeat.skew.Abs() > harmfulSkew {
+		return broken(report.ClockSkew, fail+m.describeSkew()+", and "+m.log.describe())
+	}
 	if fault.inDoubt {
 		return unsure(report.Undetermined, "the Node is Ready, but "+m.log.describe())
 	}
