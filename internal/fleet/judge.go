@@ -70,6 +70,8 @@ func (m *machine) judgeNode(now time.Time) report.Result {
 	// A kubelet reports that it is not ready as it starts.
 	kubeletAge := now.Sub(node.NotReadySince.Add(-m.heartbeat.skew)).Abs()
 	switch {
+	case m.trial != nil && m.trial.Passes():
+		return *m.trial
 	case m.isSilent(now) && m.switchedOff != "":
 		return report.Fail("", report.HeartbeatStale, m.describeSilence(now)+"; "+m.switchedOff,
 			report.OnControlPlane("start the machine or, if it is gone for good, delete its Node", ""))

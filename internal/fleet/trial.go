@@ -46,6 +46,8 @@ func (c *client) startPods(ctx context.Context, s *cluster) {
 	for _, m := range s.sortedMachines() {
 		switch {
 		case m.node == nil || m.deleting:
+		case m.node.Ready && m.isSilent(s.now) && m.log.wasServed(): // Only its Lease may be what fails.
+			chosen = append(chosen, m)
 		case m.judge(s.now).Failed() || !m.node.Ready || !m.node.NetworkFault.IsEmpty():
 			m.notes = append(m.notes, "no pod was started, since that fault comes first")
 		default:
@@ -61,7 +63,7 @@ func (c *client) startPods(ctx context.Context, s *cluster) {
 		if m.trial = lacking; lacking == nil && ctx.Err() == nil {
 			m.trial = new((&trial{client: c, cluster: s, machine: m}).run(ctx))
 		}
-		if !before.Passes() && m.trial != nil && !m.trial.Failed() {
+		if !before.Passes() && m.trial != nil && !m.judge(s.now).Failed() {
 			m.notes = append(m.notes, before.Message)
 		}
 	})

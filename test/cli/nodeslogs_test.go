@@ -148,6 +148,21 @@ func TestStartPodJudgesItsPod(t *testing.T) {
 	}
 }
 
+func TestStartPodSettlesANodeWhoseLeaseAloneHasExpired(t *testing.T) {
+	for reason, want := range map[string]struct {
+		status int
+		says   string
+	}{"Completed": {0, "1 node works"}, "StartError": {1, "HeartbeatStale (1 node)"}} {
+		t.Run(reason, func(t *testing.T) {
+			f := newFleet(t)
+			f.add("w").renewed(45 * time.Second).Status.Conditions[0].LastHeartbeatTime = f.ago(time.Hour)
+			f.takePods("pause", ends(reason, 0))
+			fixture.Contains(t, f.screen(1, "w"), "no heartbeat for 45s")
+			fixture.Contains(t, f.screen(want.status, "w", "--start-pod"), want.says, "no heartbeat for 45s")
+		})
+	}
+}
+
 func TestStartPodTakesAFewNodesAtATime(t *testing.T) {
 	f := newFleet(t)
 	for i := range 23 {

@@ -201,7 +201,9 @@ func (f workerFault) awaitDiagnosis(w worker) (r probe.Report) {
 		w.t.Errorf("do not want %q", f.hides)
 	}
 	w.outsider().await(f.name, f.reason)
-	if !f.podsStart {
+	if f.podsStart {
+		w.awaitAgreementOnFlappingNode()
+	} else {
 		w.outsider().wantAgreement(false)
 	}
 	if views[f.name].alone == notListening && f.reason != notListening {
@@ -211,6 +213,17 @@ func (f workerFault) awaitDiagnosis(w worker) (r probe.Report) {
 		})
 	}
 	return r
+}
+
+// awaitAgreementOnFlappingNode waits for a time in which the oracle's pod starts, and that of --start-pod does too.
+func (w worker) awaitAgreementOnFlappingNode() {
+	cluster.Eventually(w.t, "both pods to start", func() bool {
+		w.oracle().await(true)
+		node := w.outsider().look(cluster.NodeName, "--start-pod", "--image="+cluster.SandboxImage)
+		w.t.Logf("--start-pod says %s: %s; %s", node.Verdict, node.Message, node.Notes)
+		return node.PodStarted
+	})
+	wantNoTrialPod(w.t, w.cluster)
 }
 
 func (f workerFault) repair(w worker, steps []probe.Step) {
