@@ -31,7 +31,6 @@ root = %q
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = %q
 cni = { bin_dir = %q, conf_dir = "/etc/cni/net.d" }
-disable_cgroup = true
 disable_apparmor = true
 disable_hugetlb_controller = true
 restrict_oom_score_adj = true
@@ -41,8 +40,17 @@ runtime_type = "io.containerd.runc.v2"
 options = { BinaryName = %q }
 `
 
-// Told that it is rootless, runc does without the read-only cgroups.
-const runcWrapper = "#!/bin/sh\nexec runc --rootless=true \"$@\"\n"
+// runcWrapper lets runc do without the read-only cgroups. containerd 2 has no setting that leaves them out of a bundle.
+const runcWrapper = `#!/bin/sh
+for word; do
+	if test "$last" = --bundle; then
+		spec=$(jq -c 'del(.linux.cgroupsPath, .linux.resources)' "$word/config.json") &&
+			printf %s "$spec" >"$word/config.json"
+	fi
+	last=$word
+done
+exec runc --rootless=true "$@"
+`
 
 // containerdConfig returns a configuration that names a wrapper of runc, which it writes into dir.
 func containerdConfig(tb testing.TB, dir, root, sandboxImage, cniDir string) []byte {

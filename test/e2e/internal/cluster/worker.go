@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,7 +21,7 @@ const (
 	ClientCAPath         = "/etc/kubernetes/pki/ca.crt"
 	// ExtraArgsPath may set KUBELET_EXTRA_ARGS.
 	ExtraArgsPath = "/etc/default/kubelet"
-	// SandboxImage is the worker's. SandboxArchivePath holds it, as a registry would.
+	// SandboxImage is the worker's. SandboxArchivePath holds it and BusyboxImage, as a registry would.
 	SandboxImage       = "localhost/pause:e2e"
 	SandboxArchivePath = "/opt/pause.tar"
 )
@@ -120,8 +119,7 @@ func newMachine(tb testing.TB, roomForImages string) *Worker {
 	w.Install("kubelet.service", fmt.Sprintf(workerKubeletUnit, os.Getpid(), Bin("kubelet")))
 	w.Ctl("daemon-reload")
 	w.Ctl("enable", "--now", "containerd")
-	ctr(tb, "images", "import", "--no-unpack", WriteFile(tb, filepath.Join(dir, "busybox.tar"), busyboxArchive(tb)))
-	ctr(tb, "images", "export", SandboxArchivePath, SandboxImage)
+	ctr(tb, "images", "import", "--no-unpack", WriteFile(tb, SandboxArchivePath, busyboxArchive(tb)))
 	return w
 }
 

@@ -33,6 +33,10 @@ for dir in /run /var/log; do
 	mount -t tmpfs -o mode=755 tmpfs "$dir"
 done
 
+for program in containerd containerd-shim-runc-v2 ctr; do
+	install "$E2E_CONTAINERD_BIN/$program" /usr/bin
+done
+
 # The machine may be a node itself.
 rm -rf /etc/kubernetes /var/lib/kubelet /var/lib/rancher /var/lib/k0s /etc/cni
 
