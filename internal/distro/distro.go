@@ -53,9 +53,8 @@ type Distribution struct {
 	// Bootstrap lists the places of the bootstrap kubeconfig.
 	Bootstrap []host.Path
 
-	// Units are the systemd services that run a process named kubelet, if their
-	// names do not say so.
-	Units []string
+	// Supervisor is nil where systemd or a container runs the kubelet.
+	Supervisor *Supervisor
 	// Restart and Log are shell commands that restart the kubelet and show its log.
 	Restart, Log string
 	Renewal      Renewal
@@ -121,6 +120,7 @@ var Known = []Distribution{
 	{
 		Name:             "k3s",
 		Kubeconfig:       "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
+		Supervisor:       k3s(),
 		Restart:          restartEnabled("k3s*.service"),
 		Log:              "journalctl -n 50 --no-pager -u 'k3s*'",
 		ServesLoopback:   true,
@@ -130,7 +130,7 @@ var Known = []Distribution{
 	{
 		Name:             "RKE2",
 		Kubeconfig:       "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
-		Units:            []string{"rke2-agent.service", "rke2-server.service"},
+		Supervisor:       rke2(),
 		Restart:          restartEnabled("rke2-*.service"),
 		Log:              "tail -n 50 /var/lib/rancher/rke2/agent/logs/kubelet.log",
 		ServesLoopback:   true,
@@ -142,7 +142,7 @@ var Known = []Distribution{
 		Kubeconfig:     "/var/lib/k0s/kubelet.conf",
 		CertDir:        "/var/lib/k0s/kubelet/pki",
 		Bootstrap:      []host.Path{"/var/lib/k0s/kubelet-bootstrap.conf"},
-		Units:          []string{"k0sworker.service", "k0scontroller.service"},
+		Supervisor:     k0s(),
 		Restart:        restartEnabled("k0s*.service"),
 		Log:            "journalctl -n 50 --no-pager -u 'k0s*'",
 		ServesLoopback: true,
@@ -195,7 +195,7 @@ func At(path host.Path) Distribution {
 	d := find(path)
 	d.CertDir = cmp.Or(d.CertDir, CertDir)
 	d.Restart = cmp.Or(d.Restart, usualRestart)
-	d.Log = cmp.Or(d.Log, "journalctl -n 50 --no-pager -u kubelet")
+	d.Log = cmp.Or(d.Log, UnitLog("kubelet"))
 	return d
 }
 
@@ -205,17 +205,33 @@ func InUnit(unit string, path host.Path) Distribution {
 		return Canonical
 	}
 	d := At(path)
-	for _, known := range Known {
-		if slices.Contains(known.Units, unit) {
-			d = At(known.Kubeconfig)
-		}
+	if i := indexOfSupervisor(unit); i >= 0 {
+		d = At(Known[i].Kubeconfig)
 	}
-	name := strings.TrimSuffix(unit, ".service")
-	d.Restart = "systemctl restart " + name
+	d.Restart = "systemctl restart " + strings.TrimSuffix(unit, ".service")
 	if strings.HasPrefix(d.Log, "journalctl") {
-		d.Log = "journalctl -n 50 --no-pager -u " + name
+		d.Log = UnitLog(unit)
 	}
 	return d
+}
+
+// UnitLog returns a command that shows a service's log.
+func UnitLog(unit string) string {
+	return "journalctl -n 50 --no-pager -u " + strings.TrimSuffix(unit, ".service")
+}
+
+// SupervisorIn returns the supervisor that runs as that systemd service, or nil.
+func SupervisorIn(unit string) *Supervisor {
+	if i := indexOfSupervisor(unit); i >= 0 {
+		return Known[i].Supervisor
+	}
+	return nil
+}
+
+func indexOfSupervisor(unit string) int {
+	return slices.IndexFunc(Known, func(d Distribution) bool {
+		return d.Supervisor != nil && slices.Contains(d.Supervisor.Units, unit)
+	})
 }
 
 // IsKnown reports whether a distribution keeps its kubelet's kubeconfig at path.
@@ -235,10 +251,12 @@ func find(path host.Path) Distribution {
 	return Distribution{Bootstrap: []host.Path{path.Dir().Join("bootstrap-kubelet.conf")}}
 }
 
-// RunsKubelet reports whether a system service of that name is meant to run the
-// node's kubelet. An instance of a template is not, since others than root may
+// RunsKubelet reports whether a system service of that name is meant to run a
+// process of the node's kubelet. An instance of a template is not, since others than root may
 // choose the part of its name after the @.
 func RunsKubelet(unit string) bool {
-	listed := slices.ContainsFunc(Known, func(d Distribution) bool { return slices.Contains(d.Units, unit) })
-	return listed || strings.Contains(unit, "kubelet") && !strings.Contains(unit, "@")
+	if s := SupervisorIn(unit); s != nil {
+		return !s.HoldsKubelet
+	}
+	return strings.Contains(unit, "kubelet") && !strings.Contains(unit, "@")
 }

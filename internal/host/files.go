@@ -32,26 +32,28 @@ func (m Machine) IsExecutable(path string) bool {
 	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
-// Tail returns the last whole lines of a log, which may be of any size.
-func (m Machine) Tail(path string) ([]string, error) {
-	const size = 64 << 10
+// ShortTail is enough of a log to hold its last error.
+const ShortTail = 64 << 10
+
+// Tail returns the whole lines in the last size bytes of a log, and whether it has more.
+func (m Machine) Tail(path string, size int64) (lines []string, isCut bool, _ error) {
 	if !m.IsFile(path) {
-		return nil, fmt.Errorf("%s is missing, or is no regular file", path)
+		return nil, false, fmt.Errorf("%s is missing, or is no regular file", path)
 	}
 	defer Track(Path(path))()
 	file, err := m.FS().Open(strings.TrimPrefix(path, "/"))
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	defer func() { _ = file.Close() }()
 	// This fails for a shorter file, which is then read from its start.
 	start, _ := file.(io.Seeker).Seek(-size, io.SeekEnd)
 	data, err := io.ReadAll(io.LimitReader(file, size))
-	lines := strings.Split(strings.TrimSpace(string(data)), "\n")
+	lines = strings.Split(strings.TrimSpace(string(data)), "\n")
 	if start > 0 {
-		lines = lines[1:]
+		return lines[1:], true, err
 	}
-	return lines, err
+	return lines, false, err
 }
 
 // Glob returns the machine's paths that match a pattern.

@@ -39,10 +39,19 @@ func (m Machine) JournalSince(ctx context.Context, match string, since time.Dura
 	return texts, nil
 }
 
-// RecentLines returns what a process has logged within that time, newest first. Of a very long line, it has only the
-// start. Beside ErrTooMuchOutput, it returns the newest lines.
-func (m Machine) RecentLines(ctx context.Context, pid int, within time.Duration) ([]LogLine, error) {
-	lines, err := m.readJournal(ctx, &journalParser{keepsStarts: true},
+// A Picker returns the line that an entry of the journal holds, or "" to leave that entry out.
+type Picker func(text string) string
+
+// LinesUntil returns what a process has logged up to that time, oldest first.
+func (m Machine) LinesUntil(ctx context.Context, pid int, until time.Time, pick Picker) ([]LogLine, error) {
+	return m.readJournal(ctx, &journalParser{pick: pick},
+		fmt.Sprintf("--until=@%d", until.Unix()), fmt.Sprintf("_PID=%d", pid))
+}
+
+// RecentLines returns what a process has logged within that time, newest first. pick may be nil. Of a very long line,
+// it has only the start. Beside ErrTooMuchOutput, it returns the newest lines.
+func (m Machine) RecentLines(ctx context.Context, pid int, within time.Duration, pick Picker) ([]LogLine, error) {
+	lines, err := m.readJournal(ctx, &journalParser{keepsStarts: true, pick: pick},
 		"--reverse", fmt.Sprintf("--since=-%ds", int(within.Seconds())), fmt.Sprintf("_PID=%d", pid))
 	if err != nil && len(lines) > 0 {
 		lines = lines[:len(lines)-1] // It may be the rest of a line whose start was not read.
@@ -62,8 +71,11 @@ type journalParser struct {
 	// keepsStarts is for entries that come newest first. The rest of a long line could pass for a line of its own, and
 	// would use up the room for others.
 	keepsStarts bool
+	pick        Picker
 
 	lines []LogLine
+	// keptLast is set if the last entry is in lines.
+	keptLast bool
 	// size is about what the lines take. unfinished is the start of the next entry.
 	size       int
 	unfinished []byte
@@ -85,8 +97,14 @@ func (j *journalParser) Write(p []byte) (int, error) {
 
 func (j *journalParser) add(line LogLine) {
 	const lineOverhead, maxStart = 48, 6 << 10
-	if last := len(j.lines) - 1; j.keepsStarts && line.goesOn && last >= 0 {
+	if last := len(j.lines) - 1; j.keepsStarts && line.goesOn && j.keptLast {
 		j.lines, j.size = j.lines[:last], j.size-len(j.lines[last].Text)-lineOverhead
+	}
+	if j.pick != nil {
+		line.Text = j.pick(line.Text)
+	}
+	if j.keptLast = j.pick == nil || line.Text != ""; !j.keptLast {
+		return
 	}
 	if j.keepsStarts && len(line.Text) > maxStart {
 		// No word is kept in part, since the start of a secret would not be recognized.

@@ -18,7 +18,7 @@ const journalSample = `{"__REALTIME_TIMESTAMP":"1000001","_PID":"7","MESSAGE":"p
 func TestJournalEntries(t *testing.T) {
 	script := "#!/bin/sh\nexec /bin/cat <<'END'\n" + journalSample + "END\n"
 	m := machineWith(t, map[string]string{"/usr/bin/journalctl": script})
-	lines, err := m.RecentLines(t.Context(), 7, time.Minute)
+	lines, err := m.RecentLines(t.Context(), 7, time.Minute, nil)
 	if err != nil || len(lines) != 4 || !lines[0].Time.Equal(time.Unix(1, 1000)) {
 		t.Errorf("got %v and %v", lines, err)
 	}
@@ -35,7 +35,7 @@ func TestRecentLinesKeepsOnlyTheStartOfALongLine(t *testing.T) {
 {"MESSAGE":"the start ` + strings.Repeat("x", 48<<10) + `","_LINE_BREAK":"line-max"}
 `
 	m := machineWith(t, map[string]string{"/usr/bin/journalctl": "#!/bin/sh\nexec /bin/cat <<'END'\n" + entries + "END\n"})
-	lines, err := m.RecentLines(t.Context(), 7, time.Minute)
+	lines, err := m.RecentLines(t.Context(), 7, time.Minute, nil)
 	if err != nil || len(lines) != 2 || lines[0].Text != "newer" || lines[1].Text != "the start " {
 		t.Errorf("got %v and %v", lines, err)
 	}
@@ -44,7 +44,7 @@ func TestRecentLinesKeepsOnlyTheStartOfALongLine(t *testing.T) {
 func TestEndlessJournalLeavesItsFirstLines(t *testing.T) {
 	entry, _, _ := strings.Cut(journalSample, "\n")
 	m := machineWith(t, map[string]string{"/usr/bin/journalctl": "#!/bin/sh\nexec /usr/bin/yes '" + entry + "'\n"})
-	lines, err := m.RecentLines(t.Context(), 7, time.Minute)
+	lines, err := m.RecentLines(t.Context(), 7, time.Minute, nil)
 	if !errors.Is(err, ErrTooMuchOutput) || len(lines) < 10_000 || lines[len(lines)-1].Text != "plain" {
 		t.Errorf("got %d lines and %v", len(lines), err)
 	}

@@ -91,7 +91,7 @@ func TestEveryReadStaysInsideTheRoot(t *testing.T) {
 	m := machineWith(t, map[string]string{"/moved/a.log": strings.Repeat("an old line\n", 10_000) + "the last\n"})
 	fixture.Must(t, os.Symlink("/moved", m.Path("/logs")))
 	fixture.Must(t, os.Symlink(m.Path("/moved"), m.Path("/outside")))
-	lines, err := m.Tail("/logs/a.log")
+	lines, _, err := m.Tail("/logs/a.log", ShortTail)
 	if err != nil || len(lines) >= 10_000 || lines[0] != "an old line" || lines[len(lines)-1] != "the last" {
 		t.Errorf("got %d lines and %v", len(lines), err)
 	}

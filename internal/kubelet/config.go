@@ -50,14 +50,16 @@ type Config struct {
 	Secrets redact.Secrets
 	// Changed is when one of the files was last written.
 	Changed time.Time
+	// GeneratedFrom says where a user changes a setting, if something writes the files anew at each start.
+	GeneratedFrom string
 
 	// flags and files hold where a setting gets its value, by its name in lower case. The file of "" is the main one.
 	flags, files map[string]string
 }
 
-// File returns the last file that has a setting, or else the main one.
+// File says where a setting's value comes from: the last file that has it, or else the main one.
 func (c *Config) File(setting string) string {
-	return cmp.Or(c.files[strings.ToLower(setting)], c.files[""])
+	return cmp.Or(c.GeneratedFrom, c.files[strings.ToLower(setting)], c.files[""])
 }
 
 // Place names a setting where a change of it takes effect: as a flag, if one is given, and otherwise in its file.

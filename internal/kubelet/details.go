@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +15,7 @@ import (
 // Details is all that the kernel and systemd say of a kubelet. Fields that could not be seen are zero.
 type Details struct {
 	Kubelet
-	// NodeName is empty where a cloud provider chooses it.
+	// NodeName is empty where a cloud provider chooses it, or the flags were not seen.
 	NodeName string
 	// Age is for how long it has been running.
 	Age time.Duration
@@ -30,6 +31,8 @@ type Details struct {
 	Restarts int
 	// Restarting is set if it has exited, and systemd is about to start it again.
 	Restarting bool
+	// AwaitsSupervisor is set if its supervisor has just started, and has yet to start it.
+	AwaitsSupervisor bool
 	// Masked is set if systemd may not start it.
 	Masked bool
 	// Disabled is set if systemd does not start it at boot.
@@ -50,11 +53,18 @@ type Details struct {
 	KubeconfigLostIn string
 
 	unit host.Unit
+	// lastExit is when its running supervisor last saw it exit, or zero.
+	lastExit time.Time
 }
 
-// FileThatSets returns the last of the unit's files that has a flag, or "".
-func (d *Details) FileThatSets(m host.Machine, flag string) string {
-	return m.FileThatSets(d.unit, strings.ToLower(flag))
+// PlaceOfFlag says where a user changes a flag: in the last of the unit's files that has it, or else in a supervisor's
+// settings. It returns "" if there is neither.
+func (d *Details) PlaceOfFlag(m host.Machine, flag string) string {
+	file := m.FileThatSets(d.unit, strings.ToLower(flag))
+	if s := d.Supervisor(); s != nil && file == "" {
+		return s.KubeletFlags
+	}
+	return file
 }
 
 // Inspect returns the details of a kubelet that Find has returned.
@@ -70,13 +80,12 @@ func (k *Kubelet) Inspect(ctx context.Context, m host.Machine) *Details {
 		Restarts:       u.Number("NRestarts"),
 		Masked:         u.Get("LoadState") == "masked",
 		Disabled:       u.Get("UnitFileState") == "disabled",
-		HasHook:        strings.Contains(strings.Join(u["ExecStartPost"], " "), "kubelet-ready wait"),
+		HasHook:        regexp.MustCompile(`kubelet-ready\W+wait`).MatchString(strings.Join(u["ExecStartPost"], " ")),
 		unit:           u,
 		Failed:         cmp.Or(u.Get("Result"), "success") != "success",
 		ProxyFile:      m.FileThatSets(u, "https_proxy="),
-		NodeIPFile:     m.FileThatSets(u, "--node-ip"),
-		NameFile:       m.FileThatSets(u, "--hostname-override"),
 	}
+	d.NodeIPFile, d.NameFile = d.PlaceOfFlag(m, "--node-ip"), d.PlaceOfFlag(m, "--hostname-override")
 	const couldNotExecute = 203 // This is one of the exit statuses that systemd keeps for itself.
 	if u.Number("ExecMainStatus") == couldNotExecute {
 		d.ProgramNotRun, _, _ = strings.Cut(u.CommandLine(), " ")
@@ -92,12 +101,15 @@ func (k *Kubelet) Inspect(ctx context.Context, m host.Machine) *Details {
 		d.WhyStopped, d.Restarting = whyStopped(u), isRestarting(u)
 		d.Killed = slices.Contains([]string{"signal", "core-dump", "watchdog", "oom-kill"}, u.Get("Result"))
 	}
+	if s := k.Supervisor(); d.SupervisorRuns() && !s.HoldsKubelet {
+		d.inspectChild(ctx, m)
+	}
 	return d
 }
 
 func (f Flags) nodeName() string {
 	namedByCloud := f.CloudProvider != "" && f.CloudProvider != "external"
-	if namedByCloud || f.Kubeconfig == "" {
+	if namedByCloud || f.isGuess || f.Kubeconfig == "" {
 		return ""
 	}
 	return cmp.Or(f.HostnameOverride, host.Name())

@@ -27,6 +27,8 @@ type Flags struct {
 	// RuntimeEndpoint beats that of the configuration files, unless it is empty.
 	RuntimeEndpoint string
 
+	// isGuess is set if these are a supervisor's usual flags, to which a user may have added.
+	isGuess   bool
 	configDir host.Path
 	// These beat the configuration files, unless they are empty.
 	clientCAFile, tlsCertFile, podManifestPath   host.Path

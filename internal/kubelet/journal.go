@@ -19,10 +19,16 @@ const (
 	// NotRegistered begins the error of a kubelet that fails to make its Node.
 	NotRegistered = "Unable to register node"
 	leaseFailed   = `Failed to (ensure|update) lease`
+	// cannotStart is systemd's.
+	cannotStart = `: Failed (at step|to load environment)`
 )
 
 // ExitError returns the line of the journal that says why the kubelet's last run failed, if there is one.
 func (d *Details) ExitError(ctx context.Context, m host.Machine) (redact.Text, error) {
+	if !d.lastExit.IsZero() {
+		lines, err := d.lastWords(ctx, m)
+		return redact.Quote(exitError(lines, d.Unit)), err
+	}
 	// systemd can know of an exit before the journal has that run's lines. An earlier run's error stands in for them
 	// only in a crash loop. A start begins with the test of the unit's conditions, even if it has none.
 	var started time.Duration
@@ -31,6 +37,9 @@ func (d *Details) ExitError(ctx context.Context, m host.Machine) (redact.Text, e
 	}
 	lines, err := m.JournalSince(ctx, "--unit="+d.Unit, started)
 	run := lastFailedRun(lines, d.Unit)
+	if d.Supervisor() != nil {
+		return redact.Quote(cmp.Or(SupervisorError(run), lastMatch(run, regexp.MustCompile(cannotStart)))), err
+	}
 	line := exitError(run, d.Unit)
 	if strings.Contains(line, "CSINode") { // A kubelet gives up on that object when it has no Node to own it.
 		line = cmp.Or(registrationError(run), line)
@@ -45,7 +54,7 @@ func exitError(lines []string, unit string) string {
 	if slices.ContainsFunc(lines, killed.MatchString) {
 		return ""
 	}
-	const fatal = `^([EF]\d{4} |panic: |fatal error: |Error: |\{"ts".*"err":)|: Failed (at step|to load environment)`
+	const fatal = `^([EF]\d{4} |panic: |fatal error: |Error: |\{"ts".*"err":)|` + cannotStart
 	if line := lastMatch(lines, regexp.MustCompile(fatal)); line != "" {
 		return line
 	}
@@ -61,6 +70,14 @@ func exitError(lines []string, unit string) string {
 		}
 	}
 	return ""
+}
+
+// SupervisorError returns a supervisor's own last error. It also takes a line that is no error by its level, since k3s
+// reports what it waits for as information.
+func SupervisorError(lines []string) string {
+	failed := regexp.MustCompile(`^Error: |^panic: |^(time="[^"]*" )?level=(error|fatal|info msg="?Waiting ` +
+		`(to retrieve agent configuration|for containerd startup))`)
+	return regexp.MustCompile(`^time="[^"]*" level=\w+ (msg=)?`).ReplaceAllString(lastMatch(lines, failed), "")
 }
 
 // lastFailedRun cuts lines down to the last run that systemd saw fail, with its line that says so.
@@ -89,11 +106,19 @@ func (k *Kubelet) LeaseError(ctx context.Context, m host.Machine) (redact.Text, 
 	return redact.Quote(lastMatch(lines, regexp.MustCompile(leaseFailed))), err
 }
 
-func (k *Kubelet) processLog(ctx context.Context, m host.Machine) ([]string, error) {
-	if k.PID == 0 {
+// processLog returns the running kubelet's last lines, oldest first.
+func (k *Kubelet) processLog(ctx context.Context, m host.Machine) (texts []string, _ error) {
+	switch {
+	case k.PID == 0:
 		return nil, nil
+	case k.Supervisor() == nil:
+		return m.Journal(ctx, "_PID="+strconv.Itoa(k.PID))
 	}
-	return m.Journal(ctx, "_PID="+strconv.Itoa(k.PID))
+	lines, _ := k.recentLines(ctx, m, recent)
+	for _, line := range slices.Backward(lines) {
+		texts = append(texts, line.Text)
+	}
+	return texts, nil
 }
 
 func registrationError(lines []string) string {

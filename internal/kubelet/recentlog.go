@@ -57,7 +57,7 @@ type Rejection struct {
 
 // RecentLog reads the last minutes of the running kubelet's log, in klog's text format or in JSON.
 func (k *Kubelet) RecentLog(ctx context.Context, m host.Machine) (RecentLog, error) {
-	lines, err := m.RecentLines(ctx, k.PID, recent)
+	lines, err := k.recentLines(ctx, m, recent)
 	isCutShort := errors.Is(err, host.ErrTooMuchOutput)
 	if isCutShort && len(lines) > 0 && time.Since(lines[len(lines)-1].Time) >= leastRecent {
 		err = nil
@@ -79,7 +79,7 @@ func parseRecentLog(lines []host.LogLine) RecentLog {
 	failed := regexp.MustCompile(`"CreatePodSandbox" for "([^"_]+)_([^"(]+)\(([\w-]+)\)" with CreatePodSandboxError: ` +
 		`"(?:Failed to create sandbox for pod "[^"]*": )?(?:rpc error: code = \w+ desc = )?(.*?)(?:""(?: pod=|,"|}|$)|$)`)
 	sandboxID := regexp.MustCompile(`(sandbox|container) "[0-9a-f]{64}"`)
-	rejected := regexp.MustCompile(ownMessage + `Unable to authenticate the request[^"]*` + thenError +
+	rejected := regexp.MustCompile(ownMessage + `Unable to authenticate the request due to an error` + thenError +
 		`\[?(verifying certificate .*?AKID=([0-9A-F:]*) failed: x509: [^"]*unknown authority)`)
 	isError := regexp.MustCompile(`^E\d{4} |^\{"ts".*"err":`)
 	refused := regexp.MustCompile(ownMessage + "(?:" + NotRegistered + "|" + leaseFailed + ")")

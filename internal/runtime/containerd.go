@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -26,6 +27,8 @@ type ContainerdConfig struct {
 	File string
 	// Root and State are the directories in which it keeps its files.
 	Root, State string
+	// SandboxImage is empty if no file names one.
+	SandboxImage string
 	// CRIOff is the line that turns the CRI off, if one does.
 	CRIOff *SettingLine
 	// Secrets are those in the files, which containerd's errors may repeat.
@@ -54,6 +57,24 @@ type configFile struct {
 	Root, State     string
 	Imports         []string
 	DisabledPlugins []string `toml:"disabled_plugins"`
+	Plugins         struct {
+		Old struct {
+			SandboxImage string `toml:"sandbox_image"`
+		} `toml:"io.containerd.grpc.v1.cri"`
+		Images struct {
+			Pinned struct{ Sandbox string } `toml:"pinned_images"`
+		} `toml:"io.containerd.cri.v1.images"`
+	}
+}
+
+// SandboxImageInUse has containerd's own program say which image its files and its defaults come to. It is for version
+// 2, which does not tell that in its status. It returns "" if that fails.
+func (c ContainerdConfig) SandboxImageInUse(ctx context.Context, program string) string {
+	setting := host.ProgramSetting{Env: []string{}}
+	output, _ := host.RunProgram(ctx, setting, program, "--config", c.File, "config", "dump")
+	var settings configFile
+	_ = toml.Unmarshal(output.Stdout, &settings)
+	return settings.Plugins.Images.Pinned.Sandbox
 }
 
 // ReadContainerdConfig reads the settings of a containerd that has those arguments. Beside an error, it returns only
@@ -98,6 +119,7 @@ func (c *ContainerdConfig) addFile(m host.Machine, file string) (imports []strin
 		return nil, fmt.Errorf("%s cannot be parsed", file)
 	}
 	c.Root, c.State = cmp.Or(settings.Root, c.Root), cmp.Or(settings.State, c.State)
+	c.SandboxImage = cmp.Or(settings.Plugins.Images.Pinned.Sandbox, settings.Plugins.Old.SandboxImage, c.SandboxImage)
 	if slices.ContainsFunc(settings.DisabledPlugins, isCRI) {
 		c.CRIOff = findDisabledPlugins(file, text)
 	}

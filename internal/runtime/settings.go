@@ -20,6 +20,8 @@ type Settings struct {
 	Programs     []string
 
 	NetworkConfigDir string
+	// NetworkVersion is the cniVersion of the last network that is loaded, which is that of pods.
+	NetworkVersion string
 	// NetworkError says why the last reading of NetworkConfigDir failed.
 	NetworkError redact.Text
 	// NetworkPrograms are those that the loaded networks run, from one of NetworkProgramDirs.
@@ -77,7 +79,8 @@ func (s *Settings) addNetworks(info []byte) {
 		PluginConfDir string
 		Networks      []struct {
 			Config struct {
-				Plugins []struct {
+				CNIVersion string
+				Plugins    []struct {
 					Network struct {
 						Type string
 						IPAM struct{ Type string }
@@ -89,6 +92,7 @@ func (s *Settings) addNetworks(info []byte) {
 	_ = json.Unmarshal(info, &config)
 	s.NetworkConfigDir, s.NetworkProgramDirs = config.PluginConfDir, config.PluginDirs
 	for _, network := range config.Networks {
+		s.NetworkVersion = redact.Quote(network.Config.CNIVersion).String()
 		for _, plugin := range network.Config.Plugins {
 			programs := []string{plugin.Network.Type}
 			if slices.Contains(standardPlugins, plugin.Network.Type) {

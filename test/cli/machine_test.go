@@ -81,7 +81,8 @@ func (m *machine) link(file, path string) {
 // layOutRuntime starts the runtime, and makes this process look like containerd's.
 func (m *machine) layOutRuntime() {
 	m.Write(systemctl+".containerd.service.out", []byte("LoadState=loaded\nResult=success\n"))
-	for _, absent := range []string{"crio", "k3s-agent", "k3s", "rke2-agent", "rke2-server", "k0sworker"} {
+	for _, absent := range []string{"crio", "k3s-agent", "k3s", "rke2-agent", "rke2-server", "k0sworker",
+		"k0scontroller"} {
 		m.Write(systemctl+"."+absent+".service.out", []byte("LoadState=not-found\n"))
 	}
 	if m.runtime == nil {

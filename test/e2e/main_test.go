@@ -39,6 +39,9 @@ func build(ctx context.Context, dir string) error {
 	if err := program.Build(ctx, dir, "e2e", "../.."); err != nil {
 		return err
 	}
+	if err := program.Build(ctx, dir, "e2e", "-tags=e2e", "./internal/supervisor"); err != nil {
+		return err
+	}
 	_, err := program.BuildForRaces(ctx, filepath.Join(dir, "kubelet-ready"), "e2e", "../..")
 	return err
 }

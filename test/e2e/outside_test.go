@@ -56,6 +56,7 @@ var views = map[string]view{
 	"CNI programs gone":                      always(inDoubt),
 	"CNI directory made again":               always(probe.PodsCannotStart),
 	"CNI plugin that no file names any more": always(inDoubt),
+	"CNI plugin that says it is down":        always(probe.PodsCannotStart),
 	"runc gone":                              always(inDoubt),
 	"plugin awaits an annotation":            always(inDoubt),
 	"sysctl of the runtime's own":            always(inDoubt),

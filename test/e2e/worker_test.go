@@ -81,7 +81,9 @@ func TestWorkersCredential(t *testing.T) {
 func TestWorker(t *testing.T) {
 	part := workerParts(t)
 	for _, f := range workerFaults {
-		part(f.name, f.causeAndRepair)
+		if f.only == "" || f.only == os.Getenv("E2E_CONTAINERD") {
+			part(f.name, f.causeAndRepair)
+		}
 	}
 	for _, o := range oddities {
 		part(o.name, o.showAndUndo)
@@ -92,6 +94,8 @@ func TestWorker(t *testing.T) {
 	part("an exit without a log line", worker.exitWithoutALine)
 	part("a number as a registry's password", worker.spoilRegistryPassword)
 	part("dead webhook before the registration", worker.refuseRegistration)
+	part("sandbox image gone before any pod", worker.loseImageEarly)
+	part("a socket that systemd holds", worker.leaveHeldSocketAlone)
 	part("slow start", worker.startSlowly)
 	part("slow start of the runtime", worker.startRuntimeSlowly)
 	part("expired certificate and stopped runtime", worker.repairTwoFaultsFromOneScreen)

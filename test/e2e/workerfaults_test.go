@@ -16,8 +16,10 @@ import (
 
 // A workerFault is caused for real on the worker, and repaired by what doctor prints.
 type workerFault struct {
-	name   string
-	part   nodePart
+	name string
+	part nodePart
+	// only is the one version of containerd that has this fault, if it is set.
+	only   string
 	cause  func(worker)
 	reason probe.Reason
 	// shows is looked for in the message and the steps.
@@ -194,7 +196,8 @@ var workerFaults = []workerFault{
 		shows:  []string{"not in " + cluster.CNIProgramDir, "ptp", "install -D"},
 	},
 	{
-		name: "CNI directory made again",
+		// A later containerd exits when that directory goes, and so is started again.
+		name: "CNI directory made again", only: "1.6",
 		cause: shell(`cp -r /etc/cni/net.d /etc/cni/new; rm -r /etc/cni/net.d
 			until kubelet-ready doctor -o json | grep -q 'holds no CNI configuration'; do sleep 0.2; done
 			mv /etc/cni/new /etc/cni/net.d`),
@@ -217,11 +220,23 @@ var workerFaults = []workerFault{
 		byHand: shell("chmod +x " + runcOfWorker),
 	},
 	{
+		// containerd 2 asks such a plugin for its status, and earlier ones only run it for a pod.
 		name:   cniTooNew,
 		cause:  replace(cluster.NetworkConfigPath, "0.4.0", "1.1.0"),
 		reason: probe.PodsCannotStart,
-		shows:  []string{"incompatible CNI versions", "set cniVersion"},
+		shows:  []string{"1.1.0", "upgrade the CNI plugins, or set cniVersion"},
 		byHand: replace(cluster.NetworkConfigPath, "1.1.0", "0.4.0"),
+	},
+	{
+		name: "CNI plugin that says it is down", only: "2",
+		cause: each(func(w worker) {
+			w.Write("/run/wrapper", []byte(`#!/bin/sh
+				echo '{"cniVersion": "1.1.0", "code": 50, "msg": "the agent is not reachable"}'; exit 1`))
+			w.Run("install /run/wrapper " + cluster.CNIProgramDir + "/ptp")
+		}, replace(cluster.NetworkConfigPath, "0.4.0", "1.1.0")),
+		reason: probe.PodsCannotStart, takesTime: true,
+		shows:  []string{"the agent is not reachable", "status which a plugin gives of itself", "network plugin's pod"},
+		byHand: each(unwrapNetworkPlugin, replace(cluster.NetworkConfigPath, "1.1.0", "0.4.0")),
 	},
 	{
 		// This and the next are stand-ins, for OVN-Kubernetes and for containerd 2 under a kernel without that sysctl.
@@ -242,7 +257,9 @@ var workerFaults = []workerFault{
 	},
 	{
 		name: "snapshots gone",
-		cause: shell(`ctr -n k8s.io images export /run/images.tar $(ctr -n k8s.io images ls -q | grep -v sha256:)
+		// Without --local, the export of ctr 2.1 is sometimes cut short.
+		cause: shell(`test "$E2E_CONTAINERD" = 1.6 || local=--local
+			ctr -n k8s.io images export $local /run/images.tar $(ctr -n k8s.io images ls -q | grep -v sha256:)
 			rm -r /var/lib/containerd/io.containerd.snapshotter.v1.*/snapshots/*`),
 		reason: probe.PodsCannotStart,
 		shows:  []string{"crictl rmp -fa and crictl rmi -a", "--start-pod"},

@@ -140,7 +140,7 @@ func (w worker) spoilRegistryPassword() {
 	w.Write(cluster.ContainerdConfigPath, []byte(good+
 		"\n[plugins.\"io.containerd.grpc.v1.cri\".registry.configs.\"registry.example\".auth]\npassword = "+password+"\n"))
 	w.Run("systemctl restart containerd || true")
-	w.Run("until journalctl -u containerd | grep -q " + password + "; do sleep 0.2; done")
+	w.Run("until journalctl -u containerd | grep -q -e Password -e " + password + "; do sleep 0.2; done")
 	cluster.Eventually(w.t, "doctor to name the runtime", func() bool {
 		return w.doctor().Reason == probe.RuntimeNotReady
 	})
@@ -170,4 +170,48 @@ func (w worker) refuseRegistration() {
 	w.Run("journalctl -u kubelet -n 200 | grep -q CSINode")
 	w.cluster.Kubectl("delete", "validatingwebhookconfiguration", "nodes")
 	undo()
+}
+
+// loseImageEarly has the runtime's files name the image, and then leaves that to its default.
+func (w worker) loseImageEarly() {
+	w.oracle().clear()
+	wantWarning := func(image string) {
+		cluster.Eventually(w.t, "a warning about "+image, func() bool {
+			return strings.Contains(fmt.Sprint(w.doctor().Warnings), "the sandbox (pause) image "+image)
+		})
+	}
+	w.Run("ctr -n k8s.io images rm " + cluster.SandboxImage)
+	wantWarning(cluster.SandboxImage)
+	w.Run("ctr -n k8s.io images import " + cluster.SandboxArchivePath)
+
+	w.replaceIn(cluster.ContainerdConfigPath, "sandbox_image", "# sandbox_image")
+	w.Run("systemctl restart containerd")
+	wantWarning("registry.k8s.io/pause:3.")
+	w.replaceIn(cluster.ContainerdConfigPath, "# sandbox_image", "sandbox_image")
+	w.Run("systemctl restart containerd")
+	w.awaitWorking()
+}
+
+// leaveHeldSocketAlone has cri-dockerd's units. Its service is a stand-in, which passes calls on to containerd.
+func (w worker) leaveHeldSocketAlone() {
+	const socket, containerd = "/run/cri-dockerd.sock", "/run/containerd/containerd.sock"
+	w.Install("cri-docker.socket", "[Unit]\nDefaultDependencies=no\n[Socket]\nListenStream="+socket+"\nRemoveOnStop=yes\n")
+	w.Install("cri-docker.service", "[Service]\nExecStart=/lib/systemd/systemd-socket-proxyd "+containerd+"\n")
+	w.Install("docker.service", "[Service]\nExecStart=sleep infinity\nExecStartPost=systemctl start containerd\n")
+	w.Run("systemctl daemon-reload; systemctl start cri-docker.socket; systemctl stop containerd")
+	fixture.Contains(w.t, w.doctor().Message, "containerd.service is stopped")
+	if state := w.Show("cri-docker.service", "ActiveState"); state != "inactive" {
+		w.t.Errorf("doctor has left cri-docker.service %s", state)
+	}
+
+	w.Run("systemctl start containerd")
+	each(extraArgs("--container-runtime-endpoint=unix://"+socket), restartKubelet)(w)
+	w.awaitWorking()
+	w.Run("systemctl stop containerd")
+	r := w.doctor()
+	fixture.Contains(w.t, string(r.Reason)+r.Hint, "RuntimeNotReady", "systemctl restart docker cri-docker")
+	fixture.Must(w.t, w.follow(r.Steps, nil))
+	w.awaitWorking()
+	each(noExtraArgs, restartKubelet, shell("systemctl stop cri-docker.socket cri-docker docker"))(w)
+	w.awaitWorking()
 }

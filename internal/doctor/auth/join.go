@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/credential/repair"
-	"github.com/kubelet-ready/kubelet-ready/internal/doctor/check"
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
 )
 
@@ -28,8 +28,7 @@ func (f *Facts) whyNotJoined() *report.Finding {
 			report.OnNode("if it has, "+reach+"; if not, stop kubeadm and go on", ""), repair.PrintJoinCommand, joinAgain)
 	case j.Unit != "":
 		found := report.Because(fmt.Sprintf("%s, though %s has been started", message, j.Unit),
-			report.OnNode("correct what keeps it from joining; its log has more",
-				"journalctl -n 50 --no-pager -u "+check.UnitWord(j.Unit)))
+			report.OnNode("correct what keeps it from joining; its log has more", distro.UnitLog(j.Unit)))
 		if !j.UnitError.IsEmpty() {
 			found.Message += "; its last error is: " + f.Kubelet.Quote(j.UnitError)
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor/check"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
 	"github.com/kubelet-ready/kubelet-ready/internal/kube"
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
@@ -53,7 +54,7 @@ func readJoin(ctx context.Context) Join {
 		return j
 	}
 	if host.Local.Changed(cloudInitLog).After(time.Now().Add(-host.Uptime())) {
-		lines, _ := host.Local.Tail(cloudInitLog)
+		lines, _, _ := host.Local.Tail(cloudInitLog, host.ShortTail)
 		j.KubeadmError = redact.Quote(kubeadmsError(lines))
 	}
 	for _, unit := range joiningUnits {
@@ -63,7 +64,7 @@ func readJoin(ctx context.Context) Join {
 		}
 		if state := u.Get("ActiveState"); state != "" && state != "inactive" {
 			lines, _ := host.Local.Journal(ctx, "--unit="+unit)
-			j.Unit, j.UnitError = unit, redact.Quote(unitsError(lines))
+			j.Unit, j.UnitError = unit, redact.Quote(kubelet.SupervisorError(lines))
 			break
 		}
 	}
@@ -158,15 +159,4 @@ func kubeadmsError(lines []string) string {
 		return found
 	}
 	return found + checks
-}
-
-// unitsError also takes a line that is no error by its level, since k3s reports a rejected password as information.
-func unitsError(lines []string) string {
-	failed := regexp.MustCompile(`level=(error|fatal)|^Error: |Waiting to retrieve agent configuration`)
-	for _, line := range slices.Backward(lines) {
-		if failed.MatchString(line) {
-			return regexp.MustCompile(`^time="[^"]*" level=\w+ (msg=)?`).ReplaceAllString(line, "")
-		}
-	}
-	return ""
 }

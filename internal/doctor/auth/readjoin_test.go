@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 )
 
@@ -30,7 +31,7 @@ func TestErrorOfAJoinIsTheLastAndHasNoToken(t *testing.T) {
 	lines := []string{
 		"level=fatal msg=old", `time="now" level=error msg=bad K10abc::server:hunter2`, "level=info msg=fine",
 	}
-	if got := redact.Quote(unitsError(lines)).String(); got != "bad [redacted]" {
+	if got := redact.Quote(kubelet.SupervisorError(lines)).String(); got != "bad [redacted]" {
 		t.Errorf("got %q", got)
 	}
 }

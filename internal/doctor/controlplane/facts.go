@@ -114,7 +114,7 @@ func (f *Facts) readRuns(ctx context.Context, client *runtime.Client) (map[strin
 func readRun(ctx context.Context, client *runtime.Client, p Pod, container runtime.Container) *Run {
 	run := &Run{Container: container}
 	run.Outcome, _ = client.Outcome(ctx, container.ID)
-	lines, _ := host.Local.Tail(run.LogPath)
+	lines, _, _ := host.Local.Tail(run.LogPath, host.ShortTail)
 	for _, line := range lines {
 		if at, text, ok := runtime.ParseLogLine(line); ok {
 			run.Log = append(run.Log, kubeletinfo.LogEntry{Time: at, Text: text})

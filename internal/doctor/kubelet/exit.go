@@ -18,7 +18,9 @@ import (
 // Exit holds the facts of the host that confirm what a failing kubelet says. Each is zero unless its error is about it.
 type Exit struct {
 	Swaps []string
-	Port  *TakenPort
+	// CgroupV1 is set if the kubelet refuses that, and the machine has it.
+	CgroupV1 bool
+	Port     *TakenPort
 	// Flag is one that the kubelet does not take, and FlagFile the unit's file that has it.
 	Flag, FlagFile string
 	// MissingProgram is the unit's, if it cannot be run.
@@ -30,12 +32,13 @@ func (f *Facts) readExit(ctx context.Context) (e Exit) {
 	if lastError.Matches(regexp.MustCompile(swapIsOn)) {
 		e.Swaps = host.Local.Swaps()
 	}
+	e.CgroupV1 = lastError.Contains(refusesCgroupV1) && host.Local.Lacks("/sys/fs/cgroup/cgroup.controllers")
 	// If the port has been freed, the kubelet's next run has it.
 	if port := ReadTakenPort(ctx, lastError); port != nil && host.Local.ServiceOf(port.Owner.PID) != k.Unit {
 		e.Port = port
 	}
 	if flag := lastError.Names(regexp.MustCompile(badFlag)); flag != nil {
-		e.Flag, e.FlagFile = flag[0], k.FileThatSets(host.Local, flag[0])
+		e.Flag, e.FlagFile = flag[0], k.PlaceOfFlag(host.Local, flag[0])
 	}
 	if program := k.ProgramNotRun; strings.HasPrefix(program, "/") && host.Local.LacksProgram(program, nil) {
 		e.MissingProgram = program
@@ -50,6 +53,9 @@ func (f *Facts) ExitCause() *report.Finding {
 		return nil
 	}
 	switch e := f.Exit; {
+	case e.MissingProgram != "" && f.Supervisor() != nil:
+		return report.Because(fmt.Sprintf("%s is missing or not executable", e.MissingProgram),
+			report.OnNode("reinstall "+f.Distro().Name, ""))
 	case e.MissingProgram != "":
 		return report.Because(fmt.Sprintf("its binary, %s, is missing or not executable", e.MissingProgram),
 			report.OnNode("reinstall the kubelet, or correct its path in the unit's ExecStart", ""), check.ReloadSystemd)
@@ -57,11 +63,16 @@ func (f *Facts) ExitCause() *report.Finding {
 		return report.Because("swap is on: "+strings.Join(e.Swaps, ", "),
 			report.OnNode("turn swap off", f.Host.IfInstalled("swapoff -a")),
 			report.OnNode("keep it off after a boot: remove it from /etc/fstab, or from whatever turns it on", ""))
+	case e.CgroupV1 && f.Config.Value != nil:
+		return report.Because("this machine has cgroup v1, which a kubelet refuses by default from 1.35 on",
+			report.OnNode("boot it with cgroup v2, by systemd.unified_cgroup_hierarchy=1 on the kernel's command line; "+
+				"or, until then, set "+f.Config.Value.Place("failCgroupV1")+" to false", ""))
 	case e.Port != nil:
 		return e.Port.Conflict("the kubelet")
 	case e.FlagFile != "":
 		return report.Because(fmt.Sprintf("the flag %s is set in %s", e.Flag, e.FlagFile),
 			report.OnNode(fmt.Sprintf("remove or correct %s in %s", e.Flag, e.FlagFile), ""), check.ReloadSystemd)
+	case f.Supervisor() != nil: // It writes the files that the cases below are about.
 	case f.Config.Value == nil && f.Process.Value.Kubeconfig != "":
 		return f.configIsUnusable()
 	case errors.Is(f.ClientCA.Err, fs.ErrNotExist) && f.LastError.Value.Contains(f.Config.Value.ClientCAFile):

@@ -86,7 +86,17 @@ func (f *Facts) Started() time.Time { return f.Now().Add(-f.Process.Value.Age) }
 func (f *Facts) Distro() distro.Distribution { return f.Credential.Files.Distro() }
 
 // ConfigIsNewer reports whether the running kubelet may hold other settings than its files do.
-func (f *Facts) ConfigIsNewer() bool { return f.Runs() && f.Config.Value.Changed.After(f.Started()) }
+func (f *Facts) ConfigIsNewer() bool {
+	return f.Runs() && f.Supervisor() == nil && f.Config.Value.Changed.After(f.Started())
+}
+
+// Supervisor returns the one that runs the kubelet, or nil.
+func (f *Facts) Supervisor() *distro.Supervisor {
+	if f.Process.Value == nil {
+		return nil
+	}
+	return f.Process.Value.Supervisor()
+}
 
 // HeartbeatIsLive reports whether the Lease is in date and was renewed since the kubelet started, if that is known.
 func (f *Facts) HeartbeatIsLive() bool {

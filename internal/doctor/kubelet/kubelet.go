@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"regexp"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor/check"
 	"github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
@@ -41,6 +42,8 @@ func (f *Facts) checkKubelet() report.Result {
 		seen += fmt.Sprintf("; restarts: %d", k.Restarts)
 	}
 	switch {
+	case k.AwaitsSupervisor:
+		return f.Starting(k.Unit + " is still starting, and has yet to start the kubelet")
 	case k.State != kubelet.Running:
 		return report.Fail(seen, report.KubeletNotRunning, f.describeExit(), f.stepsToStart()...)
 	case f.isStarting():
@@ -56,7 +59,7 @@ func (f *Facts) checkKubelet() report.Result {
 	switch err := f.Config.Err; {
 	case errors.Is(err, kubelet.ErrFlagsHidden):
 		r.NotSeen = f.describeConfigErr()
-	case errors.Is(err, fs.ErrPermission):
+	case errors.Is(err, fs.ErrPermission), err != nil && f.Supervisor() != nil:
 		unread = append(unread, f.describeConfigErr())
 	case err != nil:
 		unread = append(unread, f.describeConfigErr())
@@ -103,7 +106,10 @@ func (f *Facts) describeExit() string {
 	if k.State == kubelet.CrashLooping {
 		message = "the kubelet is in a crash loop"
 	} else if k.Restarting {
-		message = "the kubelet has just exited, and systemd is about to restart it"
+		message = "the kubelet has just exited, and is about to be restarted"
+	}
+	if k.SupervisorFails() && !k.SupervisorRuns() {
+		message += ", along with " + k.Unit
 	}
 	switch found := f.ExitCause(); {
 	case found != nil:
@@ -123,14 +129,23 @@ func (f *Facts) describeExit() string {
 func (f *Facts) stepsToStart() []report.Step {
 	k := f.Process.Value
 	start := report.OnNode("start the kubelet", "systemctl start "+check.UnitWord(k.Unit))
+	log := f.Distro().Log
+	if k.SupervisorFails() {
+		log = distro.UnitLog(k.Unit)
+	}
 	switch found := f.ExitCause(); {
 	case found != nil:
 		return f.ThenRestart(found.Steps...)
 	case k.Restarting && k.State == kubelet.Stopped && f.LastError.Value.IsEmpty():
 		const text = "unless you know why it exited, read its log; run doctor again if it does not stay up"
-		return []report.Step{report.OnNode(text, f.Distro().Log), f.WaitStep()}
+		return []report.Step{report.OnNode(text, log), f.WaitStep()}
 	case f.Fails():
-		return f.ThenRestart(report.OnNode("correct what makes the kubelet exit; its log has more", f.Distro().Log))
+		text := "correct what makes the kubelet exit; its log has more"
+		if s := f.Supervisor(); s != nil {
+			text = "correct what keeps the kubelet from running; its settings come from " + s.Kubelet.Settings +
+				", and this log has more"
+		}
+		return f.ThenRestart(report.OnNode(text, log))
 	case k.Masked:
 		const text = "unmask the kubelet, unless it was masked on purpose"
 		return []report.Step{report.OnNode(text, "systemctl unmask "+check.UnitWord(k.Unit)), start, f.WaitStep()}

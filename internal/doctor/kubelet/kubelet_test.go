@@ -100,6 +100,7 @@ func TestRepairNeedsAFactOfTheHost(t *testing.T) {
 	given.Run(t, "kubelet", map[string]given.Case{
 		"swap":                  fails("swapoff -a", "", given.SwapOn),
 		"swap in the log alone": fails("journalctl", "swapoff", given.CrashingWith("swap is on")),
+		"cgroup v1":             fails("failCgroupV1 in", "", exit(kubelet.Exit{CgroupV1: true})),
 		"port of a service": fails("disable --now k3s", "",
 			exit(kubelet.Exit{Port: &kubelet.TakenPort{Owner: owner, Unit: "k3s.service"}})),
 		"port of a process": fails("process 9, k3s", "disable", exit(kubelet.Exit{Port: &kubelet.TakenPort{Owner: owner}})),

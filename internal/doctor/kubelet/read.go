@@ -33,6 +33,7 @@ func Unread(opts credential.Options) Facts {
 // seen a moment ago, restarts is how often systemd had restarted it by then.
 func ReadFiles(ctx context.Context, opts credential.Options, restarts int) Facts {
 	source := credential.NewSource(ctx, &opts)
+	findSupervised(ctx, source)
 	f := Facts{
 		awaitLog: startReadingLog(ctx, source.Kubelet),
 		Host:     check.ReadHost(opts.CanSeeKubelet()),
@@ -59,6 +60,21 @@ func ReadFiles(ctx context.Context, opts credential.Options, restarts int) Facts
 	return f
 }
 
+// findSupervised replaces a kubelet that does not run, or none, with that of the distribution's supervisor.
+func findSupervised(ctx context.Context, source *credential.Source) {
+	k := source.Kubelet
+	isSettled := source.KubeletErr != nil || (k != nil && k.State == kubelet.Running)
+	if isSettled || !source.Options.CanSeeKubelet() || !host.Local.HasSystemd() {
+		return
+	}
+	files := source.Read()
+	if d := files.Distro(); d.Supervisor != nil && !errors.Is(files.Err, kubeconfig.ErrMissing) {
+		if supervised, err := kubelet.FindSupervised(ctx, host.Local, d); supervised != nil || err != nil {
+			source.Kubelet, source.KubeletErr = supervised, err
+		}
+	}
+}
+
 func inspect(ctx context.Context, source *credential.Source) (*kubelet.Details, error) {
 	k := source.Kubelet
 	switch {
@@ -76,7 +92,7 @@ func inspect(ctx context.Context, source *credential.Source) (*kubelet.Details, 
 		return nil, NotVisible("no kubelet can be seen among systemd's services")
 	}
 	// A script can hide the flags of a unit whose state is plain to see.
-	isTheUnit := files.Distro().UsesKubeletService() || k.Unit == distro.CanonicalUnit
+	isTheUnit := files.Distro().UsesKubeletService() || k.Unit == distro.CanonicalUnit || k.Supervisor() != nil
 	flagsHidden := k.Kubeconfig == "" && source.Options.Kubeconfig == "" && isTheUnit
 	switch {
 	case files.Kubelet == nil && !flagsHidden:
@@ -90,6 +106,9 @@ func inspect(ctx context.Context, source *credential.Source) (*kubelet.Details, 
 func (f *Facts) readConfig() {
 	f.Config = check.Read(f.Process.Value.ReadConfig(host.Local))
 	config := f.Config.Value
+	if s := f.Supervisor(); config != nil && s != nil {
+		config.GeneratedFrom = s.Kubelet.Settings
+	}
 	if config != nil && config.ClientCAFile != "" {
 		f.ClientCA = check.Read(host.Local.ReadFile(config.ClientCAFile))
 	}
@@ -104,15 +123,16 @@ func (f *Facts) readConfig() {
 func startReadingLog(ctx context.Context, k *kubelet.Kubelet) func() check.Fact[kubelet.RecentLog] {
 	read := sync.OnceValue(func() check.Fact[kubelet.RecentLog] {
 		empty := kubelet.RecentLog{Empty: true}
-		switch {
-		case k == nil || k.State != kubelet.Running:
+		if k == nil || k.State != kubelet.Running {
 			return check.Read(empty, nil)
-		case k.PID == 0 || len(distro.InUnit(k.Unit, "").Units) > 0: // Those distributions' supervisors take its output.
-			return check.Read(empty, NotVisible("cannot find the kubelet's journal entries"))
 		}
 		ctx, cancel := context.WithTimeout(ctx, check.AnswerTime)
 		defer cancel()
-		return check.Read(k.RecentLog(ctx, host.Local))
+		log, err := k.RecentLog(ctx, host.Local)
+		if errors.Is(err, kubelet.ErrNoLog) {
+			return check.Read(empty, NotVisible(err.Error()))
+		}
+		return check.Read(log, err)
 	})
 	go read()
 	return read

@@ -3,6 +3,7 @@ package pods
 import (
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -58,6 +59,14 @@ func (f *Facts) networkNotReady() *report.Finding {
 		return report.Because(message, f.stepToListPods(),
 			report.OnControlPlane("if that pod is not there, install a network plugin; if it fails, read its log; "+
 				"if it runs, delete it, so that a new one writes the configuration again", ""))
+	case status.NetworkError.IsEmpty() && status.NetworkFault.Matches(regexp.MustCompile(pluginLacksStatus)):
+		message += fmt.Sprintf("; %s has the cniVersion %s, for which each plugin is asked for its status, "+
+			"and one is too old for that", slices.Min(configs), status.NetworkVersion)
+		return report.Because(message,
+			report.OnNode("upgrade the CNI plugins, or set cniVersion to 1.0.0 in whatever writes that file", ""))
+	case status.NetworkError.IsEmpty():
+		return report.Because(message+"; that is the status which a plugin gives of itself", f.stepToListPods(),
+			report.OnControlPlane("read that pod's log, and repair what the plugin lacks", ""))
 	case status.NetworkError.Contains(noCNIConfig):
 		message += fmt.Sprintf("; it has not noticed %s, as happens once that directory has been removed",
 			slices.Min(configs))

@@ -4,9 +4,13 @@ package pods
 const (
 	runtimeCrashed = `^containerd: |level=fatal|^panic: `
 	criDidNotLoad  = `failed to load plugin.*\.cri`
+	runtimeStarts  = `msg="starting containerd"`
 	stillLoading   = "not initialized yet"
 	noCNIConfig    = "no network config found"
 )
+
+// pluginLacksStatus matches the answers of CNI plugins that do not know the command STATUS.
+const pluginLacksStatus = `missing containerID|unknown CNI_COMMAND|incompatible CNI version`
 
 // needsCRIv1 is in the error of a kubelet whose runtime is too old.
 const needsCRIv1 = "runtime.v1."
@@ -21,7 +25,7 @@ const (
 // They match only the start of an error, which no pod can write.
 const (
 	// imageStage has the sandbox image as its group.
-	imageStage   = `^(?:failed to start sandbox: )?(?:failed to get sandbox image|failed pulling image) "([\w.:/@-]+)"`
+	imageStage   = `^(?:failed to start sandbox: )?failed (?:to get sandbox|to pull|pulling) image "([\w.:/@-]+)"`
 	networkStage = `^\[?(?:failed to setup network for sandbox|failed to create pod network sandbox|` +
 		`failed to set up sandbox container network)`
 )

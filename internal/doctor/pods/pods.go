@@ -1,7 +1,6 @@
 package pods
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 
@@ -64,10 +63,8 @@ func (f *Facts) startPodStep() report.Step {
 		name = e.Answer.NodeName()
 	}
 	step := report.StartPodStep(name)
-	if f.Runtime != nil && name != "" {
-		if image := cmp.Or(f.Runtime.Status.SandboxImage, f.Sandboxes.MissingImage); image != "" {
-			step.Command += " --image " + report.ShellQuote(image)
-		}
+	if image := f.Sandboxes.Image; image != "" && name != "" {
+		step.Command += " --image " + report.ShellQuote(image)
 	}
 	return step
 }
@@ -148,7 +145,7 @@ func (f *Facts) imageYetToBePulled() *report.Finding {
 
 func (f *Facts) stepsToGetImage() []report.Step {
 	r, text := f.Runtime, "let the node reach that image's registry"
-	if file := r.Config.Value.File; file != "" {
+	if file := r.placeOf(r.Config.Value.File); file != "" {
 		text += fmt.Sprintf(", or name a sandbox image that it can pull in %s and restart %s", file, r.Name)
 	}
 	if r.Name == "containerd" && f.Kubelet.Host.IfInstalled("ctr") != "" {

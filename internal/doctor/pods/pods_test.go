@@ -83,6 +83,7 @@ func TestPods(t *testing.T) {
 		"no network plugin":           fails("spec.nodeName=node-1", noNetwork("no network config found")),
 		"network file not noticed":    fails("restart containerd", noNetwork("no network config found", "/a.conf")),
 		"network file broken":         fails("correct /a.conf", noNetwork("bad JSON", "/b.conf", "/a.conf")),
+		"plugin that is down":         fails("status which a plugin gives", noNetwork("", "/a.conf")),
 		"CNI programs in no place":    fails("kubernetes-cni", noPrograms),
 		"image never asked for":       warns("the sandbox (pause) image", noImage),
 		"image that cannot be pulled": fails("cannot be pulled", noImage, sandboxFails("failed to pull pause:3")),
@@ -100,6 +101,8 @@ func TestPods(t *testing.T) {
 		"a risky pod's words about the image": warns("a pod", noImage, riskyPodFails("level: failed to pull pause:3")),
 		"a risky pod at the image's stage": fails("cannot be pulled",
 			noImage, riskyPodFails(`failed to get sandbox image "pause:3"`)),
+		"a network plugin's own pod on a new node, in the words of containerd 2.3": fails("cannot be pulled",
+			noImage, noNetwork("no network config found"), riskyPodFails(`failed to pull image "pause:3": not found`)),
 
 		"a plain pod's network":    fails("network plugin's pod", sandboxFails(networkError)),
 		"any error of a plain pod": fails("nodes node-1 --start-pod", sandboxFails("sysctl")),

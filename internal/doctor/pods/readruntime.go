@@ -8,9 +8,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor/check"
 	"github.com/kubelet-ready/kubelet-ready/internal/host"
+	kubeletinfo "github.com/kubelet-ready/kubelet-ready/internal/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/internal/report/redact"
 	"github.com/kubelet-ready/kubelet-ready/internal/runtime"
 )
@@ -23,6 +27,10 @@ type Runtime struct {
 	// Process is the one that listens at Socket, and Unit the service that runs it or should. Each may be zero.
 	Process host.Process
 	Unit    string
+	// Child is set if the runtime is the kubelet's supervisor's own, which Unit then is.
+	Child *distro.Child
+	// Behind is a service that the runtime passes its calls on to, or "".
+	Behind string
 	// Config is zero for another runtime than containerd.
 	Config check.Fact[runtime.ContainerdConfig]
 
@@ -37,17 +45,42 @@ type Runtime struct {
 	Active, Masked, Disabled, Failed bool
 	// Activating is set while systemd waits for the unit's first start to end.
 	Activating bool
+	// IsIdle is set if systemd holds the socket, and would start Unit for a call.
+	IsIdle bool
 	// LastError is the line of its log that says why it has failed, or why it has no CRI.
 	LastError redact.Text
 	// Other is a socket at which a runtime does answer, and EndpointFile the file that gives the kubelet Socket.
 	Other, EndpointFile string
 }
 
-// usualRuntimes are the sockets of the usual runtimes, with their services.
-var usualRuntimes = []struct{ socket, unit string }{
-	{"/run/containerd/containerd.sock", "containerd.service"},
-	{"/run/crio/crio.sock", "crio.service"},
-	{"/run/cri-dockerd.sock", "cri-docker.service"},
+// A usualRuntime is the socket of one of the usual runtimes, with its service.
+type usualRuntime struct {
+	socket, unit string
+	// socketUnit may hold the socket for that service. behind is another service that it needs.
+	socketUnit, behind string
+}
+
+var usualRuntimes = []usualRuntime{
+	{socket: "/run/containerd/containerd.sock", unit: "containerd.service"},
+	{socket: "/run/crio/crio.sock", unit: "crio.service"},
+	{"/run/cri-dockerd.sock", "cri-docker.service", "cri-docker.socket", "docker.service"},
+}
+
+// usualAt returns zero for a socket that is none of theirs.
+func usualAt(socket string) usualRuntime {
+	if i := slices.IndexFunc(usualRuntimes, func(u usualRuntime) bool { return sameSocket(u.socket, socket) }); i >= 0 {
+		return usualRuntimes[i]
+	}
+	return usualRuntime{}
+}
+
+// isIdle reports whether a connection to the socket would start the service.
+func (u usualRuntime) isIdle(ctx context.Context) bool {
+	if u.socketUnit == "" || host.Local.Lacks(u.socket) {
+		return false
+	}
+	socket, _ := host.Local.Unit(ctx, u.socketUnit)
+	return socket.Get("SubState") == "listening"
 }
 
 // FindRuntime reads all that needs no answer from the runtime. It leaves Runtime nil if there is none to ask.
@@ -61,6 +94,9 @@ func (f *Facts) findRuntime(ctx context.Context) *Runtime {
 	if config.RuntimeEndpoint == "" && !host.Local.Lacks("/var/lib/dockershim") {
 		return nil
 	}
+	if s := f.Kubelet.Supervisor(); s != nil && sameSocket(s.Socket, config.RuntimeSocket()) {
+		return f.runtimeOfSupervisor(ctx, s)
+	}
 	r := runtimeAt(ctx, config.RuntimeSocket())
 	if !r.isDown() {
 		return r
@@ -73,18 +109,37 @@ func (f *Facts) findRuntime(ctx context.Context) *Runtime {
 		inUse.NextSocket = r.Socket
 		return inUse
 	}
-	r.EndpointFile = cmp.Or(k.FileThatSets(host.Local, "--container-runtime-endpoint"),
+	r.EndpointFile = cmp.Or(k.PlaceOfFlag(host.Local, "--container-runtime-endpoint"),
 		config.File("containerRuntimeEndpoint"))
 	return r
 }
 
+func (f *Facts) runtimeOfSupervisor(ctx context.Context, s *distro.Supervisor) *Runtime {
+	k := f.Kubelet.Process.Value
+	r := &Runtime{Socket: s.Socket, Unit: k.Unit, Child: &s.Runtime}
+	r.Process, r.Err = host.Local.SocketOwner(ctx, r.Socket)
+	r.Activating = r.isDown() && (k.AwaitsSupervisor || (s.HoldsKubelet && f.Kubelet.Runs() && k.Age < check.SlowStartTime))
+	args := s.Runtime.Args
+	if command := host.Local.Command(r.Process.PID); len(command) > 1 { // k3s's containerd overwrites its own.
+		args = command[1:]
+	}
+	r.Config = check.Read(runtime.ReadContainerdConfig(host.Local, args))
+	return r
+}
+
 func runtimeAt(ctx context.Context, socket string) *Runtime {
-	r := &Runtime{Socket: socket}
-	r.Process, r.Err = host.Local.SocketOwner(ctx, socket)
+	usual := usualAt(socket)
+	r := &Runtime{Socket: socket, Behind: usual.behind, IsIdle: usual.isIdle(ctx), Err: syscall.ECONNREFUSED}
+	if !r.IsIdle {
+		r.Process, r.Err = host.Local.SocketOwner(ctx, socket)
+	}
 	r.Unit = host.Local.ServiceOf(r.Process.PID)
+	if r.Unit == "" && r.Process.Name == "systemd" {
+		r.Unit = usual.unit
+	}
 	command := host.Local.Command(r.Process.PID)
 	if r.isDown() {
-		command = r.readUnit(ctx)
+		command = r.readUnit(ctx, usual.unit)
 	}
 	if r.Process.Name == "containerd" || (r.isDown() && r.Unit == "containerd.service") {
 		// containerd may come after a program that runs it.
@@ -96,21 +151,18 @@ func runtimeAt(ctx context.Context, socket string) *Runtime {
 
 // readUnit fills in the usual service of a socket at which nothing listens, if the node has it. It returns that
 // service's command.
-func (r *Runtime) readUnit(ctx context.Context) []string {
-	for _, usual := range usualRuntimes {
-		if !sameSocket(usual.socket, r.Socket) {
-			continue
-		}
-		u, _ := host.Local.Unit(ctx, usual.unit)
-		if state := u.Get("LoadState"); state != "" && state != "not-found" {
-			r.Unit, r.Masked, r.Disabled = usual.unit, state == "masked", u.Get("UnitFileState") == "disabled"
-			r.Active = u.Get("ActiveState") == "active"
-			r.Activating = u.Get("SubState") == "start" && u.Number("NRestarts") == 0
-			r.Failed = cmp.Or(u.Get("Result"), "success") != "success"
-		}
-		return strings.Fields(u.CommandLine())
+func (r *Runtime) readUnit(ctx context.Context, name string) []string {
+	if name == "" {
+		return nil
 	}
-	return nil
+	u, _ := host.Local.Unit(ctx, name)
+	if state := u.Get("LoadState"); state != "" && state != "not-found" {
+		r.Unit, r.Masked, r.Disabled = name, state == "masked", u.Get("UnitFileState") == "disabled" && !r.IsIdle
+		r.Active = u.Get("ActiveState") == "active"
+		r.Activating = u.Get("SubState") == "start" && u.Number("NRestarts") == 0
+		r.Failed = cmp.Or(u.Get("Result"), "success") != "success"
+	}
+	return strings.Fields(u.CommandLine())
 }
 
 func sameSocket(inRun, other string) bool {
@@ -122,7 +174,7 @@ func otherSocket(ctx context.Context, not string) string {
 	ctx, cancel := context.WithTimeout(ctx, check.AnswerTime/3)
 	defer cancel()
 	for _, usual := range usualRuntimes {
-		if sameSocket(usual.socket, not) {
+		if sameSocket(usual.socket, not) || usual.isIdle(ctx) {
 			continue
 		}
 		client := runtime.NewClient(usual.socket)
@@ -147,19 +199,20 @@ func (f *Facts) AskRuntime(ctx context.Context, client *runtime.Client) {
 		r.Status, r.Err = client.Status(calls)
 	}
 	if r.Err != nil {
-		r.LastError = redact.Quote(r.readLastError(ctx))
+		r.LastError = redact.Quote(f.readLastRuntimeError(ctx))
 		return
 	}
 
 	r.ImageDirs, _ = client.ImageDirs(calls) // The settings name the main directories without it.
 }
 
-func (r *Runtime) readLastError(ctx context.Context) string {
+func (f *Facts) readLastRuntimeError(ctx context.Context) string {
 	var pattern string
+	r := f.Runtime
 	switch {
 	case r.Unit == "":
 		return ""
-	case r.Failed:
+	case r.Failed, r.Child != nil && r.isDown():
 		pattern = runtimeCrashed
 	case errors.Is(r.Err, runtime.ErrUnimplemented) && r.Config.Value.CRIOff == nil:
 		pattern = criDidNotLoad
@@ -168,10 +221,27 @@ func (r *Runtime) readLastError(ctx context.Context) string {
 	}
 	ctx, cancel := context.WithTimeout(ctx, check.AnswerTime)
 	defer cancel()
-	lines, _ := host.Local.Journal(ctx, "--unit="+r.Unit)
-	slices.Reverse(lines)
+	var lines []string
+	if r.Child == nil {
+		lines, _ = host.Local.Journal(ctx, "--unit="+r.Unit)
+		slices.Reverse(lines)
+	} else {
+		lines = f.readLogOfChild(ctx)
+	}
 	if i := slices.IndexFunc(lines, regexp.MustCompile(pattern).MatchString); i >= 0 {
 		return regexp.MustCompile(`^time="[^"]*" level=\w+ `).ReplaceAllString(lines[i], "")
 	}
 	return ""
+}
+
+// readLogOfChild returns the lines of the last run of a supervisor's runtime, newest first. Its log outlives that run.
+func (f *Facts) readLogOfChild(ctx context.Context) (texts []string) {
+	within := max(time.Minute, f.Runtime.Process.Age)
+	lines, _ := kubeletinfo.ChildLog(ctx, host.Local, *f.Runtime.Child, f.Kubelet.Process.Value.SupervisorPID(), within)
+	for _, line := range lines {
+		if texts = append(texts, line.Text); strings.Contains(line.Text, runtimeStarts) {
+			break
+		}
+	}
+	return texts
 }

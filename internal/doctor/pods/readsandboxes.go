@@ -27,8 +27,8 @@ type Sandboxes struct {
 
 	// MissingFiles has those of the host's files that every sandbox needs. It is read only if there are Failures.
 	MissingFiles []string
-	// MissingImage is the sandbox image, if it is not on the node.
-	MissingImage string
+	// Image is the sandbox image, if that is known. MissingImage is the same, if it is not on the node.
+	Image, MissingImage string
 	// ImageErr is set if the runtime did not say whether it is.
 	ImageErr error
 	// MissingProgram is one with which the runtime runs every pod, if that is not on the runtime's PATH.
@@ -83,12 +83,7 @@ func (f *Facts) ReadSandboxes(ctx context.Context, client *runtime.Client) {
 	if f.Kubelet.Config.Value.CgroupDriver != r.Status.CgroupDriver {
 		p.RuntimeTellsDriver = client.TellsCgroupDriver(ctx)
 	}
-	if image := sandboxImage(r, failures); image != "" {
-		var present bool
-		if present, p.ImageErr = client.HasImage(ctx, image); p.ImageErr == nil && !present {
-			p.MissingImage = image
-		}
-	}
+	p.readImage(ctx, client, r, failures)
 	sandboxes, err := client.Sandboxes(ctx)
 	if err == nil {
 		p.Failures = f.stillFailing(failures, sandboxes)
@@ -152,18 +147,32 @@ func missingPrograms(names, dirs []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !host.Local.LacksProgram(name, dirs) })
 }
 
-// sandboxImage returns the image that the runtime names in its settings or, failing that, in an error.
-func sandboxImage(r *Runtime, failures []kubeletinfo.SandboxFailure) string {
-	if r.Status.SandboxImage != "" {
-		return r.Status.SandboxImage
+// readImage takes the sandbox image from the runtime's status, from its files or, failing those, from an error.
+func (p *Sandboxes) readImage(ctx context.Context, client *runtime.Client, r *Runtime,
+	failures []kubeletinfo.SandboxFailure,
+) {
+	isPresent := func(image string) (present bool) {
+		if p.Image = image; image != "" {
+			present, p.ImageErr = client.HasImage(ctx, image)
+		}
+		return present
 	}
-	named := regexp.MustCompile(imageStage)
+	image, config := r.Status.SandboxImage, r.Config.Value
+	if image == "" && config.File != "" {
+		// To start a program takes as long as all the rest, so that is done only if the files name no image that is there.
+		if isPresent(config.SandboxImage) {
+			return
+		}
+		image = config.SandboxImageInUse(ctx, host.Local.Executable(r.Process.PID))
+	}
 	for _, failure := range failures {
-		if names := failure.Error.Names(named); names != nil {
-			return names[0]
+		if names := failure.Error.Names(regexp.MustCompile(imageStage)); names != nil && image == "" {
+			image = names[0]
 		}
 	}
-	return ""
+	if !isPresent(image) && p.ImageErr == nil {
+		p.MissingImage = image
+	}
 }
 
 // stillFailing leaves out the pods that have gone from the node, or have been given a sandbox since.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/kubelet-ready/kubelet-ready/internal/distro"
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor/check"
 	"github.com/kubelet-ready/kubelet-ready/internal/doctor/kubelet"
 	"github.com/kubelet-ready/kubelet-ready/internal/report"
@@ -23,6 +24,8 @@ func (f *Facts) checkRuntime() report.Result {
 	case errors.Is(r.Err, fs.ErrPermission):
 		return report.CouldNotLook(report.Undetermined, "this user may not connect to the container runtime at "+r.Socket,
 			report.OnNode("run this as root", ""))
+	case f.runtimeAwaitsKubelet():
+		return report.Blocked()
 	}
 	found := f.runtimeFault()
 	if found == nil {
@@ -33,7 +36,7 @@ func (f *Facts) checkRuntime() report.Result {
 					"it now names %s, where nothing listens", r.NextSocket),
 				report.OnNode("before the kubelet's next start, set containerRuntimeEndpoint back to unix://"+r.Socket, ""))
 		}
-		if syntax, isBroken := errors.AsType[*runtime.ConfigSyntaxError](r.Config.Err); isBroken {
+		if syntax, isBroken := errors.AsType[*runtime.ConfigSyntaxError](r.Config.Err); isBroken && r.Child == nil {
 			result.Warn(report.RuntimeNotReady,
 				"containerd runs with the settings that it read at its start, and its next start will fail: "+syntax.Error(),
 				report.OnNode("correct that line before containerd or the machine restarts", ""))
@@ -51,17 +54,27 @@ func (f *Facts) checkRuntime() report.Result {
 		return result
 	}
 	restart := f.Kubelet.RestartStep()
-	if f.Kubelet.ExitMayMatch(kubelet.RuntimeErrors) && !slices.Contains(found.Steps, restart) {
+	if f.Kubelet.ExitMayMatch(kubelet.RuntimeErrors) && r.Child == nil && !slices.Contains(found.Steps, restart) {
 		found.Steps = append(found.Steps, restart)
 	}
 	return report.Fail(r.Socket, report.RuntimeNotReady, found.Message, f.Kubelet.ThenWaitForDoctor(found.Steps...)...)
+}
+
+// runtimeAwaitsKubelet reports whether the runtime is down only since whatever starts it is.
+func (f *Facts) runtimeAwaitsKubelet() bool {
+	r, k := f.Runtime, f.Kubelet
+	if r.Child == nil || !r.isDown() {
+		return r.IsIdle && !r.Failed && !r.Masked && !k.Runs() && !k.Fails()
+	}
+	endedIt := !k.LastError.Value.IsEmpty() && k.ExitMayMatch(kubelet.RuntimeErrors)
+	return !r.Activating && k.Process.Value.SupervisorFails() && !endedIt
 }
 
 // isStarting reports whether the runtime is still loading its containers, which a restart would only begin again.
 func (r *Runtime) isStarting() bool {
 	young := r.Process.Age > 0 && r.Process.Age < check.SlowStartTime
 	failure, _ := errors.AsType[runtime.Failure](r.Err)
-	return r.Activating || (young && failure.Contains(stillLoading))
+	return (r.Activating && r.LastError.IsEmpty()) || (young && failure.Contains(stillLoading))
 }
 
 // withoutRuntime returns the result of a check that needs the runtime, where none was asked.
@@ -127,6 +140,13 @@ func (f *Facts) whyRuntimeIsDown() *report.Finding {
 		message += fmt.Sprintf("; %s is masked", r.Unit)
 		const text = "unmask it, unless it was masked on purpose"
 		steps = append(steps, report.OnNode(text, "systemctl unmask "+unit))
+	case r.Child != nil:
+		message += fmt.Sprintf("; %s runs that containerd", r.Unit)
+		if syntax != nil {
+			message += "; " + syntax.Error()
+		}
+		steps = append(steps, report.OnNode("correct what makes it exit; its settings come from "+r.Child.Settings+
+			", and this log has more", r.stepToReadLog().Command))
 	case syntax != nil:
 		message += "; " + syntax.Error()
 		steps = append(steps, report.OnNode(fmt.Sprintf("correct line %d of %s", syntax.Line, syntax.File), ""))
@@ -147,7 +167,7 @@ func (f *Facts) whyRuntimeIsDown() *report.Finding {
 	if r.Disabled {
 		steps = append(steps, report.OnNode("enable it, so that it starts at every boot", "systemctl enable "+unit))
 	}
-	steps = append(steps, report.OnNode("start the container runtime", "systemctl restart "+unit))
+	steps = append(steps, report.OnNode("start the container runtime", r.stepToRestart().Command))
 	return report.Because(message, steps...)
 }
 
@@ -157,8 +177,8 @@ func (f *Facts) whyNoCRI() *report.Finding {
 	switch line := r.Config.Value.CRIOff; {
 	case line != nil:
 		message += fmt.Sprintf(": disabled_plugins turns it off, at line %d of %s", line.Number, line.File)
-		step := report.OnNode("take the CRI out of disabled_plugins in "+line.File, "")
-		if line.Whole {
+		step := report.OnNode("take the CRI out of disabled_plugins in "+r.placeOf(line.File), "")
+		if line.Whole && r.Child == nil {
 			// A comment loses nothing, so it needs no copy of the file, and a second run finds nothing to change.
 			script := fmt.Sprintf(`%d s/^\s*disabled_plugins/# &/`, line.Number)
 			step = report.OnNode("comment that line out",
@@ -175,18 +195,39 @@ func (f *Facts) whyNoCRI() *report.Finding {
 		r.stepToReadLog().Command))
 }
 
+// placeOf says where a user changes what a file of the runtime's holds.
+func (r *Runtime) placeOf(file string) string {
+	if r.Child != nil {
+		return r.Child.Settings
+	}
+	return file
+}
+
 func (r *Runtime) stepToRestart() report.Step {
-	return r.step("restart the container runtime", "systemctl restart ")
+	step := report.OnNode("restart the container runtime", "")
+	if r.Child != nil {
+		step.Text += ", along with all else of " + r.Unit
+	}
+	if r.Unit != "" {
+		step.Command = "systemctl restart " + strings.Join(r.unitWords(), " ")
+	}
+	return step
 }
 
 func (r *Runtime) stepToReadLog() report.Step {
-	return r.step("read the container runtime's log", "journalctl -n 50 --no-pager -u ")
+	step := report.OnNode("read the container runtime's log", "")
+	if r.Child != nil {
+		step.Command = r.Child.Log(r.Unit)
+	} else if r.Unit != "" {
+		step.Command = distro.UnitLog(strings.Join(r.unitWords(), " -u "))
+	}
+	return step
 }
 
-// step returns a step whose command ends with the runtime's unit. It has no command if that is not known.
-func (r *Runtime) step(text, command string) report.Step {
-	if r.Unit == "" {
-		return report.OnNode(text, "")
+// unitWords returns the runtime's services as words of a command.
+func (r *Runtime) unitWords() []string {
+	if r.Behind == "" {
+		return []string{check.UnitWord(r.Unit)}
 	}
-	return report.OnNode(text, command+check.UnitWord(r.Unit))
+	return []string{check.UnitWord(r.Behind), check.UnitWord(r.Unit)}
 }
