@@ -23,8 +23,9 @@ import (
 const (
 	// completionTimeout keeps a shell from freezing over a dead server.
 	completionTimeout = 5 * time.Second
-	// cleanUpTime is how long the deletion of pods may go on after a signal. It has room for three requests that hang.
-	cleanUpTime = 70 * time.Second
+	// cleanUpTime is how long the deletion of pods may go on after a signal. It has room for the creation and
+	// three tries of the deletion, if all of them hang.
+	cleanUpTime = 90 * time.Second
 )
 
 var exitStatuses = map[report.Verdict]int{

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -55,9 +56,12 @@ func TestWholeMachine(t *testing.T) {
 	part("restart of a distribution's unit", machine.restartStoppedUnit)
 	part("chart", machine.runChart)
 	for _, f := range faults {
-		part(f.name, f.causeAndRepair)
+		if f.only == "" || f.only == os.Getenv("E2E_GUEST_SUITE") {
+			part(f.name, f.causeAndRepair)
+		}
 	}
 	part("boot as a node", machine.bootAsNode)
+	part("boot with the program in opt", machine.bootWithProgramInOpt)
 }
 
 func (m machine) showJournalOnFailure() {
@@ -121,6 +125,20 @@ func (m machine) bootAsNode() {
 	m.await("the gate to let the agent start", "systemctl is-active agent")
 	m.await("serve to say yes", readyzIs(200))
 	m.awaitHealthy()
+}
+
+// bootWithProgramInOpt has the program where a system with a read-only /usr keeps it, and the units as they are shipped.
+func (m machine) bootWithProgramInOpt() {
+	const program = "/opt/bin/kubelet-ready"
+	m.Run("mkdir -p /opt/bin; mv " + installedBinary + " " + program)
+	m.bootAsNode()
+	m.Run("test $(readlink /proc/$(systemctl show --value -p MainPID kubelet-ready-serve)/exe) = " + program)
+	m.await("the hook to pass", "systemctl show -p ExecStartPost kubelet | grep -q 'code=exited ; status=0'")
+
+	m.Run("systemctl stop kubelet; systemctl start " + bootReportUnit)
+	m.awaitBootReport(probe.KubeletNotRunning, "is stopped")
+	m.Run("systemctl start kubelet")
+	m.awaitEndOfBootReport()
 }
 
 // codeBlock returns the first block of code after a heading in a page of the docs.

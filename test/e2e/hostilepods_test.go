@@ -165,10 +165,10 @@ func (w worker) runHostilePods() {
 		}
 
 		w.oracle().clear()
-		tooNew := workerFaults[slices.IndexFunc(workerFaults, func(f workerFault) bool { return f.name == cniTooNew })]
-		tooNew.cause(w)
-		tooNew.awaitDiagnosis(w)
-		tooNew.byHand(w)
+		f := workerFaults[slices.IndexFunc(workerFaults, func(f workerFault) bool { return f.name == pluginWaits })]
+		f.cause(w)
+		f.awaitDiagnosis(w)
+		f.byHand(w)
 		w.cluster.Kubectl("delete", "pods", "--all", "-n", tenant, "--wait=false")
 		w.awaitWorking()
 	}

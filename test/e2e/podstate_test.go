@@ -36,7 +36,7 @@ func startWorker(t *testing.T) *cluster.Cluster {
 }
 
 // awaitPod waits for a pod whose name begins with prefix to be in some state.
-func awaitPod(t *testing.T, c *cluster.Cluster, prefix, what string, is func(corev1.Pod) bool) corev1.Pod {
+func awaitPod(t testing.TB, c *cluster.Cluster, prefix, what string, is func(corev1.Pod) bool) corev1.Pod {
 	t.Helper()
 	var last corev1.Pod
 	defer func() {

@@ -14,7 +14,9 @@ import (
 
 // A fault is caused for real on the guest, and repaired by what doctor prints.
 type fault struct {
-	name   string
+	name string
+	// only is the one suite of Debian that can have this fault, if it is set.
+	only   string
 	cause  func(machine)
 	reason probe.Reason
 	shows  []string
@@ -106,6 +108,15 @@ var faults = []fault{
 		cause:   script("rm " + cluster.KubeletConfigPath + "; " + restart),
 		reason:  probe.KubeletNotRunning,
 		shows:   []string{"config.yaml does not exist", "kubeadm upgrade node phase kubelet-config"},
+		withPod: true,
+	},
+	{
+		// This setting is the default from 1.35 on.
+		name: "cgroup v1", only: "bookworm",
+		cause:   script("echo 'failCgroupV1: true' >>" + cluster.KubeletConfigPath + "; " + restart),
+		reason:  probe.KubeletNotRunning,
+		shows:   []string{"this machine has cgroup v1", "failCgroupV1 in " + cluster.KubeletConfigPath + " to false"},
+		byHand:  "sed -i 's/^failCgroupV1: true/failCgroupV1: false/' " + cluster.KubeletConfigPath,
 		withPod: true,
 	},
 	{

@@ -25,6 +25,9 @@ var (
 	pairSeed  = flag.Uint64("pair-seed", 1, "the seed that chooses those pairs")
 )
 
+// containerdVersion is that of the native node: 2, 1.7 or 1.6.
+var containerdVersion = os.Getenv("E2E_CONTAINERD")
+
 // A worker is the native node with its units and its journal, and the cluster that it has joined.
 type worker struct {
 	*cluster.Worker
@@ -41,11 +44,15 @@ func newWorker(t testing.TB) worker {
 	return w
 }
 
+// chartArchivePath holds the chart's image, as a registry would.
+const chartArchivePath = "/opt/kubelet-ready.tar"
+
 // workerParts starts a worker with the chart's pod, and returns a function that runs a subtest on it. Each part leaves
 // the node working, with the errors of the earlier ones in its log, and a failure ends the test.
 func workerParts(t *testing.T) func(name string, run func(worker)) {
 	shared := newWorker(t)
-	shared.Run("ctr -n k8s.io images import " + imageArchive(t))
+	shared.Run("mv " + imageArchive(t) + " " + chartArchivePath + "; ctr -n k8s.io images import " + chartArchivePath)
+	t.Cleanup(func() { removePath(t, chartArchivePath) })
 	shared.cluster.Shell("helm install" + release)
 	awaitPod(t, shared.cluster, servePod, "to be Ready", podIsReady)
 	return func(name string, run func(worker)) {
@@ -81,7 +88,7 @@ func TestWorkersCredential(t *testing.T) {
 func TestWorker(t *testing.T) {
 	part := workerParts(t)
 	for _, f := range workerFaults {
-		if f.only == "" || f.only == os.Getenv("E2E_CONTAINERD") {
+		if f.only == "" || f.only == containerdVersion {
 			part(f.name, f.causeAndRepair)
 		}
 	}
@@ -107,7 +114,7 @@ func TestWorker(t *testing.T) {
 func (w worker) showStateOnFailure() {
 	if w.t.Failed() {
 		state, _ := w.Try("journalctl -u kubelet -u containerd -n 25 -o cat | cut -c1-400; kubelet-ready doctor")
-		w.t.Log(state)
+		w.t.Log(state + "\n" + w.cluster.Kubectl("get", "pods", "--all-namespaces"))
 	}
 }
 
@@ -179,6 +186,9 @@ func faultsOf(r probe.Report) []probe.Fault {
 }
 
 func (f workerFault) causeAndRepair(w worker) {
+	if view := views[f.name]; view.withChart != view.alone {
+		awaitPod(w.t, w.cluster, servePod, "to be Ready", podIsReady)
+	}
 	f.cause(w)
 	f.repair(w, f.awaitDiagnosis(w).Steps)
 }

@@ -130,7 +130,7 @@ func dropping(name, match string, shows ...string) workerFault {
 const (
 	endpointLine = "containerRuntimeEndpoint: unix:///run/containerd/containerd.sock\n"
 	criOffLine   = `disabled_plugins = ["io.containerd.grpc.v1.cri"]` + "\n"
-	cniTooNew    = "CNI version too new"
+	pluginWaits  = "plugin awaits an annotation"
 	serverName   = "api.e2e.example"
 	losingDropIn = "kubelet.service.d/20-tuning.conf"
 )
@@ -221,7 +221,7 @@ var workerFaults = []workerFault{
 	},
 	{
 		// containerd 2 asks such a plugin for its status, and earlier ones only run it for a pod.
-		name:   cniTooNew,
+		name:   "CNI version too new",
 		cause:  replace(cluster.NetworkConfigPath, "0.4.0", "1.1.0"),
 		reason: probe.PodsCannotStart,
 		shows:  []string{"1.1.0", "upgrade the CNI plugins, or set cniVersion"},
@@ -240,7 +240,7 @@ var workerFaults = []workerFault{
 	},
 	{
 		// This and the next are stand-ins, for OVN-Kubernetes and for containerd 2 under a kernel without that sysctl.
-		name:   "plugin awaits an annotation",
+		name:   pluginWaits,
 		cause:  wrapNetworkPlugin(`echo '{"code": 999, "msg": "failed to get pod annotation: timed out"}'; exit 1`),
 		reason: probe.PodsCannotStart,
 		shows:  []string{"failed to get pod annotation", "network plugin's pod"},
@@ -256,11 +256,8 @@ var workerFaults = []workerFault{
 		byHand: shell("sed -i 2d " + runcOfWorker),
 	},
 	{
-		name: "snapshots gone",
-		// Without --local, the export of ctr 2.1 is sometimes cut short.
-		cause: shell(`test "$E2E_CONTAINERD" = 1.6 || local=--local
-			ctr -n k8s.io images export $local /run/images.tar $(ctr -n k8s.io images ls -q | grep -v sha256:)
-			rm -r /var/lib/containerd/io.containerd.snapshotter.v1.*/snapshots/*`),
+		name:   "snapshots gone",
+		cause:  shell("rm -r /var/lib/containerd/io.containerd.snapshotter.v1.*/snapshots/*"),
 		reason: probe.PodsCannotStart,
 		shows:  []string{"crictl rmp -fa and crictl rmi -a", "--start-pod"},
 		byHand: func(w worker) {
@@ -268,8 +265,8 @@ var workerFaults = []workerFault{
 			w.Run("systemctl stop kubelet")
 			w.crictl("rmp -fa")
 			w.crictl("rmi -a")
-			w.Run("systemctl restart containerd; ctr -n k8s.io images import /run/images.tar; rm /run/images.tar")
-			w.Run("systemctl start kubelet")
+			w.Run("systemctl restart containerd; ctr -n k8s.io images import " + cluster.SandboxArchivePath)
+			w.Run("ctr -n k8s.io images import " + chartArchivePath + "; systemctl start kubelet")
 			w.cluster.Kubectl("uncordon", cluster.NodeName)
 		},
 	},

@@ -51,7 +51,8 @@ func (c *Cluster) StartGuest() *Guest {
 	g.qemu.start("qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "2048",
 		"-nodefaults", "-display", "none", "-serial", "stdio",
 		"-kernel", filepath.Join(image, "kernel"), "-initrd", filepath.Join(image, "initrd"),
-		"-append", "root=/dev/vda rw mitigations=off net.ifnames=0 console=ttyS0 quiet",
+		// systemd 252 obeys the last word and mounts cgroup v1, which a current systemd no longer has.
+		"-append", "root=/dev/vda rw mitigations=off net.ifnames=0 console=ttyS0 quiet systemd.unified_cgroup_hierarchy=0",
 		"-drive", "if=virtio,format=raw,snapshot=on,file="+filepath.Join(image, "disk"),
 		"-netdev", "tap,id=net,ifname=tap0,script=no,downscript=no", "-device", "virtio-net-pci,netdev=net,romfile=",
 		"-device", "virtio-rng-pci")
