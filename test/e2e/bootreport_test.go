@@ -35,7 +35,10 @@ func onlyJoin(config string) string {
 func (m machine) rerunCloudInit(userData string) {
 	m.seed(userData)
 	m.Run("cloud-init clean")
-	m.Run("for stage in cloud-init-local cloud-init cloud-config; do systemctl restart $stage; done")
+	// Since cloud-init 24.3, one main process runs all stages, and the second stage has another name.
+	m.Run(`for stage in cloud-init-main cloud-init-local cloud-init cloud-init-network cloud-config; do
+			if systemctl cat $stage.service >/dev/null 2>&1; then systemctl restart $stage; fi
+		done`)
 	m.Run("systemctl restart --no-block cloud-final")
 }
 

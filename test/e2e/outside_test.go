@@ -60,6 +60,8 @@ var views = map[string]view{
 	"runc gone":                              always(inDoubt),
 	pluginWaits:                              always(inDoubt),
 	"sysctl of the runtime's own":            always(inDoubt),
+	"layers gone, and another snapshotter":   always(inDoubt),
+	"runtime upgraded without a restart":     always(inDoubt),
 	"snapshots gone":                         always(inDoubt),
 	"CNI version too new":                    always(inDoubt),
 	"hosts file gone":                        always(inDoubt),

@@ -114,7 +114,7 @@ func (s site) replaceMember(m *cluster.Machine, damage, shows string) {
 }
 
 func etcdctl(m *cluster.Machine, arguments string) string {
-	return m.Run("cd /etc/kubernetes/pki/etcd; $E2E_ETCD_BIN/etcdctl --cacert ca.crt --cert server.crt --key server.key " +
+	return m.Run("cd /etc/kubernetes/pki/etcd; $E2E_TRIXIE_BIN/etcdctl --cacert ca.crt --cert server.crt --key server.key " +
 		"--endpoints https://127.0.0.1:2379 " + arguments)
 }
 
@@ -130,7 +130,7 @@ func (s site) removeLiveMember() {
 func (s site) splitBrain() {
 	m := s.cp(2)
 	etcdctl(m, "snapshot save /run/snapshot.db")
-	s.whileOff(m, fmt.Sprintf(`$E2E_ETCD_BIN/etcdutl snapshot restore /run/snapshot.db --data-dir /run/restored \
+	s.whileOff(m, fmt.Sprintf(`$E2E_TRIXIE_BIN/etcdutl snapshot restore /run/snapshot.db --data-dir /run/restored \
 		--name %s --initial-cluster %[1]s=https://%s:2380 --initial-advertise-peer-urls https://%[2]s:2380
 		rm -r /var/lib/etcd/member; mv /run/restored/member /var/lib/etcd`, m.Name, m.Address))
 	s.awaitWarning(m, probe.ControlPlaneDown, "keep calling it", "split brain")
@@ -149,7 +149,7 @@ func (s site) restoreSnapshot() {
 		s.whileOff(s.cp(number), damageDatabase)
 	}
 	steps := s.awaitFault(first, probe.ControlPlaneDown, "damaged or lost", "restore a snapshot").Steps
-	first.Run("cp /run/snapshot.db /var/lib/etcd-snapshot.db; ln -s $E2E_ETCD_BIN/etcdutl /usr/bin")
+	first.Run("cp /run/snapshot.db /var/lib/etcd-snapshot.db; ln -s $E2E_TRIXIE_BIN/etcdutl /usr/bin")
 	s.whileWriting(false, func() { s.follow(first, steps, 0) })
 	if _, status := first.Try(steps[2].Command); status == 0 {
 		s.t.Fatal("a second paste restores the snapshot again")

@@ -260,15 +260,25 @@ var workerFaults = []workerFault{
 		cause:  shell("rm -r /var/lib/containerd/io.containerd.snapshotter.v1.*/snapshots/*"),
 		reason: probe.PodsCannotStart,
 		shows:  []string{"crictl rmp -fa and crictl rmi -a", "--start-pod"},
-		byHand: func(w worker) {
-			w.cluster.Kubectl("drain", cluster.NodeName, "--ignore-daemonsets", "--force")
-			w.Run("systemctl stop kubelet")
-			w.crictl("rmp -fa")
-			w.crictl("rmi -a")
-			w.Run("systemctl restart containerd; ctr -n k8s.io images import " + cluster.SandboxArchivePath)
-			w.Run("ctr -n k8s.io images import " + chartArchivePath + "; systemctl start kubelet")
-			w.cluster.Kubectl("uncordon", cluster.NodeName)
-		},
+		byHand: fetchImagesAgain,
+	},
+	{
+		name: "layers gone, and another snapshotter", only: "2",
+		cause: each(shell(`ctr -n k8s.io content rm $(ctr -n k8s.io content ls | awk '$2 ~ /MB/ { print $1 }')`),
+			replace(cluster.ContainerdConfigPath, "disable_apparmor", nativeSnapshots+"disable_apparmor"),
+			shell("systemctl restart containerd")),
+		reason: probe.PodsCannotStart,
+		shows:  []string{"content digest", "crictl rmp -fa and crictl rmi -a"},
+		byHand: fetchImagesAgain,
+		tidy: each(replace(cluster.ContainerdConfigPath, nativeSnapshots, ""),
+			shell("systemctl restart containerd"), fetchImagesAgain),
+	},
+	{
+		name: "runtime upgraded without a restart", only: "2",
+		cause: shell(`install "$E2E_TRIXIE_BIN/containerd" /usr/bin; systemctl restart containerd
+			install "$E2E_CONTAINERD_BIN/containerd" /usr/bin`),
+		reason: probe.PodsCannotStart,
+		shows:  []string{"unsupported shim version", "has been replaced since it started", "systemctl restart containerd"},
 	},
 	{
 		name:   "hosts file gone",
@@ -403,6 +413,18 @@ const (
 	// readOnlyHereToo is needed since a mount's flags do not reach the namespace in which the tests run doctor.
 	readOnlyHereToo = "command mount -o remount,bind,ro /var/lib/kubelet/pods"
 )
+
+const nativeSnapshots = "containerd.snapshotter = \"native\"\n"
+
+func fetchImagesAgain(w worker) {
+	w.cluster.Kubectl("drain", cluster.NodeName, "--ignore-daemonsets", "--force")
+	w.Run("systemctl stop kubelet")
+	w.crictl("rmp -fa")
+	w.crictl("rmi -a")
+	w.Run("systemctl restart containerd; ctr -n k8s.io images import " + cluster.SandboxArchivePath)
+	w.Run("ctr -n k8s.io images import " + chartArchivePath + "; systemctl start kubelet")
+	w.cluster.Kubectl("uncordon", cluster.NodeName)
+}
 
 const refuseLeases = `
 apiVersion: admissionregistration.k8s.io/v1

@@ -51,8 +51,8 @@ var repairs = []struct{ pattern, advice string }{
 	{`too many open files`,
 		"raise LimitNOFILE in the container runtime's unit or, for an error of inotify, fs.inotify.max_user_instances"},
 	{`disk quota exceeded`, "raise that quota or, for an error of a keyring, kernel.keys.maxkeys and maxbytes"},
-	{`failed to stat parent`,
-		"snapshots of the runtime's images are gone, and it unpacks no image that it still lists: drain the node, stop " +
+	{`failed to stat parent|content digest \S+ not found`,
+		"parts of the runtime's images are gone, and it fetches no image that it still lists: drain the node, stop " +
 			"the kubelet, run crictl rmp -fa and crictl rmi -a, and restart the runtime; then import any images that it " +
 			"cannot pull, start the kubelet, and uncordon the node"},
 }

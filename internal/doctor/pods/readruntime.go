@@ -29,6 +29,8 @@ type Runtime struct {
 	Unit    string
 	// Child is set if the runtime is the kubelet's supervisor's own, which Unit then is.
 	Child *distro.Child
+	// IsReplaced is set if the file that Process runs has been replaced or deleted since it started.
+	IsReplaced bool
 	// Behind is a service that the runtime passes its calls on to, or "".
 	Behind string
 	// Config is zero for another runtime than containerd.
@@ -203,6 +205,7 @@ func (f *Facts) AskRuntime(ctx context.Context, client *runtime.Client) {
 		return
 	}
 
+	r.IsReplaced = strings.HasSuffix(host.Local.Executable(r.Process.PID), " (deleted)")
 	r.ImageDirs, _ = client.ImageDirs(calls) // The settings name the main directories without it.
 }
 

@@ -113,6 +113,11 @@ func (f *Facts) stepsAfterFailure(failure kubeletinfo.SandboxFailure) []report.S
 			report.OnNode("if there is none, or that does not help, correct what the kubelet's error names", ""),
 		}
 	}
+	if f.Runtime.IsReplaced {
+		step := f.Runtime.stepToRestart()
+		step.Text += "; its program has been replaced since it started, and an old one may fail with its new shim"
+		return []report.Step{step}
+	}
 	const text = "correct what that error names; the container runtime's log has more"
 	return []report.Step{report.OnNode(text, f.Runtime.stepToReadLog().Command)}
 }

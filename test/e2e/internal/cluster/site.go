@@ -79,7 +79,7 @@ func StartSite(tb testing.TB, prepare func(*Machine)) *Site {
 
 	version := Run(tb, Bin("kubeadm"), "version", "--output=short")
 	config := WriteFile(tb, s.path("init.yaml"), []byte(fmt.Sprintf(siteInitConfig, version)+nativeKubeletConfig))
-	s.images = writeControlPlaneImages(tb, config, os.Getenv("E2E_ETCD_BIN"))
+	s.images = writeControlPlaneImages(tb, config, os.Getenv("E2E_TRIXIE_BIN"))
 	first := s.NewControlPlane(1)
 	first.Run("kubeadm init --config " + config)
 	s.ControlPlanes = []*Machine{first}
