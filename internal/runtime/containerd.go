@@ -27,8 +27,8 @@ type ContainerdConfig struct {
 	File string
 	// Root and State are the directories in which it keeps its files.
 	Root, State string
-	// SandboxImage is empty if no file names one.
-	SandboxImage string
+	// SandboxImage is empty if no file names one. IgnoredImage is one that a file of version 3 names by the old key.
+	SandboxImage, IgnoredImage string
 	// CRIOff is the line that turns the CRI off, if one does.
 	CRIOff *SettingLine
 	// Secrets are those in the files, which containerd's errors may repeat.
@@ -54,17 +54,20 @@ func (e *ConfigSyntaxError) Error() string {
 }
 
 type configFile struct {
+	Version         int
 	Root, State     string
 	Imports         []string
 	DisabledPlugins []string `toml:"disabled_plugins"`
 	Plugins         struct {
-		Old struct {
-			SandboxImage string `toml:"sandbox_image"`
-		} `toml:"io.containerd.grpc.v1.cri"`
-		Images struct {
-			Pinned struct{ Sandbox string } `toml:"pinned_images"`
-		} `toml:"io.containerd.cri.v1.images"`
+		Old     criTable `toml:"io.containerd.grpc.v1.cri"`
+		Images  criTable `toml:"io.containerd.cri.v1.images"`
+		Runtime criTable `toml:"io.containerd.cri.v1.runtime"`
 	}
+}
+
+type criTable struct {
+	OldKey string                   `toml:"sandbox_image"`
+	Pinned struct{ Sandbox string } `toml:"pinned_images"`
 }
 
 // SandboxImageInUse has containerd's own program say which image its files and its defaults come to. It is for version
@@ -119,7 +122,12 @@ func (c *ContainerdConfig) addFile(m host.Machine, file string) (imports []strin
 		return nil, fmt.Errorf("%s cannot be parsed", file)
 	}
 	c.Root, c.State = cmp.Or(settings.Root, c.Root), cmp.Or(settings.State, c.State)
-	c.SandboxImage = cmp.Or(settings.Plugins.Images.Pinned.Sandbox, settings.Plugins.Old.SandboxImage, c.SandboxImage)
+	if cri := settings.Plugins; settings.Version >= 3 {
+		c.SandboxImage = cmp.Or(cri.Images.Pinned.Sandbox, c.SandboxImage)
+		c.IgnoredImage = cmp.Or(cri.Old.OldKey, cri.Images.OldKey, cri.Runtime.OldKey, c.IgnoredImage)
+	} else {
+		c.SandboxImage = cmp.Or(cri.Images.Pinned.Sandbox, cri.Old.OldKey, c.SandboxImage)
+	}
 	if slices.ContainsFunc(settings.DisabledPlugins, isCRI) {
 		c.CRIOff = findDisabledPlugins(file, text)
 	}

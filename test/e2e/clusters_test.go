@@ -31,7 +31,8 @@ import (
 
 func apply(t testing.TB, c *cluster.Cluster, manifest string) {
 	t.Helper()
-	c.Kubectl("apply", "-f", cluster.WriteFile(t, filepath.Join(t.TempDir(), "manifest.yaml"), []byte(manifest)))
+	// kubectl 1.30 takes a file that begins with a brace for JSON.
+	c.Kubectl("apply", "-f", cluster.WriteFile(t, filepath.Join(t.TempDir(), "manifest.yaml"), []byte("---\n"+manifest)))
 }
 
 // wantOnlyGoodCredentialsPass requires that good credentials pass under their own user name, and that no others do.

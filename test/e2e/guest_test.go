@@ -55,8 +55,12 @@ func TestWholeMachine(t *testing.T) {
 	part("impostor in a container", machine.ignoreImpostor)
 	part("restart of a distribution's unit", machine.restartStoppedUnit)
 	part("chart", machine.runChart)
+	suite := os.Getenv("E2E_GUEST_SUITE")
+	if suite != "bookworm" {
+		part("the runtime's own driver", machine.takeDriverFromRuntime)
+	}
 	for _, f := range faults {
-		if f.only == "" || f.only == os.Getenv("E2E_GUEST_SUITE") {
+		if f.only == "" || f.only == suite {
 			part(f.name, f.causeAndRepair)
 		}
 	}

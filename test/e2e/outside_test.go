@@ -62,6 +62,7 @@ var views = map[string]view{
 	"sysctl of the runtime's own":            always(inDoubt),
 	"layers gone, and another snapshotter":   always(inDoubt),
 	"runtime upgraded without a restart":     always(inDoubt),
+	"sandbox image under its old key":        always(inDoubt),
 	"snapshots gone":                         always(inDoubt),
 	"CNI version too new":                    always(inDoubt),
 	"hosts file gone":                        always(inDoubt),

@@ -76,6 +76,15 @@ func setDriver(name string) string {
 	return fmt.Sprintf("sed -i 's/^cgroupDriver: .*/cgroupDriver: %s/' %s", name, cluster.KubeletConfigPath)
 }
 
+// takeDriverFromRuntime gives the kubelet another cgroup driver, which does no harm beside containerd 2.
+func (m machine) takeDriverFromRuntime() {
+	m.Run(setDriver("cgroupfs") + "; " + restart + "; kubelet-ready wait --require=heartbeat")
+	m.awaitHealthy()
+	m.oracle().await(true)
+	m.Run("kubelet-ready doctor --strict; " + setDriver("systemd"))
+	m.oracle().clear()
+}
+
 var faults = []fault{
 	{
 		name:   "stopped",
@@ -120,7 +129,7 @@ var faults = []fault{
 		withPod: true,
 	},
 	{
-		name: "cgroup drivers",
+		name: "cgroup drivers", only: "bookworm",
 		cause: func(m machine) {
 			m.Run(setDriver("cgroupfs") + "; " + restart + "; kubelet-ready wait --require=heartbeat")
 			m.Eventually("the Node to be Ready", m.isSettled)

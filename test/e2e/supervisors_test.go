@@ -85,11 +85,13 @@ func TestSupervisors(t *testing.T) {
 
 func (l layout) install(w worker) {
 	w.Run(fmt.Sprintf(`for dir in /run/k3s %[1]s %[2]s; do mkdir -p $dir; mount -t tmpfs -o size=64m tmpfs $dir; done
-		mkdir -p %[3]s
-		install -D -m 600 %[7]s %[8]s; sed 's|%[7]s|%[8]s|' /run/kubelet.conf >%[4]s
-		install %[5]s /usr/bin/%[6]s`,
-		l.dataDir, l.runtimeRoot, filepath.Dir(l.runtimeFile), l.kubeconfig,
-		filepath.Join(filepath.Dir(binary), "supervisor"), l.name, "/var/lib/kubelet/pki/kubelet-client-current.pem", l.certificate))
+		mkdir -p %[3]s`, l.dataDir, l.runtimeRoot, filepath.Dir(l.runtimeFile)))
+	w.Run(fmt.Sprintf("install -D -m 600 %[1]s %[2]s; sed 's|%[1]s|%[2]s|' /run/kubelet.conf >%[3]s",
+		cluster.CurrentCertPath, l.certificate, l.kubeconfig))
+	if l.name == "k0s" { // Its kubelet rotates the certificate.
+		w.Run(fmt.Sprintf("mv %[1]s %[1]s.first; ln -s %[1]s.first %[1]s", l.certificate))
+	}
+	w.Run("install " + filepath.Join(filepath.Dir(binary), "supervisor") + " /usr/bin/" + l.name)
 	l.setKubeletFlag("")(w)
 	w.Run(fmt.Sprintf(`systemctl enable %s; until ctr -a %s -n k8s.io images import %s; do sleep 0.2; done
 		kubelet-ready wait --require=heartbeat,node-ready`, l.unit, l.socket, cluster.SandboxArchivePath))

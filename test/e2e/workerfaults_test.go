@@ -190,6 +190,17 @@ var workerFaults = []workerFault{
 		byHand: shell("ctr -n k8s.io images import " + cluster.SandboxArchivePath),
 	},
 	{
+		name: "sandbox image under its old key", only: "2",
+		cause: shell(`cd /etc/containerd; cp config.toml old.toml
+			containerd config migrate | sed "/ sandbox = /d
+				/^  \[plugins.'io.containerd.grpc.v1.cri'\]/a sandbox_image = '` + cluster.SandboxImage + `'" >new.toml
+			mv new.toml config.toml; systemctl restart containerd`),
+		reason: probe.PodsCannotStart, takesTime: true,
+		shows:  []string{"(pause) image registry.k8s.io/pause:3.", "ignores sandbox_image", "--image " + cluster.SandboxImage},
+		byHand: replace(cluster.ContainerdConfigPath, "pinned_images]", "pinned_images]\nsandbox = '"+cluster.SandboxImage+"'"),
+		tidy:   shell("cd /etc/containerd; mv old.toml config.toml; systemctl restart containerd"),
+	},
+	{
 		name: "CNI programs gone", part: podNetwork,
 		cause:  shell("rm -r " + cluster.CNIProgramDir),
 		reason: probe.PodsCannotStart,

@@ -24,6 +24,7 @@ const (
 // These patterns tell at which stage a sandbox has failed, in the words of containerd, CRI-O and cri-dockerd.
 // They match only the start of an error, which no pod can write.
 const (
+	notConnected = `^connection error: `
 	// imageStage has the sandbox image as its group.
 	imageStage   = `^(?:failed to start sandbox: )?failed (?:to get sandbox|to pull|pulling) image "([\w.:/@-]+)"`
 	networkStage = `^\[?(?:failed to setup network for sandbox|failed to create pod network sandbox|` +

@@ -1,6 +1,7 @@
 package pods
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 
@@ -63,10 +64,21 @@ func (f *Facts) startPodStep() report.Step {
 		name = e.Answer.NodeName()
 	}
 	step := report.StartPodStep(name)
-	if image := f.Sandboxes.Image; image != "" && name != "" {
+	if image := f.imageThatIsMeant(); image != "" && name != "" {
 		step.Command += " --image " + report.ShellQuote(image)
+		if image == f.Sandboxes.MissingImage {
+			step.Text += "; if you have named another image, put that here"
+		}
 	}
 	return step
+}
+
+// imageThatIsMeant returns the sandbox image, unless that is missing and the runtime's files name another in vain.
+func (f *Facts) imageThatIsMeant() string {
+	if f.Sandboxes.MissingImage == "" {
+		return f.Sandboxes.Image
+	}
+	return cmp.Or(f.Runtime.Config.Value.IgnoredImage, f.Sandboxes.Image)
 }
 
 // failureWith returns the latest failure of a plain pod whose error holds the text, or nil.
@@ -145,6 +157,11 @@ func (f *Facts) imageYetToBePulled() *report.Finding {
 
 func (f *Facts) stepsToGetImage() []report.Step {
 	r, text := f.Runtime, "let the node reach that image's registry"
+	if meant := f.imageThatIsMeant(); meant != f.Sandboxes.Image {
+		text = fmt.Sprintf("containerd ignores sandbox_image in a file of version 3, so set sandbox = %q in the table "+
+			`plugins."io.containerd.cri.v1.images".pinned_images of %s`, meant, r.placeOf(r.Config.Value.File))
+		return []report.Step{report.OnNode(text, ""), r.stepToRestart()}
+	}
 	if file := r.placeOf(r.Config.Value.File); file != "" {
 		text += fmt.Sprintf(", or name a sandbox image that it can pull in %s and restart %s", file, r.Name)
 	}

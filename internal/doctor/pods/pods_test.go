@@ -114,6 +114,8 @@ func TestPods(t *testing.T) {
 		"one has started since":               passes(sandboxFails(noAddress), started(time.Second)),
 		"on the host network":                 passes(failsWith(pods.Spec{HostNetwork: true}, "error"), startedOnHost),
 		"it is being deleted":                 passes(failsWith(pods.Spec{IsOver: true}, "context canceled")),
+		"it has missed a restart of the runtime": passes(sandboxFails("connection error: no such file"),
+			func(f *doctor.Facts) { f.Pods.Runtime.Process.Age = time.Minute }),
 		"an old error": passes(sandboxFails(noAddress),
 			func(f *doctor.Facts) { f.Pods.Sandboxes.Failures[0].Last = given.Now.Add(-time.Hour) }),
 		"an error from before the runtime's start": passes(sandboxFails("connection error"),

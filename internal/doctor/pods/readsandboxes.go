@@ -50,9 +50,14 @@ type Sandboxes struct {
 const retryTime = 3 * time.Minute
 
 // isStale reports whether the kubelet has stopped trying that pod, or has not tried it with this run of the runtime.
+// The kubelet connects to a new run only after a pause.
 func (f *Facts) isStale(failure kubeletinfo.SandboxFailure) bool {
 	age := f.Kubelet.Now().Sub(failure.Last)
-	return age > retryTime || (f.Runtime != nil && f.Runtime.Process.Age > 0 && age > f.Runtime.Process.Age)
+	if f.Runtime == nil || f.Runtime.Process.Age == 0 {
+		return age > retryTime
+	}
+	run := f.Runtime.Process.Age
+	return age > min(retryTime, run) || (run < retryTime && matches(failure, notConnected))
 }
 
 // lastStartLike returns when a pod last got through all stages that this one has to.

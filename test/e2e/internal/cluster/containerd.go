@@ -41,6 +41,7 @@ options = { BinaryName = %q }
 `
 
 // runcWrapper lets runc do without the read-only cgroups. containerd 2 has no setting that leaves them out of a bundle.
+// At its start, it also drops each container whose processes runc cannot list, for which runc needs a cgroup.
 const runcWrapper = `#!/bin/sh
 for word; do
 	if test "$last" = --bundle; then
@@ -49,6 +50,9 @@ for word; do
 	fi
 	last=$word
 done
+case "$*" in
+*" ps --format json "*) runc --rootless=true "$1" "$2" state "$last" | jq '[.pid]'; exit ;;
+esac
 exec runc --rootless=true "$@"
 `
 

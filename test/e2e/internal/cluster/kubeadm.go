@@ -28,12 +28,13 @@ func (c *Cluster) BalancedKubeconfig(token string) []byte {
 	return bytes.Replace(c.Kubeconfig(clientcmdapi.AuthInfo{Token: token}), []byte(c.URL), []byte(c.LoadBalancerURL()), 1)
 }
 
-const initConfig = `apiVersion: kubeadm.k8s.io/v1beta4
+// initConfig has the version that kubeadm 1.30 takes too.
+const initConfig = `apiVersion: kubeadm.k8s.io/v1beta3
 kind: InitConfiguration
 localAPIEndpoint: {advertiseAddress: %[1]s, bindPort: %[3]d}
-nodeRegistration: {criSocket: "unix://` + containerdSocket + `"}
+nodeRegistration: {name: init, criSocket: "unix://` + containerdSocket + `"}
 ---
-apiVersion: kubeadm.k8s.io/v1beta4
+apiVersion: kubeadm.k8s.io/v1beta3
 kind: ClusterConfiguration
 kubernetesVersion: %[4]s
 controlPlaneEndpoint: %[2]s:%[3]d
@@ -68,6 +69,10 @@ func (c *Cluster) prepareForKubeadm(ofKubelet string) []byte {
 	version := Run(c.tb, Bin("kubeadm"), "version", "--output=short")
 	config := WriteFile(c.tb, c.path("init.yaml"),
 		fmt.Appendf(nil, initConfig, controlPlaneIP, LoadBalancerIP, c.port, version, c.etcdURL, ofKubelet))
+	// kubeadm 1.30 annotates the Node on which it runs.
+	const node = "apiVersion: v1\nkind: Node\nmetadata: {name: init, labels: {kubernetes.io/hostname: init}}"
+	c.Kubectl("create", "--filename", WriteFile(c.tb, c.path("node.yaml"), []byte(node)))
+	defer c.Kubectl("delete", "node", "init")
 	// kubeadm must not take the files of a worker on this machine for a control plane's.
 	const script = `test ! -d /etc/kubernetes || mount -t tmpfs tmpfs /etc/kubernetes
 		"$0" init phase $1 --config "$2" --kubeconfig "$3"`
