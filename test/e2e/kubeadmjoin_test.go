@@ -5,6 +5,7 @@ package e2e
 import (
 	"flag"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -32,6 +33,9 @@ const (
 func newJoiner(t *testing.T) worker {
 	installBinary(t)
 	w := worker{cluster.NewKubeadmMachine(t), t, cluster.Start(t, cluster.Options{Guests: true, Scheduler: true})}
+	// kubeadm 1.30 calls the runtime through this program.
+	w.Run("ln -s " + os.Getenv("E2E_CRICTL") + " /usr/bin")
+	t.Cleanup(func() { removePath(t, "/usr/bin/crictl") })
 	w.cluster.AcceptNativeJoins()
 	return w
 }

@@ -97,7 +97,7 @@ func (w worker) killKubeletOnce() {
 	undo := w.pauseBetweenRuns()
 	w.Run(kill)
 	w.Await(kubeletUnit, "SubState", "auto-restart")
-	fixture.Contains(w.t, w.doctor().Message, "has just exited, and systemd is about to restart it", "signal")
+	fixture.Contains(w.t, w.doctor().Message, "has just exited, and is about to be restarted", "signal")
 	undo()
 
 	w.Run(kill)
