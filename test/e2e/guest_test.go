@@ -131,7 +131,7 @@ func (m machine) bootAsNode() {
 	m.awaitHealthy()
 }
 
-// bootWithProgramInOpt has the program where a system with a read-only /usr keeps it, and the units as they are shipped.
+// bootWithProgramInOpt moves the program to where a system with a read-only /usr keeps it, and changes no unit.
 func (m machine) bootWithProgramInOpt() {
 	const program = "/opt/bin/kubelet-ready"
 	m.Run("mkdir -p /opt/bin; mv " + installedBinary + " " + program)

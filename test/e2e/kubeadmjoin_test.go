@@ -36,6 +36,8 @@ func newJoiner(t *testing.T) worker {
 	// kubeadm 1.30 calls the runtime through this program.
 	w.Run("ln -s " + os.Getenv("E2E_CRICTL") + " /usr/bin")
 	t.Cleanup(func() { removePath(t, "/usr/bin/crictl") })
+	// The kubelet 1.30 takes no other value without cgroups, and kubeadm drops an empty list from its file.
+	extraArgs("--enforce-node-allocatable=")(w)
 	w.cluster.AcceptNativeJoins()
 	return w
 }

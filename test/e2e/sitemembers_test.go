@@ -114,7 +114,8 @@ func (s site) replaceMember(m *cluster.Machine, damage, shows string) {
 }
 
 func etcdctl(m *cluster.Machine, arguments string) string {
-	return m.Run("cd /etc/kubernetes/pki/etcd; $E2E_TRIXIE_BIN/etcdctl --cacert ca.crt --cert server.crt --key server.key " +
+	return m.Run("cd /etc/kubernetes/pki/etcd; $E2E_TRIXIE_BIN/etcdctl " +
+		"--cacert ca.crt --cert server.crt --key server.key " +
 		"--endpoints https://127.0.0.1:2379 " + arguments)
 }
 

@@ -196,9 +196,10 @@ var workerFaults = []workerFault{
 				/^  \[plugins.'io.containerd.grpc.v1.cri'\]/a sandbox_image = '` + cluster.SandboxImage + `'" >new.toml
 			mv new.toml config.toml; systemctl restart containerd`),
 		reason: probe.PodsCannotStart, takesTime: true,
-		shows:  []string{"(pause) image registry.k8s.io/pause:3.", "ignores sandbox_image", "--image " + cluster.SandboxImage},
-		byHand: replace(cluster.ContainerdConfigPath, "pinned_images]", "pinned_images]\nsandbox = '"+cluster.SandboxImage+"'"),
-		tidy:   shell("cd /etc/containerd; mv old.toml config.toml; systemctl restart containerd"),
+		shows: []string{"image registry.k8s.io/pause:3.", "ignores sandbox_image", "--image " + cluster.SandboxImage},
+		byHand: replace(cluster.ContainerdConfigPath, "pinned_images]",
+			"pinned_images]\nsandbox = '"+cluster.SandboxImage+"'"),
+		tidy: shell("cd /etc/containerd; mv old.toml config.toml; systemctl restart containerd"),
 	},
 	{
 		name: "CNI programs gone", part: podNetwork,

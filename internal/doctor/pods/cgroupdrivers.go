@@ -40,7 +40,8 @@ func (f *Facts) driversThatEndPods() *report.Finding {
 		return nil
 	}
 	return report.Because(f.describeDrivers("systemd", false)+", so pods may keep restarting",
-		report.OnNode("set SystemdCgroup = true for the runtime runc, in "+f.Runtime.placeOf(f.Runtime.Config.Value.File), ""),
+		report.OnNode("set SystemdCgroup = true for the runtime runc, in "+
+			f.Runtime.placeOf(f.Runtime.Config.Value.File), ""),
 		f.Runtime.stepToRestart())
 }
 

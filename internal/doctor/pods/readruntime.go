@@ -120,7 +120,8 @@ func (f *Facts) runtimeOfSupervisor(ctx context.Context, s *distro.Supervisor) *
 	k := f.Kubelet.Process.Value
 	r := &Runtime{Socket: s.Socket, Unit: k.Unit, Child: &s.Runtime}
 	r.Process, r.Err = host.Local.SocketOwner(ctx, r.Socket)
-	r.Activating = r.isDown() && (k.AwaitsSupervisor || (s.HoldsKubelet && f.Kubelet.Runs() && k.Age < check.SlowStartTime))
+	hasJustBegun := s.HoldsKubelet && f.Kubelet.Runs() && k.Age < check.SlowStartTime
+	r.Activating = r.isDown() && (k.AwaitsSupervisor || hasJustBegun)
 	args := s.Runtime.Args
 	if command := host.Local.Command(r.Process.PID); len(command) > 1 { // k3s's containerd overwrites its own.
 		args = command[1:]
