@@ -293,7 +293,13 @@ func (m machine) awaitHealthy() {
 // doctor requires the verdict on a node that does not work, and returns the screen.
 func (m machine) doctor(reason probe.Reason) string {
 	m.t.Helper()
-	screen, status := m.Try("kubelet-ready doctor")
+	var screen string
+	var status int
+	// On a busy machine, the emulated journalctl can take longer than doctor waits.
+	m.Eventually("doctor to read the journal", func() bool {
+		screen, status = m.Try("kubelet-ready doctor")
+		return !strings.Contains(screen, "journalctl timed out")
+	})
 	m.t.Log("\n" + screen)
 	if status != 1 || !strings.HasPrefix(screen, "NODE NOT WORKING: "+string(reason)+"\n") {
 		m.t.Fatalf("want status 1 and %s, got status %d", reason, status)

@@ -266,12 +266,13 @@ func (w worker) quoteNumberInConfig() {
 	f.repair(w, r.Steps)
 }
 
-// startSlowly pauses a kubelet that has just begun, for longer than doctor waits for one.
+// startSlowly holds a kubelet that has just begun at its lock file, for longer than doctor waits for one.
 func (w worker) startSlowly() {
-	w.Run(`systemctl restart kubelet
-		until grep -qx kubelet /proc/$(systemctl show --value -p MainPID kubelet)/comm; do :; done
-		systemctl kill --signal=STOP kubelet`)
-	w.wantStarting("systemctl kill --signal=CONT kubelet")
+	w.Run("touch /run/kubelet.lock; systemd-run --unit=locker flock /run/kubelet.lock sleep infinity")
+	w.Run("while flock --nonblock /run/kubelet.lock true; do sleep 0.1; done")
+	each(extraArgs("--lock-file=/run/kubelet.lock"), replaceKubelet)(w)
+	w.wantStarting("systemctl stop locker")
+	noExtraArgs(w)
 }
 
 // startRuntimeSlowly holds containerd before it listens, while systemd waits for it.
