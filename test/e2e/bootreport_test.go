@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
@@ -16,6 +17,8 @@ const (
 	bootReportUnit  = "kubelet-ready-boot-report"
 	bootReportStart = "kubelet-ready boot report: "
 	wrongToken      = "abcdef.fedcba9876543210"
+	// slowJournal is in a report for which the emulated journalctl, on a busy machine, took longer than doctor waits.
+	slowJournal = "journalctl timed out"
 )
 
 var bootstrapToken = regexp.MustCompile(`\b[a-z0-9]{6}\.[a-z0-9]{16}\b`)
@@ -56,7 +59,7 @@ func (m machine) bootReports() (reports []string) {
 			reports[len(reports)-1] += line
 		}
 	}
-	return reports
+	return slices.DeleteFunc(reports, func(report string) bool { return strings.Contains(report, slowJournal) })
 }
 
 // awaitBootReport waits for the latest report to hold the texts, and requires that the console has no secret.

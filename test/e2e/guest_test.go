@@ -295,10 +295,9 @@ func (m machine) doctor(reason probe.Reason) string {
 	m.t.Helper()
 	var screen string
 	var status int
-	// On a busy machine, the emulated journalctl can take longer than doctor waits.
 	m.Eventually("doctor to read the journal", func() bool {
 		screen, status = m.Try("kubelet-ready doctor")
-		return !strings.Contains(screen, "journalctl timed out")
+		return !strings.Contains(screen, slowJournal)
 	})
 	m.t.Log("\n" + screen)
 	if status != 1 || !strings.HasPrefix(screen, "NODE NOT WORKING: "+string(reason)+"\n") {
