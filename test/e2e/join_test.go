@@ -5,11 +5,13 @@ package e2e
 import (
 	"os"
 	"regexp"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/probe"
@@ -103,6 +105,23 @@ func TestJoinScriptGates(t *testing.T) {
 	gate.Logs("HeartbeatStale")
 	kubelet.Start()
 	gate.Exits(0)
+}
+
+func TestClusterAPIsSentinelGoesWhenTheGateFails(t *testing.T) {
+	const sentinel = "/run/cluster-api/bootstrap-success.complete"
+	var recipe struct{ PostKubeadmCommands []string }
+	fixture.Must(t, yaml.Unmarshal([]byte(codeBlock(t, "../../docs/systemd.md", "## Cluster API")), &recipe))
+	// The native node has the machine's own console.
+	commands := strings.ReplaceAll(strings.Join(recipe.PostKubeadmCommands, "\n"), "/dev/console", "/dev/null")
+	w := newWorker(t)
+	w.Write(sentinel, []byte("success\n"))
+	w.Run(commands + "test -e " + sentinel)
+
+	output, status := w.Try("systemctl stop kubelet; " + strings.Replace(commands, "=5m", "=2s", 1))
+	if _, err := os.Stat(sentinel); status != 1 || err == nil {
+		t.Errorf("the status is %d, and the sentinel's error is %v", status, err)
+	}
+	fixture.Contains(t, output, "NODE NOT WORKING: KubeletNotRunning")
 }
 
 func TestRealServerWakesTheGateForTheNode(t *testing.T) {
