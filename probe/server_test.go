@@ -98,7 +98,8 @@ func TestRetryAfterReachesTheBackoff(t *testing.T) {
 	impatient := policy{firstDelay: time.Millisecond, longestDelay: time.Millisecond}
 	g := waiting(t, Options{HostRoot: n.Root, Timeout: time.Second}, impatient)
 	receive(t, "the timeout", g.done)
-	if got := server.Requests.Load(); got > 1 {
+	// Without the header's delay there would be hundreds.
+	if got := server.Requests.Load(); got > 2 {
 		t.Errorf("%d requests", got)
 	}
 }

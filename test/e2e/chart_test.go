@@ -261,8 +261,12 @@ func (m machine) runChart() {
 	}
 	id := strings.TrimPrefix(gateStatus(pod).ContainerID, "containerd://")
 	var limit, peak, kills int
-	usage := m.Run("cd $(find /sys/fs/cgroup -name '*" + id + "*'); " +
-		"cat memory.max memory.peak; sed -n 's/^oom_kill //p' memory.events")
+	root, files := "/sys/fs/cgroup", "memory.max memory.peak; sed -n 's/^oom_kill //p' memory.events"
+	if guestIsOld {
+		root = "/sys/fs/cgroup/memory"
+		files = "memory.limit_in_bytes memory.max_usage_in_bytes; sed -n 's/^oom_kill //p' memory.oom_control"
+	}
+	usage := m.Run("cd $(find " + root + " -name '*" + id + "*'); cat " + files)
 	if _, err := fmt.Sscan(usage, &limit, &peak, &kills); err != nil || limit != 64<<20 || peak >= limit || kills != 0 {
 		m.t.Errorf("the container's limit, peak and kills are %q, with the error %v", usage, err)
 	}

@@ -20,6 +20,9 @@ import (
 	"github.com/kubelet-ready/kubelet-ready/test/e2e/internal/cluster"
 )
 
+// guestIsOld is set for Debian 12, which has systemd 252, containerd 1.6 and cgroup v1.
+var guestIsOld = os.Getenv("E2E_GUEST_SUITE") == "bookworm"
+
 // A machine is the guest, and the cluster that it joins.
 type machine struct {
 	*cluster.Guest
@@ -55,12 +58,11 @@ func TestWholeMachine(t *testing.T) {
 	part("impostor in a container", machine.ignoreImpostor)
 	part("restart of a distribution's unit", machine.restartStoppedUnit)
 	part("chart", machine.runChart)
-	suite := os.Getenv("E2E_GUEST_SUITE")
-	if suite != "bookworm" {
+	if !guestIsOld {
 		part("the runtime's own driver", machine.takeDriverFromRuntime)
 	}
 	for _, f := range faults {
-		if f.only == "" || f.only == suite {
+		if guestIsOld || !f.needsOldGuest {
 			part(f.name, f.causeAndRepair)
 		}
 	}

@@ -89,6 +89,10 @@ func (f logFault) causeAndUndo(w worker) {
 	})
 	w.outsider().wantAgreement(false)
 	f.undo(w)
+	// The controller's watches come back late after restarts of the server, and it would take the kubelet for gone.
+	w.cluster.StopControllers()
+	w.cluster.StartControllers()
+	w.Run("kubelet-ready wait --require=heartbeat,node-ready")
 	w.awaitWorking()
 }
 

@@ -14,9 +14,7 @@ import (
 
 // A fault is caused for real on the guest, and repaired by what doctor prints.
 type fault struct {
-	name string
-	// only is the one suite of Debian that can have this fault, if it is set.
-	only   string
+	name   string
 	cause  func(machine)
 	reason probe.Reason
 	shows  []string
@@ -27,6 +25,8 @@ type fault struct {
 	broken func(machine)
 	// unseen is set where the cluster sees nothing wrong at once.
 	unseen bool
+	// needsOldGuest is set for a fault that a current stack cannot have.
+	needsOldGuest bool
 	// twice is set for the repair of a credential, which is pasted a second time once it has worked.
 	twice bool
 	// withPod tries a new pod after the fault and after its repair, and pastes that repair twice. A pod is slow here.
@@ -121,7 +121,7 @@ var faults = []fault{
 	},
 	{
 		// This setting is the default from 1.35 on.
-		name: "cgroup v1", only: "bookworm",
+		name: "cgroup v1", needsOldGuest: true,
 		cause:   script("echo 'failCgroupV1: true' >>" + cluster.KubeletConfigPath + "; " + restart),
 		reason:  probe.KubeletNotRunning,
 		shows:   []string{"this machine has cgroup v1", "failCgroupV1 in " + cluster.KubeletConfigPath + " to false"},
@@ -129,7 +129,7 @@ var faults = []fault{
 		withPod: true,
 	},
 	{
-		name: "cgroup drivers", only: "bookworm",
+		name: "cgroup drivers", needsOldGuest: true,
 		cause: func(m machine) {
 			m.Run(setDriver("cgroupfs") + "; " + restart + "; kubelet-ready wait --require=heartbeat")
 			m.Eventually("the Node to be Ready", m.isSettled)

@@ -49,7 +49,7 @@ func (c *Cluster) StartGuest() *Guest {
 	image := os.Getenv("E2E_GUEST")
 	g := &Guest{c.tb, newDaemon(c.tb, c.dir, "qemu")}
 	// Without that priority, the tests beside it starve the emulated processor.
-	g.qemu.start("nice", "-n", "-8", "qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "2048",
+	g.qemu.start("nice", "-n", "-4", "qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "2048",
 		"-nodefaults", "-display", "none", "-serial", "stdio",
 		"-kernel", filepath.Join(image, "kernel"), "-initrd", filepath.Join(image, "initrd"),
 		// systemd 252 obeys the last word and mounts cgroup v1, which a current systemd no longer has.
