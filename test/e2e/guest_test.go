@@ -320,7 +320,7 @@ func (m machine) follow(screen, byHand string, run func(string) string) {
 		switch {
 		case command == "":
 		case strings.HasPrefix(step[1], "On a control plane"):
-			token = m.cluster.Shell(command)
+			token = m.cluster.Shell(lookingAgain(command))
 		default:
 			run(command)
 		}

@@ -165,7 +165,7 @@ func (w worker) follow(steps []probe.Step, byHand func(worker)) (err error) {
 			byHand = nil
 		case command == "":
 		case step.On == "control-plane":
-			token = w.cluster.Shell(command)
+			token = w.cluster.Shell(lookingAgain(command))
 		default:
 			if output, status := w.Try(command); status != 0 {
 				err = errors.Join(err, fmt.Errorf("%s exited %d: %s", step.Command, status, output))
@@ -173,6 +173,14 @@ func (w worker) follow(steps []probe.Step, byHand func(worker)) (err error) {
 		}
 	}
 	return err
+}
+
+// lookingAgain repeats --start-pod while it cannot tell, as it advises for a kubelet that has just been restarted.
+func lookingAgain(command string) string {
+	if !strings.Contains(command, "--start-pod") {
+		return command
+	}
+	return "for try in $(seq 20); do " + command + " && exit; test $? = 3; sleep 3; done; exit 1"
 }
 
 func (f workerFault) isNamedBy(fault probe.Fault) bool {
