@@ -127,7 +127,11 @@ func (m machine) bootAsNew() {
 }
 
 func (m machine) bootAsNode() {
+	// containerd 1.6 keeps the name of a sandbox whose start is cut short, so the chart's pod has to finish its own.
+	const podRuns = "test $(ctr -n k8s.io tasks list | grep -c RUNNING) -ge 2"
+	m.await("the chart's pod to run", podRuns)
 	m.Reboot()
+	m.await("the chart's pod to run again", podRuns)
 	m.await("the gate to let the agent start", "systemctl is-active agent")
 	m.await("serve to say yes", readyzIs(200))
 	m.awaitHealthy()
