@@ -71,11 +71,13 @@ func TestNothingIsBrokenRightAfterAJoin(t *testing.T) {
 		beside.Wait()
 		t.Logf("%s: doctor says %s (%s), and nodes says %s", kind, inside.Verdict, inside.Reason, outside.Verdict)
 		if inside.Verdict == probe.VerdictBroken || outside.Verdict == probe.VerdictBroken {
-			t.Fatalf("doctor says %q, and nodes says %+v", inside.Message, outside.Nodes)
+			t.Fatalf("doctor says %q, and nodes says %+v", inside.Message, outside)
 		}
 		w.Run("kubeadm reset --force")
+		// The cluster's own scheduler and controller manager hold no Lease, so those of the joined ones would expire.
 		w.cluster.Shell("kubectl delete nodes --all; kubectl delete -n kube-node-lease leases --all; " +
-			"kubectl delete -n kube-system pods --all --force")
+			"kubectl delete -n kube-system pods --all --force; " +
+			"kubectl delete -n kube-system leases --ignore-not-found kube-scheduler kube-controller-manager")
 	}
 }
 

@@ -279,7 +279,7 @@ var workerFaults = []workerFault{
 		cause: each(shell(`ctr -n k8s.io content rm $(ctr -n k8s.io content ls | awk '$2 ~ /MB/ { print $1 }')`),
 			replace(cluster.ContainerdConfigPath, "disable_apparmor", nativeSnapshots+"disable_apparmor"),
 			shell("systemctl restart containerd")),
-		reason: probe.PodsCannotStart,
+		reason: probe.PodsCannotStart, takesTime: true,
 		shows:  []string{"content digest", "crictl rmp -fa and crictl rmi -a"},
 		byHand: fetchImagesAgain,
 		tidy: each(replace(cluster.ContainerdConfigPath, nativeSnapshots, ""),
@@ -289,8 +289,8 @@ var workerFaults = []workerFault{
 		name: "runtime upgraded without a restart", only: "2",
 		cause: shell(`install "$E2E_TRIXIE_BIN/containerd" /usr/bin; systemctl restart containerd
 			install "$E2E_CONTAINERD_BIN/containerd" /usr/bin`),
-		reason: probe.PodsCannotStart,
-		shows:  []string{"unsupported shim version", "has been replaced since it started", "systemctl restart containerd"},
+		reason: probe.PodsCannotStart, takesTime: true,
+		shows: []string{"unsupported shim version", "has been replaced since it started", "systemctl restart containerd"},
 	},
 	{
 		name:   "hosts file gone",
