@@ -146,7 +146,7 @@ func (m machine) bootWithProgramInOpt() {
 	m.await("the hook to pass", "systemctl show -p ExecStartPost kubelet | grep -q 'code=exited ; status=0'")
 
 	m.Run("systemctl stop kubelet; systemctl start " + bootReportUnit)
-	m.awaitBootReport(probe.KubeletNotRunning, "is stopped")
+	m.awaitBootReport(probe.KubeletNotRunning, "is stopped", "systemctl start kubelet")
 	m.Run("systemctl start kubelet")
 	m.awaitEndOfBootReport()
 }
