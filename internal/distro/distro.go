@@ -132,7 +132,7 @@ var Known = []Distribution{
 		Kubeconfig:       "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
 		Supervisor:       rke2(),
 		Restart:          restartEnabled("rke2-*.service"),
-		Log:              "tail -n 50 /var/lib/rancher/rke2/agent/logs/kubelet.log",
+		Log:              rke2().Kubelet.Log(""),
 		ServesLoopback:   true,
 		Renewal:          ByRestart,
 		SeparateClientCA: true,

@@ -61,6 +61,17 @@ func TestOnlyTheKubeletsOwnLinesAreTakenFromK0s(t *testing.T) {
 	}
 }
 
+func TestASupervisorsLogThatCannotBeReadIsNotEmpty(t *testing.T) {
+	m := withJournal(t)
+	fixture.Must(t, os.WriteFile(m.Path("/usr/bin/journalctl"), []byte("#!/bin/sh\nexit 2\n"), 0o700))
+	for _, unit := range []string{"k3s-agent.service", "k0sworker.service"} {
+		k := &Kubelet{Unit: unit, PID: 5}
+		if _, err := k.RegistrationError(t.Context(), m); err == nil {
+			t.Errorf("%s: got no error", unit)
+		}
+	}
+}
+
 func TestLoggedFlagsChooseNoCredential(t *testing.T) {
 	d := distro.At("/var/lib/rancher/k3s/agent/kubelet.kubeconfig")
 	m := withJournal(t, `time="now" level=info msg="Running kubelet --kubeconfig=/evil --bootstrap-kubeconfig=/evil `+

@@ -3,6 +3,7 @@ package kubelet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"strconv"
@@ -114,11 +115,14 @@ func (k *Kubelet) processLog(ctx context.Context, m host.Machine) (texts []strin
 	case k.Supervisor() == nil:
 		return m.Journal(ctx, "_PID="+strconv.Itoa(k.PID))
 	}
-	lines, _ := k.recentLines(ctx, m, recent)
+	lines, err := k.recentLines(ctx, m, recent)
 	for _, line := range slices.Backward(lines) {
 		texts = append(texts, line.Text)
 	}
-	return texts, nil
+	if errors.Is(err, ErrNoLog) || errors.Is(err, host.ErrTooMuchOutput) {
+		return texts, nil // These are all the last lines that there are to be had.
+	}
+	return texts, err
 }
 
 func registrationError(lines []string) string {

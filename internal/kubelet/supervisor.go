@@ -97,7 +97,7 @@ func loggedArgs(ctx context.Context, m host.Machine, pattern string, main int) [
 
 // inspectChild fills in what a running supervisor says of a kubelet that is a process of its own.
 func (d *Details) inspectChild(ctx context.Context, m host.Machine) {
-	supervisor, _ := m.Process(d.unit.Number("MainPID"))
+	supervisor, _ := m.Process(d.SupervisorPID())
 	d.Restarts, d.Failed, d.Killed, d.Restarting = 0, false, false, false
 	if d.State == Running && d.Age > longestCrash {
 		return
@@ -120,9 +120,7 @@ func (d *Details) inspectChild(ctx context.Context, m host.Machine) {
 }
 
 // SupervisorRuns reports whether the kubelet has a supervisor, and that has a process.
-func (d *Details) SupervisorRuns() bool {
-	return d.Supervisor() != nil && d.unit.Number("MainPID") != 0
-}
+func (d *Details) SupervisorRuns() bool { return d.Supervisor() != nil && d.SupervisorPID() != 0 }
 
 // SupervisorPID returns that process.
 func (d *Details) SupervisorPID() int { return d.unit.Number("MainPID") }
@@ -135,7 +133,7 @@ func (d *Details) SupervisorFails() bool {
 // lastWords returns the lines that the kubelet wrote just before its supervisor saw it exit, oldest first.
 func (d *Details) lastWords(ctx context.Context, m host.Machine) (words []string, _ error) {
 	const margin = 2 * time.Second
-	lines, err := ChildLog(ctx, m, d.Supervisor().Kubelet, d.unit.Number("MainPID"), time.Since(d.lastExit)+2*margin)
+	lines, err := ChildLog(ctx, m, d.Supervisor().Kubelet, d.SupervisorPID(), time.Since(d.lastExit)+2*margin)
 	for _, line := range slices.Backward(lines) {
 		if line.Time.Sub(d.lastExit).Abs() < margin {
 			words = append(words, line.Text)
