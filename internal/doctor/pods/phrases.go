@@ -25,6 +25,8 @@ const (
 // They match only the start of an error, which no pod can write.
 const (
 	notConnected = `^connection error: `
+	// nameReserved is the error of each try while the runtime still works on an earlier one of the same pod.
+	nameReserved = `^failed to reserve sandbox name`
 	// imageStage has the sandbox image as its group.
 	imageStage   = `^(?:failed to start sandbox: )?failed (?:to get sandbox|to pull|pulling) image "([\w.:/@-]+)"`
 	networkStage = `^\[?(?:failed to setup network for sandbox|failed to create pod network sandbox|` +
@@ -42,7 +44,7 @@ var repairs = []struct{ pattern, advice string }{
 		"upgrade the CNI plugins, or set cniVersion in the CNI configuration to one that they support"},
 	{`connection is unauthorized`,
 		"the network plugin's token has expired: delete its pod on this node, so that a new one writes another"},
-	{`^failed to reserve sandbox name`,
+	{nameReserved,
 		"an earlier try of that sandbox has not ended, as when the network plugin or the runtime's disk hangs: " +
 			"find that try in the container runtime's log, and repair what it waits for"},
 	{`failed to locate iptables`, "install iptables"},

@@ -72,7 +72,7 @@ func TestPods(t *testing.T) {
 		return func(f *doctor.Facts) { f.Pods.Sandboxes.LastStartWithNetwork = given.Now.Add(-ago) }
 	}
 	noHosts := func(f *doctor.Facts) { f.Pods.Sandboxes.MissingFiles = []string{"/etc/hosts"} }
-	const noAddress = "no IP addresses available"
+	const noAddress, reserved = "no IP addresses available", "failed to reserve sandbox name"
 
 	given.Run(t, "pods", map[string]given.Case{
 		"healthy":                     passes(),
@@ -114,6 +114,8 @@ func TestPods(t *testing.T) {
 		"one has started since":               passes(sandboxFails(noAddress), started(time.Second)),
 		"on the host network":                 passes(failsWith(pods.Spec{HostNetwork: true}, "error"), startedOnHost),
 		"it is being deleted":                 passes(failsWith(pods.Spec{IsOver: true}, "context canceled")),
+		"its first try hangs":                 fails("an earlier try", sandboxFails(reserved)),
+		"others start while its first hangs":  passes(sandboxFails(reserved), started(30*time.Second)),
 		"it has missed a restart of the runtime": passes(sandboxFails("connection error: no such file"),
 			func(f *doctor.Facts) { f.Pods.Runtime.Process.Age = time.Minute }),
 		"an old error": passes(sandboxFails(noAddress),

@@ -77,7 +77,11 @@ func (f *Facts) plainFailures() []kubeletinfo.SandboxFailure {
 // failureOfTheNode needs a plain pod that has failed since any pod like it last got a sandbox.
 func (f *Facts) failureOfTheNode() *report.Finding {
 	for _, failure := range f.plainFailures() {
-		if failure.Last.After(f.lastStartLike(failure)) {
+		lastTry := failure.Last
+		if matches(failure, nameReserved) {
+			lastTry = failure.First // The runtime has refused the later ones without trying.
+		}
+		if lastTry.After(f.lastStartLike(failure)) {
 			return report.Because("new pods get no sandbox"+f.quoteFailure(&failure), f.stepsAfterFailure(failure)...)
 		}
 	}
