@@ -58,6 +58,12 @@ func BenchmarkSpeedOfDoctor(b *testing.B) {
 		}
 	})
 
+	b.Run("default sandbox image", func(b *testing.B) {
+		w.replaceIn(cluster.ContainerdConfigPath, "sandbox_image", "# sandbox_image")
+		compareSpeeds(b, *rounds, kubectl, doctor)
+		w.replaceIn(cluster.ContainerdConfigPath, "# sandbox_image", "sandbox_image")
+	})
+
 	within := func(b *testing.B, limit time.Duration, rounds int, c contender) {
 		if median := compareSpeeds(b, rounds, c, kubectl)[0]; median > float64(limit.Milliseconds()) {
 			b.Errorf("the median is %.0f ms, want at most %v", median, limit)
