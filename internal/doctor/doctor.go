@@ -110,10 +110,10 @@ func Diagnose(ctx context.Context, opts Options) (*Facts, report.Judgement) {
 }
 
 // MayYetChange reports whether a kubelet that has just started may soon end the fault, or may be about to crash again.
-// A kubelet that has exited while it was being looked at, or is yet to be started, needs another look too.
+// A kubelet that has exited or started while it was being looked at, or is yet to be started, needs another look too.
 func (f *Facts) MayYetChange(headline report.Result) bool {
 	k := f.Kubelet.Process.Value
-	if k != nil && (k.JustExited || k.AwaitsSupervisor) {
+	if k != nil && (k.Outdated || k.AwaitsSupervisor) {
 		return true
 	}
 	if !f.Kubelet.Runs() || f.Kubelet.TimeToReport() >= LongestWait {

@@ -261,7 +261,7 @@ func TestStartingKubeletIsGivenTime(t *testing.T) {
 
 func TestKubeletThatHasJustExitedGetsASecondLook(t *testing.T) {
 	f := given.Healthy()
-	f.Kubelet.Process.Value.JustExited = true
+	f.Kubelet.Process.Value.Outdated = true
 	if !f.MayYetChange(given.Judge(f).Headline) {
 		t.Error("the verdict stands on a kubelet that has gone")
 	}

@@ -59,6 +59,9 @@ func gather(ctx context.Context, opts Options, restarts int) *Facts {
 		all.ControlPlane.Cluster = fromCluster.ControlPlane.Cluster
 	}
 	all.Disk.Hung = cmp.Or(hung, lateHung)
+	if r := all.Pods.Runtime; r != nil && r.Child != nil && r.Err != nil { // It comes and goes with its supervisor.
+		all.Kubelet.Process.Value.RecheckSupervisor(ctx, host.Local)
+	}
 	all.Kubelet.FinishReadingLog()
 	all.Connect()
 	return &all

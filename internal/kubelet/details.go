@@ -19,8 +19,8 @@ type Details struct {
 	NodeName string
 	// Age is for how long it has been running.
 	Age time.Duration
-	// JustExited is set if the process that Find saw has ended since, so that State is out of date.
-	JustExited bool
+	// Outdated is set if it or its supervisor has exited or started since Find, so that the facts mix two runs.
+	Outdated bool
 	// Environment holds NAME=value settings, which may be secret.
 	Environment []string
 	// EnvironmentErr is set if its unit's variables cannot be read. A stopped kubelet's flags are then unknown too.
@@ -96,9 +96,10 @@ func (k *Kubelet) Inspect(ctx context.Context, m host.Machine) *Details {
 	if k.State == Running {
 		process, processErr := m.Process(cmp.Or(k.PID, u.Number("MainPID")))
 		d.Age = process.Age
-		d.JustExited = k.PID != 0 && (processErr != nil || process.Zombie)
+		d.Outdated = k.PID != 0 && (processErr != nil || process.Zombie)
 	} else if err == nil {
 		d.WhyStopped, d.Restarting = whyStopped(u), isRestarting(u)
+		d.Outdated = u.Number("MainPID") != 0 && (k.Supervisor() == nil || k.Supervisor().HoldsKubelet)
 		d.Killed = slices.Contains([]string{"signal", "core-dump", "watchdog", "oom-kill"}, u.Get("Result"))
 	}
 	if s := k.Supervisor(); d.SupervisorRuns() && !s.HoldsKubelet {

@@ -100,8 +100,42 @@ func TestKubeletThatExitsAfterItWasFoundIsNoticed(t *testing.T) {
 		l.write("/proc/7/stat", stat("S"))
 		k := l.find()
 		tc.change(l)
-		if d := k.Inspect(t.Context(), l.Machine); d.JustExited != tc.exited {
+		if d := k.Inspect(t.Context(), l.Machine); d.Outdated != tc.exited {
 			t.Errorf("%s: got %+v", name, d)
+		}
+	}
+}
+
+func TestKubeletThatStartsAfterItWasFoundIsNoticed(t *testing.T) {
+	const started = "LoadState=loaded\nActiveState=activating\nSubState=start-post\nNRestarts=5\nMainPID=7\n"
+	for unit, want := range map[string]bool{failedUnit: false, started: true} {
+		l := newLayout(t)
+		l.answer("systemctl", failedUnit)
+		k := l.find()
+		l.answer("systemctl", unit)
+		if d := k.Inspect(t.Context(), l.Machine); d.Outdated != want {
+			t.Errorf("want %t for:\n%s", want, unit)
+		}
+	}
+}
+
+func TestSupervisorThatStartsOrExitsDuringALookIsNoticed(t *testing.T) {
+	const runs = "LoadState=loaded\nActiveState=active\nMainPID=7\n"
+	for _, tc := range []struct {
+		before, after string
+		state         State
+	}{
+		{failedUnit, failedUnit, CrashLooping},
+		{failedUnit, runs, CrashLooping},
+		{runs, runs, Running},
+		{runs, failedUnit, Running},
+	} {
+		l := newLayout(t)
+		l.answer("systemctl", tc.before)
+		d := (&Kubelet{Unit: "k3s-agent.service", State: tc.state}).Inspect(t.Context(), l.Machine)
+		l.answer("systemctl", tc.after)
+		if d.RecheckSupervisor(t.Context(), l.Machine); d.Outdated != (tc.before != tc.after) {
+			t.Errorf("got %t for:\n%s\nand then:\n%s", d.Outdated, tc.before, tc.after)
 		}
 	}
 }

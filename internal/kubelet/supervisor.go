@@ -125,6 +125,13 @@ func (d *Details) SupervisorRuns() bool { return d.Supervisor() != nil && d.Supe
 // SupervisorPID returns that process.
 func (d *Details) SupervisorPID() int { return d.unit.Number("MainPID") }
 
+// RecheckSupervisor sets Outdated if that process has ended or begun since Inspect.
+func (d *Details) RecheckSupervisor(ctx context.Context, m host.Machine) {
+	if u, err := m.Unit(ctx, d.Unit); err == nil && d.UnitErr == nil && u.Number("MainPID") != d.SupervisorPID() {
+		d.Outdated = true
+	}
+}
+
 // SupervisorFails reports whether the kubelet is down since its supervisor is, or has not come as far as starting it.
 func (d *Details) SupervisorFails() bool {
 	return d.Supervisor() != nil && d.State != Running && d.lastExit.IsZero()

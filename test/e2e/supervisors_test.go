@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kubelet-ready/kubelet-ready/internal/testkit/fixture"
 	"github.com/kubelet-ready/kubelet-ready/probe"
@@ -140,8 +141,12 @@ func (l layout) faults() []workerFault {
 		},
 		{
 			name: "crash loop for a setting", reason: probe.KubeletNotRunning,
-			cause: l.setKubeletFlag("max-pods=-1"), byHand: l.setKubeletFlag(""),
-			shows: []string{"crash loop", "invalid configuration", "its settings come from"},
+			cause: func(w worker) {
+				l.setKubeletFlag("max-pods=-1")(w)
+				wantNoOtherFaultAcrossRestarts(w)
+			},
+			byHand: l.setKubeletFlag(""),
+			shows:  []string{"crash loop", "invalid configuration", "its settings come from"},
 		},
 		{
 			name: "dead runtime", reason: probe.RuntimeNotReady,
@@ -170,6 +175,15 @@ func (l layout) faults() []workerFault {
 			name: "stopped", reason: probe.KubeletNotRunning, cause: shell("systemctl stop " + l.unit),
 			shows: []string{"along with " + l.unit, "systemctl start " + l.unit},
 		},
+	}
+}
+
+// wantNoOtherFaultAcrossRestarts runs doctor without a pause, so that some looks span an exit or a start.
+func wantNoOtherFaultAcrossRestarts(w worker) {
+	for start := time.Now(); time.Since(start) < 20*time.Second; {
+		if r := w.doctor(); r.Verdict == probe.VerdictBroken && r.Reason != probe.KubeletNotRunning {
+			w.t.Errorf("got %s: %s", r.Reason, r.Message)
+		}
 	}
 }
 
