@@ -128,6 +128,8 @@ func awaitCloudInVain(w worker) {
 		time.Sleep(time.Second)
 		return strings.Contains(fmt.Sprint(runNodes(w.t, w.cluster.AdminKubeconfig).Warnings), "no cloud controller")
 	})
+	// The server tells its time in whole seconds, so doctor may see the Node's first minute end a second later.
+	cluster.Eventually(w.t, "doctor to warn", func() bool { return warns(probe.PodsCannotStart)(w.doctor()) })
 }
 
 // respell gives the kubeconfig a very long comment, and writes the configuration as JSON with escaped slashes.
